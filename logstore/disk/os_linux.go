@@ -1,0 +1,39 @@
+package disk
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// SyncAll implements FS. It syncs the whole volume.
+func (OS) SyncAll(dir string) error {
+	d, err := openOS(dir, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.control("syncfs", unix.Syncfs), d.Close())
+}
+
+func (f *osFile) Sync() error { return f.control("fdatasync", unix.Fdatasync) }
+
+func (f *osFile) Reserve(offset, length int64) error {
+	err := f.control("fallocate", func(fd int) error {
+		return unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, offset, length)
+	})
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
+}
+
+func (f *osFile) DropCache() error {
+	return f.control("fadvise", func(fd int) error { return unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED) })
+}
+
+// lock takes an open-file-description lock. It conflicts with Java's classic
+// fcntl lock, and unlike that one also with a second broker in this process.
+func lock(fd int) error {
+	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
+}
