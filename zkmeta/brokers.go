@@ -1,0 +1,134 @@
+package zkmeta
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+)
+
+const plaintext = "PLAINTEXT"
+
+// Endpoint is one advertised listener.
+type Endpoint struct {
+	Listener string
+	// Protocol is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.
+	Protocol string
+	Host     string
+	Port     int32
+}
+
+// Addr is the endpoint's HOST:PORT.
+func (e Endpoint) Addr() string { return net.JoinHostPort(e.Host, itoa(e.Port)) }
+
+// Broker is a registration.
+type Broker struct {
+	ID        int32
+	Endpoints []Endpoint
+	Rack      string
+	// Epoch is the registration's czxid, and Session its owner. ZooKeeper sets both.
+	Epoch   int64
+	Session int64
+}
+
+type brokerJSON struct {
+	Version   int               `json:"version"`
+	Host      *string           `json:"host"`
+	Port      int32             `json:"port"`
+	Endpoints []string          `json:"endpoints"`
+	Protocols map[string]string `json:"listener_security_protocol_map"`
+	JMXPort   int32             `json:"jmx_port"`
+	Timestamp string            `json:"timestamp"`
+	Features  struct{}          `json:"features"`
+	Rack      string            `json:"rack,omitempty"`
+}
+
+// BrokerPath is the path of a broker's registration.
+func BrokerPath(id int32) string { return BrokersPath + "/" + itoa(id) }
+
+func (b Broker) encode() []byte {
+	j := brokerJSON{
+		Version: 5, Port: -1, Endpoints: []string{}, Protocols: map[string]string{},
+		JMXPort: -1, Timestamp: timestamp(), Rack: b.Rack,
+	}
+	for _, e := range b.Endpoints {
+		if j.Host == nil && e.Protocol == plaintext {
+			j.Host, j.Port = &e.Host, e.Port
+		}
+		j.Endpoints = append(j.Endpoints, e.Listener+"://"+e.Addr())
+		j.Protocols[e.Listener] = e.Protocol
+	}
+	return encode(j)
+}
+
+func parseBroker(node Node) (Broker, error) {
+	var j brokerJSON
+	if err := json.Unmarshal(node.Data, &j); err != nil {
+		return Broker{}, err
+	}
+	b := Broker{Rack: j.Rack, Epoch: node.Stat.Czxid, Session: node.Stat.EphemeralOwner}
+	if j.Version == 1 && j.Host != nil {
+		b.Endpoints = []Endpoint{{plaintext, plaintext, *j.Host, j.Port}}
+		return b, nil
+	}
+	for _, text := range j.Endpoints {
+		listener, addr, _ := strings.Cut(text, "://")
+		host, portText, _ := net.SplitHostPort(addr)
+		port, err := atoi(portText)
+		if err != nil {
+			return Broker{}, fmt.Errorf("endpoint %q is not LISTENER://HOST:PORT", text)
+		}
+		// Before version 4 a listener was named after its protocol.
+		b.Endpoints = append(b.Endpoints, Endpoint{listener, cmp.Or(j.Protocols[listener], listener), host, port})
+	}
+	if len(b.Endpoints) == 0 {
+		return Broker{}, errors.New("it has no endpoints")
+	}
+	return b, nil
+}
+
+// Broker reads a registration. It fails with ErrNoNode if there is none.
+func (s *Session) Broker(ctx context.Context, id int32) (Broker, error) {
+	b, err := getAs(ctx, s, BrokerPath(id), parseBroker)
+	b.ID = id
+	return b, err
+}
+
+// Brokers reads the registrations, by rising id. One that is malformed is
+// logged and left out, so that it cannot stop the cluster.
+func (s *Session) Brokers(ctx context.Context) ([]Broker, error) {
+	ids, err := s.numberedChildren(ctx, BrokersPath)
+	if err != nil {
+		return nil, err
+	}
+	return readPresent(ctx, ids, func(ctx context.Context, id int32) (Broker, error) {
+		b, err := s.Broker(ctx, id)
+		return b, s.skipMalformed(err)
+	})
+}
+
+// skipMalformed logs an ErrMalformed and turns it into ErrNoNode.
+func (s *Session) skipMalformed(err error) error {
+	if failure, ok := errors.AsType[*NodeError](err); ok && errors.Is(err, ErrMalformed) {
+		s.opts.Log.WithError(err).Warn("Ignoring a znode")
+		return nodeError(failure.Path, 0, ErrNoNode)
+	}
+	return err
+}
+
+// numberedChildren returns the children that are named by a number, rising.
+func (s *Session) numberedChildren(ctx context.Context, path string) ([]int32, error) {
+	names, err := s.List(ctx, path)
+	var numbers []int32
+	for _, name := range names {
+		if n, err := atoi(name); err == nil && n >= 0 && itoa(n) == name {
+			numbers = append(numbers, n)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, err
+}

@@ -1,0 +1,198 @@
+package zkmeta
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+)
+
+// The fixed znodes.
+const (
+	BrokersPath           = "/brokers/ids"
+	TopicsPath            = "/brokers/topics"
+	ControllerPath        = "/controller"
+	ConfigPath            = "/config"
+	ConfigChangesPath     = "/config/changes"
+	DeleteTopicsPath      = "/admin/delete_topics"
+	ReassignmentPath      = "/admin/reassign_partitions"
+	PreferredElectionPath = "/admin/preferred_replica_election"
+	ISRChangesPath        = "/isr_change_notification"
+	LogDirEventsPath      = "/log_dir_event_notification"
+	ConsumersPath         = "/consumers"
+
+	brokerSequencePath  = "/brokers/seqid"
+	controllerEpochPath = "/controller_epoch"
+	clusterIDPath       = "/cluster/id"
+	producerIDsPath     = "/latest_producer_id_block"
+	featurePath         = "/feature"
+	nativePath          = "/zurau/native"
+	witnessesPath       = "/zurau/alive"
+)
+
+// ProducerIDBlockSize is how many producer ids are handed out at a time.
+const ProducerIDBlockSize = 1000
+
+// EnsureBasePaths creates the znodes that a broker creates at its start.
+func (s *Session) EnsureBasePaths(ctx context.Context) error {
+	paths := []string{
+		ConsumersPath, BrokersPath, TopicsPath, brokerSequencePath, ConfigChangesPath, DeleteTopicsPath,
+		ISRChangesPath, LogDirEventsPath, producerIDsPath, witnessesPath,
+	}
+	for _, kind := range []string{TopicConfigs, ClientConfigs, UserConfigs, BrokerConfigs, IPConfigs} {
+		paths = append(paths, ConfigPath+"/"+kind)
+	}
+	return s.EnsurePaths(ctx, paths...)
+}
+
+// Cluster is a cluster's identity.
+type Cluster struct {
+	ID string
+	// Native is true if Zurau made the cluster, false if Kafka did.
+	Native bool
+}
+
+type clusterIDJSON struct {
+	Version string `json:"version"`
+	ID      string `json:"id"`
+}
+
+type nativeJSON struct {
+	Version int `json:"version"`
+}
+
+func parseClusterID(node Node) (string, error) {
+	var j struct {
+		ID string `json:"id"`
+	}
+	if err := json.Unmarshal(node.Data, &j); err != nil {
+		return "", err
+	}
+	if j.ID == "" {
+		return "", errors.New("it has no id")
+	}
+	return j.ID, nil
+}
+
+// Cluster reads the identity. It fails with ErrNoNode if no broker has ever started.
+func (s *Session) Cluster(ctx context.Context) (Cluster, error) {
+	id, err := getAs(ctx, s, clusterIDPath, parseClusterID)
+	if err != nil {
+		return Cluster{}, err
+	}
+	native, err := getAs(ctx, s, nativePath, func(node Node) (bool, error) {
+		return true, decodeOwn(node.Data, new(nativeJSON))
+	})
+	return Cluster{ID: id, Native: native}, ignore(err, ErrNoNode)
+}
+
+// EnsureCluster returns the identity, and gives the cluster newID if it has
+// none. It is then native, unless it has had a controller: Kafka had no
+// cluster ids before 0.10.1.
+func (s *Session) EnsureCluster(ctx context.Context, newID string) (Cluster, error) {
+	if cluster, err := s.Cluster(ctx); !errors.Is(err, ErrNoNode) {
+		return cluster, err
+	}
+	ops := []Op{CreateOp(clusterIDPath, encode(clusterIDJSON{"1", newID}), Persistent)}
+	marks, err := readPresent(ctx, []string{controllerEpochPath, nativePath}, s.Stat)
+	if err != nil {
+		return Cluster{}, err
+	}
+	if len(marks) == 0 {
+		ops = append(ops, CreateOp(nativePath, encode(nativeJSON{ownFormat}), Persistent))
+	}
+	if _, err := s.createWithParents(ctx, ops...); ignore(err, ErrNodeExists) != nil {
+		return Cluster{}, err
+	}
+	return s.Cluster(ctx)
+}
+
+// GenerateBrokerID returns an id that was never generated before, above
+// reserved.broker.max.id. The base paths must exist.
+func (s *Session) GenerateBrokerID(ctx context.Context, maxReserved int32) (int32, error) {
+	stat, err := s.Set(ctx, brokerSequencePath, []byte{}, AnyVersion)
+	if err != nil {
+		return 0, err
+	}
+	if stat.Version > math.MaxInt32-maxReserved {
+		return 0, fmt.Errorf("reserved.broker.max.id %d leaves no id to generate", maxReserved)
+	}
+	return maxReserved + stat.Version, nil
+}
+
+type producerIDsJSON struct {
+	Version int    `json:"version"`
+	Broker  int32  `json:"broker"`
+	Start   string `json:"block_start"`
+	End     string `json:"block_end"`
+}
+
+// nextBlock is where the next block of producer ids starts, as of a znode version.
+type nextBlock struct {
+	start   int64
+	version int32
+}
+
+func parseProducerIDs(node Node) (nextBlock, error) {
+	next := nextBlock{version: node.Stat.Version}
+	if len(node.Data) == 0 {
+		return next, nil
+	}
+	var j producerIDsJSON
+	if err := json.Unmarshal(node.Data, &j); err != nil {
+		return next, err
+	}
+	end, err := strconv.ParseInt(j.End, 10, 64)
+	if err != nil || end < 0 || end > math.MaxInt64-ProducerIDBlockSize {
+		return next, fmt.Errorf("no block can follow block_end %q", j.End)
+	}
+	next.start = end + 1
+	return next, nil
+}
+
+// AllocateProducerIDs reserves ProducerIDBlockSize ids for a broker and returns the first.
+func (s *Session) AllocateProducerIDs(ctx context.Context, term Term, brokerID int32) (int64, error) {
+	for {
+		next, err := getAs(ctx, s, producerIDsPath, parseProducerIDs)
+		if err != nil {
+			return 0, err
+		}
+		block := producerIDsJSON{1, brokerID, strconv.FormatInt(next.start, 10), strconv.FormatInt(next.start+ProducerIDBlockSize-1, 10)}
+		// After a lost reply the block is given up: another call for the same
+		// broker writes the same bytes, so reading back would prove nothing.
+		_, err = s.send(ctx, append(term.Fence(), SetOp(producerIDsPath, encode(block), next.version)))
+		if !errors.Is(err, errLost) && !errors.Is(err, ErrBadVersion) {
+			return next.start, err
+		}
+	}
+}
+
+type featureJSON struct {
+	Version  int                        `json:"version"`
+	Status   int                        `json:"status"`
+	Features map[string]json.RawMessage `json:"features"`
+}
+
+// EnableFeatures makes /feature say that versioning is on, as a new controller
+// does. format is 2, or 1 below inter.broker.protocol.version 3.3. A znode that
+// says so already is left alone.
+func (s *Session) EnableFeatures(ctx context.Context, term Term, format int) error {
+	const enabled = 1
+	data := encode(featureJSON{format, enabled, map[string]json.RawMessage{}})
+	for {
+		op := CreateOp(featurePath, data, Persistent)
+		current, err := getAs(ctx, s, featurePath, func(node Node) (j featureJSON, err error) {
+			op = SetOp(featurePath, data, node.Stat.Version)
+			err = json.Unmarshal(node.Data, &j)
+			return j, err
+		})
+		if ignore(err, ErrNoNode) != nil || current.Status == enabled {
+			return err
+		}
+		if _, err = s.Multi(ctx, append(term.Fence(), op)...); !errors.Is(err, ErrNodeExists) && !errors.Is(err, ErrBadVersion) {
+			return err
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package zkmeta
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/zurau-mq/zurau/zkmeta/zkpath"
+)
+
+// The kinds of entity that have settings.
+const (
+	TopicConfigs  = "topics"
+	BrokerConfigs = "brokers"
+	ClientConfigs = "clients"
+	UserConfigs   = "users"
+	IPConfigs     = "ips"
+)
+
+// DefaultEntity is the name whose settings hold for all of its kind.
+const DefaultEntity = "<default>"
+
+// Entity is the path of an owner of settings below /config, such as
+// "topics/orders" or "users/alice/clients/<default>". Users and clients in it
+// have been through Sanitize.
+type Entity string
+
+// TopicEntity is the entity of a topic.
+func TopicEntity(topic string) Entity { return Entity(TopicConfigs + "/" + EscapeName(topic)) }
+
+// Split returns the entity's kind, and the rest of its path.
+func (e Entity) Split() (kind, name string) {
+	kind, name, _ = strings.Cut(string(e), "/")
+	return kind, name
+}
+
+func (e Entity) path() string { return ConfigPath + "/" + string(e) }
+
+type configJSON struct {
+	Version int               `json:"version"`
+	Config  map[string]string `json:"config"`
+}
+
+func encodeConfig(values map[string]string) []byte {
+	if values == nil {
+		values = map[string]string{}
+	}
+	return encode(configJSON{1, values})
+}
+
+func parseConfig(node Node) (map[string]string, error) {
+	var j configJSON
+	// A user who only has settings for its clients has null data.
+	if len(node.Data) > 0 {
+		if err := json.Unmarshal(node.Data, &j); err != nil {
+			return nil, err
+		}
+	}
+	if j.Config == nil {
+		j.Config = map[string]string{}
+	}
+	return j.Config, nil
+}
+
+// Config reads an entity's settings. Without a znode it has none.
+func (s *Session) Config(ctx context.Context, e Entity) (map[string]string, error) {
+	values, err := getAs(ctx, s, e.path(), parseConfig)
+	if errors.Is(err, ErrNoNode) {
+		return map[string]string{}, nil
+	}
+	return values, err
+}
+
+// Configs is Config for many entities.
+func (s *Session) Configs(ctx context.Context, entities []Entity) ([]Found[map[string]string], error) {
+	return ReadEach(ctx, entities, s.Config)
+}
+
+// Entities lists the entities below a kind, or below "users/NAME/clients", sorted.
+func (s *Session) Entities(ctx context.Context, parent string) ([]Entity, error) {
+	names, err := s.List(ctx, Entity(parent).path())
+	return mapped(names, func(name string) Entity { return Entity(parent + "/" + name) }), err
+}
+
+// UpdateConfig lets edit change an entity's settings in place, and writes them
+// atomically with their notification. edit runs again if someone else wrote
+// meanwhile, and its error ends the update. A topic that does not exist gives ErrNoNode.
+func (s *Session) UpdateConfig(ctx context.Context, e Entity, edit func(values map[string]string) error) error {
+	var guard []Op
+	if kind, name := e.Split(); kind == TopicConfigs {
+		guard = []Op{CheckOp(TopicsPath+"/"+name, AnyVersion)}
+	}
+	for {
+		op := CreateOp(e.path(), nil, Persistent)
+		stored, err := getAs(ctx, s, e.path(), func(node Node) (map[string]string, error) {
+			op = SetOp(e.path(), nil, node.Stat.Version)
+			return parseConfig(node)
+		})
+		if ignore(err, ErrNoNode) != nil {
+			return err
+		}
+		values := map[string]string{}
+		maps.Copy(values, stored)
+		if err := edit(values); err != nil {
+			return err
+		}
+		op.data = encodeConfig(values)
+		notice := CreateOp(ConfigChangesPath+"/config_change_", encode(configChangeJSON{Version: 2, Path: string(e)}), Sequential)
+		_, err = s.createWithParents(ctx, append(guard, op, notice)...)
+		if failure, ok := errors.AsType[*NodeError](err); !ok || !isRace(err) || failure.Path != op.path {
+			return err
+		}
+	}
+}
+
+type configChangeJSON struct {
+	Version int    `json:"version"`
+	Path    string `json:"entity_path,omitempty"`
+	Type    string `json:"entity_type,omitempty"`
+	Name    string `json:"entity_name,omitempty"`
+}
+
+func parseConfigChange(node Node) (Entity, error) {
+	var j configChangeJSON
+	if err := json.Unmarshal(node.Data, &j); err != nil {
+		return "", err
+	}
+	e := Entity(j.Path)
+	if j.Version == 1 {
+		e = Entity(j.Type + "/" + j.Name)
+	}
+	if _, name := e.Split(); name == "" || !zkpath.Valid(e.path()) {
+		return "", fmt.Errorf("%q names no entity", e)
+	}
+	return e, nil
+}
+
+// ConfigChanges returns the entities whose notifications are numbered above
+// after, oldest first, and the number to pass next time.
+func (s *Session) ConfigChanges(ctx context.Context, after int64) (changed []Entity, last int64, err error) {
+	return readNotices(ctx, s, ConfigChangesPath, after, parseConfigChange)
+}

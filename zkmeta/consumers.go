@@ -1,0 +1,205 @@
+package zkmeta
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// GroupPath is the path of a consumer group's znode.
+func GroupPath(group string) string { return ConsumersPath + "/" + EscapeName(group) }
+
+// ConsumerIDsPath is the znode whose children are a group's old consumers.
+func ConsumerIDsPath(group string) string { return GroupPath(group) + "/ids" }
+
+// OffsetsPath is the znode whose children are the topics in which a group has offsets.
+func OffsetsPath(group string) string { return GroupPath(group) + "/offsets" }
+
+// OffsetPath is the znode of a group's offset in a partition.
+func OffsetPath(group string, tp TopicPartition) string { return tp.below(OffsetsPath(group)) }
+
+func ownersPath(group string) string { return GroupPath(group) + "/owners" }
+
+func (tp TopicPartition) below(dir string) string {
+	return dir + "/" + EscapeName(tp.Topic) + "/" + itoa(tp.Partition)
+}
+
+// Groups lists the groups that have a znode, sorted.
+func (s *Session) Groups(ctx context.Context) ([]string, error) {
+	names, err := s.List(ctx, ConsumersPath)
+	groups := mapped(names, UnescapeName)
+	slices.Sort(groups)
+	return groups, err
+}
+
+// The ways in which an old consumer subscribes.
+const (
+	StaticTopics = "static"
+	WhiteList    = "white_list"
+	BlackList    = "black_list"
+)
+
+// Consumer is the registration of an old consumer.
+type Consumer struct {
+	ID string
+	// Subscription maps topics, or one regular expression, to numbers of threads.
+	Subscription map[string]int
+	// Pattern is StaticTopics, WhiteList or BlackList.
+	Pattern string
+}
+
+type consumerJSON struct {
+	Version      int            `json:"version"`
+	Subscription map[string]int `json:"subscription"`
+	Pattern      string         `json:"pattern"`
+	Timestamp    string         `json:"timestamp"`
+}
+
+func parseConsumer(node Node) (Consumer, error) {
+	var j consumerJSON
+	if err := json.Unmarshal(node.Data, &j); err != nil {
+		return Consumer{}, err
+	}
+	if j.Subscription == nil {
+		return Consumer{}, errors.New("it has no subscription")
+	}
+	return Consumer{Subscription: j.Subscription, Pattern: j.Pattern}, nil
+}
+
+// RegisterConsumer adds an old consumer to a group for the life of the session.
+func (s *Session) RegisterConsumer(ctx context.Context, group string, c Consumer) error {
+	data := encode(consumerJSON{1, c.Subscription, c.Pattern, timestamp()})
+	_, err := s.createWithParents(ctx, CreateOp(ConsumerIDsPath(group)+"/"+EscapeName(c.ID), data, Ephemeral))
+	return err
+}
+
+// Consumers reads a group's old consumers, sorted.
+func (s *Session) Consumers(ctx context.Context, group string) ([]Consumer, error) {
+	names, err := s.List(ctx, ConsumerIDsPath(group))
+	if err != nil {
+		return nil, err
+	}
+	return readPresent(ctx, names, func(ctx context.Context, name string) (Consumer, error) {
+		c, err := getAs(ctx, s, ConsumerIDsPath(group)+"/"+name, parseConsumer)
+		c.ID = UnescapeName(name)
+		return c, err
+	})
+}
+
+// ClaimPartitions makes consumer threads the owners of partitions, for the life
+// of the session. If another session owns one, it fails with ErrNodeExists, and
+// the caller should release those that it may have got.
+func (s *Session) ClaimPartitions(ctx context.Context, group string, owners map[TopicPartition]string) error {
+	var dirs []string
+	var creates [][]Op
+	for tp, owner := range owners {
+		dirs = append(dirs, ownersPath(group)+"/"+EscapeName(tp.Topic))
+		creates = append(creates, []Op{CreateOp(tp.below(ownersPath(group)), []byte(owner), Ephemeral)})
+	}
+	if err := s.EnsurePaths(ctx, dirs...); err != nil {
+		return err
+	}
+	return s.applyInOrder(ctx, creates)
+}
+
+// ReleasePartitions gives up those of the partitions that this session owns.
+func (s *Session) ReleasePartitions(ctx context.Context, group string, partitions []TopicPartition) error {
+	for {
+		deletes, err := readPresent(ctx, partitions, func(ctx context.Context, tp TopicPartition) ([]Op, error) {
+			path := tp.below(ownersPath(group))
+			if stat, err := s.Stat(ctx, path); err != nil || stat.EphemeralOwner != s.id {
+				return nil, err
+			}
+			return []Op{DeleteOp(path, AnyVersion)}, nil
+		})
+		if err != nil {
+			return err
+		}
+		// A delete is never sent twice: the second could hit the next owner.
+		for _, batch := range s.pack(deletes) {
+			if _, err = s.send(ctx, slices.Concat(deletes[batch[0]:batch[0]+len(batch)]...)); err != nil {
+				break
+			}
+		}
+		if !errors.Is(err, errLost) && !errors.Is(err, ErrNoNode) {
+			return err
+		}
+		if err := s.Sync(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// Owners reads which consumer thread owns which partition.
+func (s *Session) Owners(ctx context.Context, group string) (map[TopicPartition]string, error) {
+	partitions, err := s.partitionsBelow(ctx, ownersPath(group))
+	if err != nil {
+		return nil, err
+	}
+	found, err := s.GetAll(ctx, mapped(partitions, func(tp TopicPartition) string { return tp.below(ownersPath(group)) }))
+	owners := map[TopicPartition]string{}
+	for i, f := range found {
+		if f.Err == nil {
+			owners[partitions[i]] = string(f.Value.Data)
+		} else if !errors.Is(f.Err, ErrNoNode) {
+			return nil, f.Err
+		}
+	}
+	return owners, err
+}
+
+// partitionsBelow lists the znodes dir/TOPIC/PARTITION, sorted.
+func (s *Session) partitionsBelow(ctx context.Context, dir string) ([]TopicPartition, error) {
+	topics, err := s.List(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	lists, err := readPresent(ctx, topics, func(ctx context.Context, name string) ([]TopicPartition, error) {
+		numbers, err := s.numberedChildren(ctx, dir+"/"+name)
+		return mapped(numbers, func(p int32) TopicPartition { return TopicPartition{UnescapeName(name), p} }), err
+	})
+	return slices.Concat(lists...), err
+}
+
+// Offset is the content of an offset's znode.
+type Offset struct {
+	Offset int64
+	Stat   Stat
+}
+
+func parseOffset(node Node) (Offset, error) {
+	offset, err := strconv.ParseInt(strings.TrimSpace(string(node.Data)), 10, 64)
+	if err != nil {
+		return Offset{-1, node.Stat}, fmt.Errorf("%.40q is not an offset", node.Data)
+	}
+	return Offset{offset, node.Stat}, nil
+}
+
+// EncodeOffset returns the data of an offset's znode.
+func EncodeOffset(offset int64) []byte { return strconv.AppendInt(nil, offset, 10) }
+
+// OffsetPartitions lists the partitions for which a group has a znode, sorted.
+func (s *Session) OffsetPartitions(ctx context.Context, group string) ([]TopicPartition, error) {
+	return s.partitionsBelow(ctx, OffsetsPath(group))
+}
+
+// Offsets reads a group's offsets. A partition gets ErrNoNode if it has none,
+// and ErrMalformed, with a valid Stat, if its znode holds no number.
+func (s *Session) Offsets(ctx context.Context, group string, partitions []TopicPartition) ([]Found[Offset], error) {
+	return ReadEach(ctx, partitions, func(ctx context.Context, tp TopicPartition) (Offset, error) {
+		return getAs(ctx, s, OffsetPath(group, tp), parseOffset)
+	})
+}
+
+// SetOffsets writes a group's offsets as an old consumer does, and creates the znodes that are missing.
+func (s *Session) SetOffsets(ctx context.Context, group string, offsets map[TopicPartition]int64) error {
+	var changes [][]Op
+	for tp, offset := range offsets {
+		changes = append(changes, []Op{SetOp(OffsetPath(group, tp), EncodeOffset(offset), AnyVersion)})
+	}
+	return s.putAll(ctx, changes)
+}

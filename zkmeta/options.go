@@ -1,0 +1,72 @@
+package zkmeta
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/zurau-mq/zurau/zkmeta/zkpath"
+)
+
+const defaultSessionTimeout = 9 * time.Second
+
+// Options says how to reach ZooKeeper. Only Connect is required.
+type Options struct {
+	// Connect is zookeeper.connect: "host:port,host:port/chroot".
+	Connect string
+	// SessionTimeout is what the session asks for; 9 s if zero.
+	SessionTimeout time.Duration
+	// ConnectTimeout bounds the wait for the first connection; SessionTimeout if zero.
+	ConnectTimeout time.Duration
+	// FailFast suits tools. Connect tries each server only once, and the session
+	// ends when an outage outlasts SessionTimeout. Without it only ZooKeeper
+	// ends a session: one that was down itself keeps its sessions.
+	FailFast bool
+	// RequireChroot makes a missing chroot an error instead of creating it.
+	RequireChroot bool
+	// TLS, if set, secures the connections.
+	TLS *tls.Config
+	// Digest is "user:password" for ZooKeeper's digest scheme.
+	Digest string
+	// SetACL is zookeeper.set.acl: new znodes can be changed only by their creator.
+	SetACL bool
+	// Log may be nil.
+	Log *logrus.Entry
+}
+
+// ParseConnect splits a connection string into its servers, each with a port,
+// and its chroot, which is empty for the root.
+func ParseConnect(connect string) (servers []string, chroot string, err error) {
+	hosts := strings.TrimSpace(connect)
+	if strings.Contains(hosts, "://") {
+		return nil, "", fmt.Errorf("ZooKeeper address %q: want HOST:PORT, without a scheme", connect)
+	}
+	if i := strings.IndexByte(hosts, '/'); i >= 0 {
+		hosts, chroot = hosts[:i], strings.TrimSuffix(hosts[i:], "/")
+	}
+	if chroot != "" && (chroot == "/" || !zkpath.Valid(chroot)) {
+		return nil, "", fmt.Errorf("ZooKeeper address %q: the chroot is %w", connect, ErrInvalidPath)
+	}
+	for server := range strings.SplitSeq(hosts, ",") {
+		if server = strings.TrimSpace(server); server == "" {
+			continue
+		}
+		if !strings.Contains(server, ":") || strings.HasSuffix(server, "]") {
+			server += ":2181"
+		}
+		host, port, _ := net.SplitHostPort(server)
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || host == "" {
+			return nil, "", fmt.Errorf("ZooKeeper address %q: %q is not HOST:PORT", connect, server)
+		}
+		servers = append(servers, server)
+	}
+	if len(servers) == 0 {
+		return nil, "", fmt.Errorf("ZooKeeper address %q names no server", connect)
+	}
+	return servers, chroot, nil
+}

@@ -1,0 +1,217 @@
+package zkmeta
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+)
+
+// Assignment maps partitions to their replicas.
+type Assignment map[int32][]int32
+
+// Topic is a topic's znode.
+type Topic struct {
+	Name string
+	// ID is empty for a topic that has not been given one.
+	ID         string
+	Partitions Assignment
+	// Adding and Removing hold only the partitions that are being reassigned.
+	Adding, Removing Assignment
+	// Version is the znode version that was read, and that an update expects.
+	Version int32
+}
+
+type topicJSON struct {
+	Version    int        `json:"version"`
+	ID         string     `json:"topic_id,omitempty"`
+	Partitions Assignment `json:"partitions"`
+	Adding     Assignment `json:"adding_replicas"`
+	Removing   Assignment `json:"removing_replicas"`
+}
+
+// TopicPath is the path of a topic's znode.
+func TopicPath(topic string) string { return TopicsPath + "/" + EscapeName(topic) }
+
+func (t Topic) encode() []byte {
+	partitions := make(Assignment, len(t.Partitions))
+	for p, replicas := range t.Partitions {
+		partitions[p] = orEmpty(replicas)
+	}
+	return encode(topicJSON{3, t.ID, partitions, nonEmpty(t.Adding), nonEmpty(t.Removing)})
+}
+
+// nonEmpty returns a copy, never nil, without the partitions that list nobody.
+func nonEmpty(a Assignment) Assignment {
+	kept := Assignment{}
+	maps.Copy(kept, a)
+	maps.DeleteFunc(kept, func(_ int32, replicas []int32) bool { return len(replicas) == 0 })
+	return kept
+}
+
+func parseTopic(node Node) (Topic, error) {
+	var j topicJSON
+	if err := json.Unmarshal(node.Data, &j); err != nil {
+		return Topic{}, err
+	}
+	if j.Partitions == nil {
+		return Topic{}, errors.New("it has no partitions")
+	}
+	for p := range j.Partitions {
+		if p < 0 {
+			return Topic{}, fmt.Errorf("it has a partition %d", p)
+		}
+	}
+	return Topic{ID: j.ID, Partitions: j.Partitions, Adding: nonEmpty(j.Adding), Removing: nonEmpty(j.Removing), Version: node.Stat.Version}, nil
+}
+
+// TopicNames lists the topics, sorted, with those that are marked for deletion.
+func (s *Session) TopicNames(ctx context.Context) ([]string, error) { return s.List(ctx, TopicsPath) }
+
+// Topic reads a topic. It fails with ErrNoNode if there is none.
+func (s *Session) Topic(ctx context.Context, name string) (Topic, error) {
+	t, err := getAs(ctx, s, TopicPath(name), parseTopic)
+	t.Name = name
+	return t, err
+}
+
+// Topics reads many topics.
+func (s *Session) Topics(ctx context.Context, names []string) ([]Found[Topic], error) {
+	return ReadEach(ctx, names, s.Topic)
+}
+
+// NewTopic is a topic to create, with its settings.
+type NewTopic struct {
+	Topic
+	Config map[string]string
+}
+
+// CreateTopics writes each topic's znode and config atomically. A topic that
+// exists gets ErrNodeExists, and keeps its config. The base paths must exist.
+func (s *Session) CreateTopics(ctx context.Context, topics []NewTopic) ([]error, error) {
+	const configOp = 1
+	changes := make([][]Op, len(topics))
+	for i, t := range topics {
+		changes[i] = []Op{
+			CreateOp(TopicPath(t.Name), t.encode(), Persistent),
+			CreateOp(TopicEntity(t.Name).path(), encodeConfig(t.Config), Persistent),
+		}
+	}
+	return s.applyOrElse(ctx, Term{}, changes, func(change []Op, failure *NodeError) []Op {
+		if failure.Op != configOp || !errors.Is(failure, ErrNodeExists) {
+			return nil
+		}
+		// An earlier topic of this name left its config behind.
+		return []Op{change[0], SetOp(change[configOp].path, change[configOp].data, AnyVersion)}
+	})
+}
+
+// applyOrElse is Apply with a second try for each failed change, in the form
+// that instead gives it. A nil form lets the failure stand.
+func (s *Session) applyOrElse(ctx context.Context, term Term, changes [][]Op, instead func([]Op, *NodeError) []Op) ([]error, error) {
+	errs, err := s.Apply(ctx, term, changes)
+	if err != nil {
+		return nil, err
+	}
+	second := make([][]Op, len(changes))
+	for i, err := range errs {
+		if failure, ok := errors.AsType[*NodeError](err); ok {
+			second[i] = instead(changes[i], failure)
+		}
+	}
+	secondErrs, err := s.Apply(ctx, term, second)
+	if err != nil {
+		return nil, err
+	}
+	for i := range errs {
+		if second[i] != nil {
+			errs[i] = secondErrs[i]
+		}
+	}
+	return errs, nil
+}
+
+// UpdateOp rewrites the topic's znode if it is still at t.Version, which then rises by one.
+func (t Topic) UpdateOp() Op { return SetOp(TopicPath(t.Name), t.encode(), t.Version) }
+
+// UpdateTopics applies each topic's UpdateOp.
+func (s *Session) UpdateTopics(ctx context.Context, term Term, topics []Topic) ([]error, error) {
+	changes := make([][]Op, len(topics))
+	for i, t := range topics {
+		changes[i] = []Op{t.UpdateOp()}
+	}
+	return s.Apply(ctx, term, changes)
+}
+
+func deletionMarkPath(topic string) string { return DeleteTopicsPath + "/" + EscapeName(topic) }
+
+// MarkForDeletion asks the controller to delete topics. A topic gets ErrNoNode
+// if it does not exist, and ErrNodeExists if it is marked already.
+func (s *Session) MarkForDeletion(ctx context.Context, topics []string) ([]error, error) {
+	changes := make([][]Op, len(topics))
+	for i, topic := range topics {
+		changes[i] = []Op{CheckOp(TopicPath(topic), AnyVersion), CreateOp(deletionMarkPath(topic), nil, Persistent)}
+	}
+	return s.Apply(ctx, Term{}, changes)
+}
+
+// MarkedForDeletion lists the topics that await deletion, sorted.
+func (s *Session) MarkedForDeletion(ctx context.Context) ([]string, error) {
+	return s.List(ctx, DeleteTopicsPath)
+}
+
+// UnmarkForDeletion drops requests to delete topics.
+func (s *Session) UnmarkForDeletion(ctx context.Context, term Term, topics []string) error {
+	return s.DeleteTrees(ctx, term, mapped(topics, deletionMarkPath)...)
+}
+
+// RemoveTopics deletes all znodes of topics. A topic's own znode, its config and
+// its mark go last and together, so a new topic of that name loses nothing.
+func (s *Session) RemoveTopics(ctx context.Context, term Term, topics []string) error {
+	for len(topics) > 0 {
+		changes := make([][]Op, len(topics))
+		var paths []string
+		for _, topic := range topics {
+			paths = append(paths, TopicPath(topic), TopicEntity(topic).path(), deletionMarkPath(topic))
+		}
+		found, err := ReadEach(ctx, paths, s.Stat)
+		if err != nil {
+			return err
+		}
+		var parents []string
+		for i, path := range paths {
+			if !errors.Is(found[i].Err, ErrNoNode) {
+				changes[i/3] = append(changes[i/3], DeleteOp(path, AnyVersion))
+			}
+			if found[i].Value.NumChildren > 0 {
+				parents = append(parents, path)
+			}
+		}
+		if err := s.deleteBelow(ctx, term, parents); ignore(err, ErrNotEmpty) != nil {
+			return err
+		}
+		errs, err := s.Apply(ctx, term, changes)
+		if err != nil {
+			return err
+		}
+		var left []string
+		for i, err := range errs {
+			if isRace(err) {
+				left = append(left, topics[i])
+			} else if err != nil {
+				return err
+			}
+		}
+		topics = left
+	}
+	return nil
+}
+
+func mapped[K, T any](keys []K, f func(K) T) []T {
+	values := make([]T, len(keys))
+	for i, key := range keys {
+		values[i] = f(key)
+	}
+	return values
+}

@@ -1,0 +1,254 @@
+package zkmeta
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zurau-mq/zurau/zkmeta/zkpath"
+)
+
+// AnyVersion makes a set, delete or check unconditional.
+const AnyVersion int32 = -1
+
+const (
+	// maxRequest is ZooKeeper's jute.maxbuffer less a request's headers.
+	maxRequest = 1<<20 - 64
+	// opOverhead covers an operation's header, lengths and ACL.
+	opOverhead = 80
+)
+
+// Mode is the kind of a new znode. The flags combine.
+type Mode int32
+
+// The modes, with ZooKeeper's values.
+const (
+	Persistent Mode = 0
+	Ephemeral  Mode = 1
+	Sequential Mode = 2
+)
+
+type opKind uint8
+
+const (
+	opCreate opKind = iota
+	opSet
+	opDelete
+	opCheck
+	opFence // a check whose failure is ErrFenced
+)
+
+// Op is one step of a multi.
+type Op struct {
+	kind    opKind
+	mode    Mode
+	version int32
+	path    string
+	data    []byte
+	acl     []zk.ACL // nil for the session's own
+}
+
+// CreateOp creates a znode whose parent exists.
+func CreateOp(path string, data []byte, mode Mode) Op {
+	return Op{kind: opCreate, path: path, data: data, mode: mode}
+}
+
+// SetOp replaces the data of a znode at that version.
+func SetOp(path string, data []byte, version int32) Op {
+	return Op{kind: opSet, path: path, data: data, version: version}
+}
+
+// DeleteOp deletes a childless znode at that version.
+func DeleteOp(path string, version int32) Op {
+	return Op{kind: opDelete, path: path, version: version}
+}
+
+// CheckOp fails its multi unless the znode is at that version.
+func CheckOp(path string, version int32) Op {
+	return Op{kind: opCheck, path: path, version: version}
+}
+
+// Result is what an Op gave: the path that a create made, or the Stat after a set.
+type Result struct {
+	Path string
+	Stat Stat
+}
+
+// Create makes a znode and returns its path, which ends in a number if it is sequential.
+func (s *Session) Create(ctx context.Context, path string, data []byte, mode Mode) (string, error) {
+	results, err := s.Multi(ctx, CreateOp(path, data, mode))
+	if err != nil {
+		return "", err
+	}
+	return results[0].Path, nil
+}
+
+// Set replaces the data of a znode at that version.
+func (s *Session) Set(ctx context.Context, path string, data []byte, version int32) (Stat, error) {
+	results, err := s.Multi(ctx, SetOp(path, data, version))
+	if err != nil {
+		return Stat{}, err
+	}
+	return results[0].Stat, nil
+}
+
+// Delete removes a childless znode at that version.
+func (s *Session) Delete(ctx context.Context, path string, version int32) error {
+	_, err := s.Multi(ctx, DeleteOp(path, version))
+	return err
+}
+
+// Multi applies all ops or none. A *NodeError names the op that failed.
+//
+// When the reply is lost, the ops are sent again. If they then conflict, and
+// the znodes are just as the ops would have left them, the first try counts as
+// having succeeded. So ops without any condition may be applied twice, and a
+// conflict may be with a later writer who built on the first try.
+func (s *Session) Multi(ctx context.Context, ops ...Op) ([]Result, error) {
+	for resent := false; ; resent = true {
+		results, err := s.send(ctx, ops)
+		if errors.Is(err, errLost) {
+			continue
+		}
+		if resent && isRace(err) {
+			return s.readBack(ctx, ops, err)
+		}
+		return results, err
+	}
+}
+
+// send tries a multi once.
+func (s *Session) send(ctx context.Context, ops []Op) ([]Result, error) {
+	if len(ops) == 0 {
+		return nil, nil
+	}
+	requests := make([]any, len(ops))
+	size := 0
+	for i, op := range ops {
+		if !zkpath.Valid(op.path) && (op.mode&Sequential == 0 || !zkpath.Valid(op.path+"0")) {
+			return nil, nodeError(op.path, i, ErrInvalidPath)
+		}
+		if size += s.size(op); size > maxRequest {
+			return nil, nodeError(op.path, i, ErrTooLarge)
+		}
+		requests[i] = s.request(op)
+	}
+	replies, err := attempt(ctx, s, ops[0].path, func() ([]zk.MultiResponse, error) { return s.conn.Multi(requests...) })
+	if i := slices.IndexFunc(replies, func(r zk.MultiResponse) bool { return r.Error != nil }); i >= 0 {
+		failure := nodeError(ops[i].path, i, replies[i].Error)
+		if ops[i].kind == opFence && isRace(failure) {
+			failure.Err = ErrFenced
+		}
+		return nil, failure
+	}
+	if err != nil {
+		return nil, err
+	}
+	results := make([]Result, len(replies))
+	for i, reply := range replies {
+		results[i].Path = strings.TrimPrefix(reply.String, s.chroot)
+		if reply.Stat != nil {
+			results[i].Stat = *reply.Stat
+		}
+	}
+	return results, nil
+}
+
+// size is at least the bytes that ops take in a request.
+func (s *Session) size(ops ...Op) int {
+	n := 0
+	for _, op := range ops {
+		n += opOverhead + len(s.chroot) + len(op.path) + len(op.data)
+		for _, acl := range op.acl {
+			n += 12 + len(acl.Scheme) + len(acl.ID)
+		}
+	}
+	return n
+}
+
+func (s *Session) request(op Op) any {
+	path := s.absolute(op.path)
+	switch op.kind {
+	case opCreate:
+		acl := op.acl
+		if acl == nil {
+			acl = s.aclFor(op.path)
+		}
+		return &zk.CreateRequest{Path: path, Data: op.data, Acl: acl, Flags: int32(op.mode)}
+	case opSet:
+		return &zk.SetDataRequest{Path: path, Data: op.data, Version: op.version}
+	case opDelete:
+		return &zk.DeleteRequest{Path: path, Version: op.version}
+	default:
+		return &zk.CheckVersionRequest{Path: path, Version: op.version}
+	}
+}
+
+// aclFor gives a new znode the ACL that Kafka would.
+func (s *Session) aclFor(path string) []zk.ACL {
+	if !s.opts.SetACL || path == ConsumersPath {
+		return zk.WorldACL(zk.PermAll)
+	}
+	acl := zk.AuthACL(zk.PermAll)
+	for _, secret := range []string{"/config/users", "/config/brokers", "/delegation_token/tokens"} {
+		if strings.HasPrefix(path, secret) {
+			return acl
+		}
+	}
+	return append(acl, zk.WorldACL(zk.PermRead)...)
+}
+
+// readBack returns the results of ops if the tree shows their work, else conflict.
+func (s *Session) readBack(ctx context.Context, ops []Op, conflict error) ([]Result, error) {
+	last := map[string]Op{}
+	var paths []string
+	for _, op := range ops {
+		if op.kind < opCheck && op.mode&Sequential == 0 {
+			last[op.path] = op
+			paths = append(paths, op.path)
+		}
+	}
+	found, err := s.GetAll(ctx, paths)
+	if err != nil {
+		return nil, err
+	}
+	stats := map[string]Stat{}
+	for i, path := range paths {
+		if !s.shows(found[i], last[path]) {
+			return nil, conflict
+		}
+		stats[path] = found[i].Value.Stat
+	}
+	// A multi in which only a check can fail has left no proof.
+	if failed, _ := errors.AsType[*NodeError](conflict); last[failed.Path].path == "" {
+		return nil, conflict
+	}
+	results := make([]Result, len(ops))
+	for i, op := range ops {
+		results[i] = Result{Path: op.path, Stat: stats[op.path]}
+	}
+	return results, nil
+}
+
+// shows reports whether a znode is as op leaves it.
+func (s *Session) shows(node Found[Node], op Op) bool {
+	if op.kind == opDelete {
+		return errors.Is(node.Err, ErrNoNode)
+	}
+	if node.Err != nil || !bytes.Equal(node.Value.Data, op.data) {
+		return false
+	}
+	stat := node.Value.Stat
+	if op.kind == opSet {
+		return op.version == AnyVersion || stat.Version == op.version+1
+	}
+	var owner int64
+	if op.mode&Ephemeral != 0 {
+		owner = s.id
+	}
+	return stat.Version == 0 && stat.EphemeralOwner == owner
+}
