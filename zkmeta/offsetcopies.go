@@ -1,0 +1,270 @@
+package zkmeta
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+)
+
+// stampJSON is the data of /consumers/GROUP/offsets/TOPIC. A coordinator writes
+// it in the same multi as each copy of an offset. So a partition's znode is a
+// copy if the stamp lists it and is not older, and else someone else wrote it.
+type stampJSON struct {
+	Version int   `json:"version"`
+	Epoch   int32 `json:"coordinator_epoch"`
+	// Copies are sorted ranges of partitions, each a first and a last.
+	Copies [][2]int32 `json:"copies"`
+}
+
+func (j stampJSON) lists(partition int32) bool {
+	i, _ := slices.BinarySearchFunc(j.Copies, partition, func(r [2]int32, p int32) int { return int(r[1]) - int(p) })
+	return i < len(j.Copies) && j.Copies[i][0] <= partition
+}
+
+// OffsetNode is the znode of one offset.
+type OffsetNode struct {
+	Offset int64
+	// Err is set, and names the path, if the znode holds no number.
+	Err error
+	// Modified is in Unix milliseconds, by ZooKeeper's clock.
+	Modified int64
+	// Copy is true if a coordinator wrote it, from the log.
+	Copy    bool
+	version int32
+}
+
+// OffsetTree is a group's offset znodes as last seen. Apply and Prune change it
+// as their ops will, so after a failed multi it must be read again. It is not
+// safe for concurrent use.
+type OffsetTree struct {
+	group       string
+	groupExists bool
+	dirExists   bool
+	shared      bool // the group's znode has other children, those of old consumers
+	emptied     bool // Apply has removed a topic
+	topics      map[string]*offsetTopic
+}
+
+type offsetTopic struct {
+	name     string
+	nodes    map[int32]OffsetNode
+	strays   bool // it has children that are no partitions
+	version  int32
+	epoch    int32
+	modified int64
+}
+
+// OffsetTree reads a group's offsets and stamps.
+func (s *Session) OffsetTree(ctx context.Context, group string) (*OffsetTree, error) {
+	t := &OffsetTree{group: group, topics: map[string]*offsetTopic{}}
+	if err := s.Sync(ctx); err != nil {
+		return nil, err
+	}
+	children, err := s.Children(ctx, GroupPath(group))
+	t.groupExists, t.dirExists = err == nil, slices.Contains(children, "offsets")
+	t.shared = len(children) > 1
+	if !t.dirExists {
+		return t, ignore(err, ErrNoNode)
+	}
+	names, err := s.List(ctx, OffsetsPath(group))
+	if err != nil {
+		return nil, err
+	}
+	topics, err := readPresent(ctx, names, func(ctx context.Context, name string) (*offsetTopic, error) {
+		return s.offsetTopic(ctx, group, UnescapeName(name))
+	})
+	for _, topic := range topics {
+		t.topics[topic.name] = topic
+	}
+	return t, err
+}
+
+func offsetTopicPath(group, topic string) string { return OffsetsPath(group) + "/" + EscapeName(topic) }
+
+func (s *Session) offsetTopic(ctx context.Context, group, name string) (*offsetTopic, error) {
+	path := offsetTopicPath(group, name)
+	numbers, err := s.numberedChildren(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	offsets, err := s.Offsets(ctx, group, mapped(numbers, func(p int32) TopicPartition { return TopicPartition{name, p} }))
+	if err != nil {
+		return nil, err
+	}
+	// The stamp is read last, so that a copy made meanwhile is not taken for another's write.
+	node, err := s.Get(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	var stamp stampJSON
+	if err := decodeOwn(node.Data, &stamp); errors.Is(err, ErrNewerFormat) {
+		return nil, nodeError(path, 0, err)
+	}
+	topic := &offsetTopic{
+		name: name, nodes: make(map[int32]OffsetNode, len(numbers)), strays: int(node.Stat.NumChildren) > len(numbers),
+		version: node.Stat.Version, epoch: stamp.Epoch, modified: node.Stat.Mtime,
+	}
+	for i, f := range offsets {
+		switch stat := f.Value.Stat; {
+		case f.Err == nil || errors.Is(f.Err, ErrMalformed):
+			isCopy := stamp.lists(numbers[i]) && stat.Mzxid <= node.Stat.Mzxid
+			topic.nodes[numbers[i]] = OffsetNode{f.Value.Offset, f.Err, stat.Mtime, isCopy, stat.Version}
+		case !errors.Is(f.Err, ErrNoNode):
+			return nil, f.Err
+		}
+	}
+	return topic, nil
+}
+
+// Nodes yields every offset's znode.
+func (t *OffsetTree) Nodes() iter.Seq2[TopicPartition, OffsetNode] {
+	return func(yield func(TopicPartition, OffsetNode) bool) {
+		for name, topic := range t.topics {
+			for partition, node := range topic.nodes {
+				if !yield(TopicPartition{name, partition}, node) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Node returns one offset's znode.
+func (t *OffsetTree) Node(tp TopicPartition) (node OffsetNode, ok bool) {
+	if topic := t.topics[tp.Topic]; topic != nil {
+		node, ok = topic.nodes[tp.Partition]
+	}
+	return node, ok
+}
+
+// IsCopy reports whether a partition's znode is a copy of that offset.
+func (t *OffsetTree) IsCopy(tp TopicPartition, offset int64) bool {
+	node, _ := t.Node(tp)
+	return node.Copy && node.Err == nil && node.Offset == offset
+}
+
+// HasCopies reports whether any znode is a copy.
+func (t *OffsetTree) HasCopies() bool {
+	for _, node := range t.Nodes() {
+		if node.Copy {
+			return true
+		}
+	}
+	return false
+}
+
+// StampedAbove reports whether a coordinator of a higher epoch has written since
+// a time. An older stamp may be from an offsets topic that has been replaced.
+func (t *OffsetTree) StampedAbove(epoch int32, since time.Time) bool {
+	for _, topic := range t.topics {
+		if topic.epoch > epoch && topic.modified >= since.UnixMilli() {
+			return true
+		}
+	}
+	return false
+}
+
+// OffsetChange is what a coordinator changes in one topic.
+type OffsetChange struct {
+	Topic  string
+	Set    map[int32]int64
+	Delete []int32
+	// Check makes the change fail if another has written any copy in the topic,
+	// since the new stamp would make that write look like a copy.
+	Check bool
+}
+
+// OpBytes is about what one op on a topic's znodes adds to a request.
+func (t *OffsetTree) OpBytes(topic string) int {
+	return opOverhead + len(offsetTopicPath(t.group, topic)) + len("/2147483647")
+}
+
+// CheckBytes is about what a change's Check adds to a request.
+func (t *OffsetTree) CheckBytes(c OffsetChange) int {
+	topic := t.topics[c.Topic]
+	if topic == nil {
+		return 0
+	}
+	return max(len(topic.nodes)-len(c.Set)-len(c.Delete), 0) * t.OpBytes(c.Topic)
+}
+
+// Apply appends the ops of a change by the coordinator of that epoch. They fail
+// if a znode that they touch is not as last seen.
+func (t *OffsetTree) Apply(ops []Op, c OffsetChange, epoch int32) []Op {
+	if len(c.Set)+len(c.Delete) == 0 {
+		return ops
+	}
+	dir, topic := offsetTopicPath(t.group, c.Topic), t.topics[c.Topic]
+	if topic == nil {
+		ops = append(t.createDirs(ops), CreateOp(dir, nil, Persistent))
+		topic = &offsetTopic{name: c.Topic, nodes: map[int32]OffsetNode{}}
+		t.topics[c.Topic] = topic
+	}
+	for _, partition := range c.Delete {
+		ops = append(ops, DeleteOp(dir+"/"+itoa(partition), topic.nodes[partition].version))
+		delete(topic.nodes, partition)
+	}
+	for partition, node := range topic.nodes {
+		if _, set := c.Set[partition]; c.Check && node.Copy && !set {
+			ops = append(ops, CheckOp(dir+"/"+itoa(partition), node.version))
+		}
+	}
+	for partition, offset := range c.Set {
+		path, next := dir+"/"+itoa(partition), OffsetNode{Offset: offset, Copy: true}
+		if node, ok := topic.nodes[partition]; ok {
+			ops, next.version = append(ops, SetOp(path, EncodeOffset(offset), node.version)), node.version+1
+		} else {
+			ops = append(ops, CreateOp(path, EncodeOffset(offset), Persistent))
+		}
+		topic.nodes[partition] = next
+	}
+	if len(topic.nodes) == 0 && !topic.strays {
+		delete(t.topics, c.Topic)
+		t.emptied = true
+		return append(ops, DeleteOp(dir, topic.version))
+	}
+	ops = append(ops, SetOp(dir, encode(stampJSON{ownFormat, epoch, topic.copies()}), topic.version))
+	topic.version++
+	return ops
+}
+
+func (t *OffsetTree) createDirs(ops []Op) []Op {
+	if !t.groupExists {
+		ops = append(ops, CreateOp(GroupPath(t.group), nil, Persistent))
+	}
+	if !t.dirExists {
+		t.shared = t.groupExists
+		ops = append(ops, CreateOp(OffsetsPath(t.group), nil, Persistent))
+	}
+	t.groupExists, t.dirExists = true, true
+	return ops
+}
+
+func (topic *offsetTopic) copies() [][2]int32 {
+	ranges := [][2]int32{}
+	for _, partition := range slices.Sorted(maps.Keys(topic.nodes)) {
+		switch last := len(ranges) - 1; {
+		case !topic.nodes[partition].Copy:
+		case last >= 0 && ranges[last][1] == partition-1:
+			ranges[last][1] = partition
+		default:
+			ranges = append(ranges, [2]int32{partition, partition})
+		}
+	}
+	return ranges
+}
+
+// Prune appends the ops that remove the group's znodes, if Apply has left nothing in them.
+func (t *OffsetTree) Prune(ops []Op) []Op {
+	if t.emptied && len(t.topics) == 0 {
+		ops, t.dirExists = append(ops, DeleteOp(OffsetsPath(t.group), AnyVersion)), false
+		if !t.shared {
+			ops, t.groupExists = append(ops, DeleteOp(GroupPath(t.group), AnyVersion)), false
+		}
+	}
+	t.emptied = false
+	return ops
+}
