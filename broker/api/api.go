@@ -1,0 +1,91 @@
+// Package api turns Kafka's requests into calls on the broker's parts. Each
+// request has a file, with its versions, authorization and translation.
+//
+// A connection's requests are handled one at a time, in its goroutine, and a
+// handler may block. Only Produce and OffsetCommit return before they are
+// answered, so that the next of their kind can start.
+package api
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/net/server"
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+// Route is how one kind of request is served, in versions from 0.
+type Route struct {
+	key        kmsg.Key
+	maxVersion int16
+	// handle gets what follows the request's header, and answers it.
+	handle  func(c *call, rest []byte) error
+	rule    rule
+	latency prometheus.Observer
+}
+
+// serve routes a request to a handler of kmsg types. The reply's version is set
+// for it. It returns nil if it has called c.later or c.hangUp.
+func serve[R kmsg.Request](key kmsg.Key, maxVersion int16, handle func(*call, R) kmsg.Response) Route {
+	return Route{key: key, maxVersion: maxVersion, handle: func(c *call, rest []byte) error {
+		req := key.Request()
+		req.SetVersion(c.version)
+		if err := wire.DecodeRequest(req, rest); err != nil {
+			return err
+		}
+		if resp := handle(c, req.(R)); resp != nil {
+			return c.reply(resp)
+		}
+		return nil
+	}}
+}
+
+// Options configure a Handler.
+type Options struct {
+	// Authorizer is nil when everything is allowed.
+	Authorizer Authorizer
+	Metrics    prometheus.Registerer
+}
+
+// Handler serves the routes that it was given, and advertises only those.
+type Handler struct {
+	routes     []*Route // by key
+	authorizer Authorizer
+}
+
+// New returns a handler of the families' routes, and of ApiVersions.
+func New(opts Options, families ...[]Route) *Handler {
+	h := &Handler{routes: make([]*Route, kmsg.MaxKey+1), authorizer: opts.Authorizer}
+	latency := promauto.With(opts.Metrics).NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "zurau_request_seconds",
+		Help:    "Time from reading a request to having its reply.",
+		Buckets: prometheus.ExponentialBuckets(0.0001, 4, 10),
+	}, []string{"request"})
+	for _, family := range append(families, []Route{serve(kmsg.ApiVersions, 4, h.apiVersions)}) {
+		for _, r := range family {
+			r.rule, r.latency = ruleFor(r.key), latency.WithLabelValues(r.key.Name())
+			h.routes[r.key] = &r
+		}
+	}
+	return h
+}
+
+// Listener says what a listener's connections have in common.
+type Listener struct {
+	Name string
+}
+
+// Opener returns what starts a session for each connection of a listener.
+func (h *Handler) Opener(l Listener) func(*server.Conn) (server.Session, error) {
+	return func(conn *server.Conn) (server.Session, error) {
+		return &call{
+			handler:   h,
+			conn:      conn,
+			ctx:       conn.Context(),
+			listener:  l.Name,
+			host:      conn.Addr.String(),
+			principal: anonymous,
+		}, nil
+	}
+}

@@ -1,0 +1,72 @@
+package api
+
+import "github.com/twmb/franz-go/pkg/kmsg"
+
+const (
+	anonymous = "User:ANONYMOUS"
+	// clusterName is the name of the one cluster resource.
+	clusterName = "kafka-cluster"
+
+	topicResource       = kmsg.ACLResourceTypeTopic
+	groupResource       = kmsg.ACLResourceTypeGroup
+	transactionResource = kmsg.ACLResourceTypeTransactionalId
+	clusterResource     = kmsg.ACLResourceTypeCluster
+)
+
+// Authorizer decides what a principal may do from a host.
+type Authorizer interface {
+	// Allows logs a denial unless quiet.
+	Allows(principal, host string, op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string, quiet bool) bool
+	// AllowsSome reports whether op is allowed on any resource of that kind.
+	AllowsSome(principal, host string, op kmsg.ACLOperation, kind kmsg.ACLResourceType) bool
+}
+
+func (c *call) authorize(op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string, quiet bool) bool {
+	a := c.handler.authorizer
+	return a == nil || op != kmsg.ACLOperationUnknown && a.Allows(c.principal, c.host, op, kind, name, quiet)
+}
+
+// The may methods check the operation that this request's rule names.
+
+func (c *call) mayTopic(name string) bool {
+	return c.authorize(c.route.rule.topic, topicResource, name, false)
+}
+
+func (c *call) mayGroup(id string) bool {
+	return c.authorize(c.route.rule.group, groupResource, id, false)
+}
+
+func (c *call) mayTransaction(id string) bool {
+	return c.authorize(c.route.rule.transaction, transactionResource, id, false)
+}
+
+func (c *call) mayCluster() bool {
+	return c.authorize(c.route.rule.cluster, clusterResource, clusterName, false)
+}
+
+// can checks any operation without logging a denial: for filtering a listing,
+// or where another right would do as well.
+func (c *call) can(op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool {
+	return c.authorize(op, kind, name, true)
+}
+
+func (c *call) canWriteSomeTopic() bool {
+	a := c.handler.authorizer
+	return a == nil || a.AllowsSome(c.principal, c.host, opWrite, topicResource)
+}
+
+var operationsOn = map[kmsg.ACLResourceType][]kmsg.ACLOperation{
+	topicResource:   {opRead, opWrite, opCreate, opDescribe, opDelete, opAlter, opDescribeConfigs, opAlterConfigs},
+	groupResource:   {opRead, opDescribe, opDelete},
+	clusterResource: {opCreate, opClusterAction, opDescribeConfigs, opAlterConfigs, opIdempotentWrite, opAlter, opDescribe},
+}
+
+// authorizedOperations returns a bit for each operation allowed on a resource.
+func (c *call) authorizedOperations(kind kmsg.ACLResourceType, name string) (bits int32) {
+	for _, op := range operationsOn[kind] {
+		if c.can(op, kind, name) {
+			bits |= 1 << op
+		}
+	}
+	return bits
+}

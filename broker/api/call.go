@@ -1,0 +1,164 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/net/server"
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+// call is a connection, and the request that it is serving. It is reused for the
+// next request, so nothing may keep it once its handler has returned.
+type call struct {
+	handler *Handler
+	// conn.Serial tells an older connection from a newer one.
+	conn *server.Conn
+	// ctx ends when the broker closes the connection.
+	ctx       context.Context
+	listener  string
+	host      string // the client's IP address
+	principal string // such as User:alice
+
+	route         *Route
+	version       int16
+	correlationID int32
+	clientID      string
+	size          int
+	began         time.Time
+	// hungUp, if set, closes the connection after this request.
+	hungUp error
+}
+
+// Serve handles one request.
+func (c *call) Serve(frame []byte) error {
+	header, rest, err := wire.ParseRequestHeader(frame)
+	if err != nil {
+		return err
+	}
+	route, err := c.handler.find(header.Key)
+	if err != nil {
+		return err
+	}
+	if route != c.route || !route.rule.overlaps {
+		if err := c.conn.Drain(); err != nil {
+			return err
+		}
+	}
+	c.route, c.version, c.correlationID = route, header.Version, header.CorrelationID
+	c.size, c.began = len(frame), time.Now()
+	if c.clientID != string(header.ClientID) {
+		c.clientID = string(header.ClientID)
+	}
+	switch known := c.version >= 0 && c.version <= route.maxVersion; {
+	case !known && route.key == kmsg.ApiVersions:
+		c.version = 0
+		return c.reply(unsupportedApiVersions(route))
+	case !known:
+		return fmt.Errorf("client %q sent %s v%d; the highest version is %d", c.clientID, route.key.Name(), c.version, route.maxVersion)
+	case c.size > route.rule.maxBytes:
+		return fmt.Errorf("client %q sent %s of %d bytes; the limit is %d", c.clientID, route.key.Name(), c.size, route.rule.maxBytes)
+	}
+	if err := route.handle(c, rest); err != nil {
+		return err
+	}
+	return c.hungUp
+}
+
+// Close releases what the connection holds.
+func (c *call) Close() {}
+
+func (h *Handler) find(key kmsg.Key) (*Route, error) {
+	if key < 0 || int(key) >= len(h.routes) || h.routes[key] == nil {
+		return nil, fmt.Errorf("request key %d (%s) is not served", key, key.Name())
+	}
+	return h.routes[key], nil
+}
+
+// hangUp closes the connection once the handler has returned, after its reply
+// if it gives one.
+func (c *call) hangUp(why string) {
+	c.hungUp = fmt.Errorf("%w: %s", server.ErrHangUp, why)
+}
+
+// within returns a context that ends after a request's own timeout.
+func (c *call) within(millis int32) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(c.ctx, time.Duration(millis)*time.Millisecond)
+}
+
+// pause keeps a throttled client's next request waiting.
+func (c *call) pause(d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	if err := c.conn.Flush(); err != nil {
+		return err
+	}
+	select {
+	case <-time.After(d):
+		return nil
+	case <-c.ctx.Done():
+		return c.ctx.Err()
+	}
+}
+
+// replyTo is what a reply needs of its request.
+type replyTo struct {
+	route         *Route
+	version       int16
+	correlationID int32
+	began         time.Time
+}
+
+func (c *call) replyTo() replyTo { return replyTo{c.route, c.version, c.correlationID, c.began} }
+
+// encode returns resp as a frame in a buffer that the caller releases.
+func (r replyTo) encode(resp kmsg.Response) (*wire.Buffer, error) {
+	resp.SetVersion(r.version)
+	buf := wire.GetBuffer(0)
+	frame, err := wire.AppendResponse(buf.B, r.correlationID, resp)
+	if err != nil {
+		return nil, err
+	}
+	buf.B = frame
+	r.route.latency.Observe(time.Since(r.began).Seconds())
+	return buf, nil
+}
+
+func (c *call) reply(resp kmsg.Response) error {
+	buf, err := c.replyTo().encode(resp)
+	if err != nil {
+		return err
+	}
+	defer buf.Release()
+	if c.route.rule.overlaps {
+		c.conn.Queue(buf.B)
+		return nil
+	}
+	return c.conn.Write(server.Part{Bytes: buf.B})
+}
+
+// pending is a reply that is given after its handler has returned.
+type pending struct {
+	replyTo
+	conn   *server.Conn
+	ticket server.Ticket
+}
+
+// later keeps this request's place among the replies. It blocks while the
+// connection owes too many, so call it outside any lock.
+func (c *call) later() pending { return pending{c.replyTo(), c.conn, c.conn.Reserve(c.size)} }
+
+// reply must be called once, from any goroutine. It does not block.
+func (p pending) reply(resp kmsg.Response) {
+	buf, err := p.encode(resp)
+	if err != nil {
+		p.conn.Close()
+		return
+	}
+	p.conn.Fill(p.ticket, buf.B)
+	buf.Release()
+}

@@ -1,0 +1,100 @@
+package api
+
+import (
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	opRead            = kmsg.ACLOperationRead
+	opWrite           = kmsg.ACLOperationWrite
+	opCreate          = kmsg.ACLOperationCreate
+	opDelete          = kmsg.ACLOperationDelete
+	opAlter           = kmsg.ACLOperationAlter
+	opDescribe        = kmsg.ACLOperationDescribe
+	opClusterAction   = kmsg.ACLOperationClusterAction
+	opDescribeConfigs = kmsg.ACLOperationDescribeConfigs
+	opAlterConfigs    = kmsg.ACLOperationAlterConfigs
+	opIdempotentWrite = kmsg.ACLOperationIdempotentWrite
+)
+
+// Decoding can take many times a request's size in memory, so only requests
+// that need it may be as large as socket.request.max.bytes.
+const (
+	usualBytes = 4 << 20
+	largeBytes = 32 << 20
+	anyBytes   = math.MaxInt32
+)
+
+// rule is what a kind of request needs, and may do. An operation left unset is
+// denied to everyone, once there is an authorizer.
+type rule struct {
+	topic, group, transaction, cluster kmsg.ACLOperation
+
+	maxBytes int
+	// overlaps lets it start while earlier requests of its kind await their replies.
+	overlaps bool
+}
+
+var rules = map[kmsg.Key]rule{
+	kmsg.ApiVersions:          {maxBytes: 64 << 10},
+	kmsg.Metadata:             {topic: opDescribe, cluster: opDescribe},
+	kmsg.DescribeCluster:      {cluster: opDescribe},
+	kmsg.Produce:              {topic: opWrite, transaction: opWrite, maxBytes: anyBytes, overlaps: true},
+	kmsg.Fetch:                {topic: opRead, cluster: opClusterAction, maxBytes: largeBytes},
+	kmsg.ListOffsets:          {topic: opDescribe},
+	kmsg.OffsetForLeaderEpoch: {topic: opDescribe, cluster: opClusterAction},
+	kmsg.DeleteRecords:        {topic: opDelete},
+	kmsg.DescribeProducers:    {topic: opRead},
+
+	kmsg.LeaderAndISR:        {cluster: opClusterAction, maxBytes: anyBytes},
+	kmsg.UpdateMetadata:      {cluster: opClusterAction, maxBytes: anyBytes},
+	kmsg.StopReplica:         {cluster: opClusterAction, maxBytes: largeBytes},
+	kmsg.ControlledShutdown:  {cluster: opClusterAction},
+	kmsg.AlterPartition:      {cluster: opClusterAction, maxBytes: largeBytes},
+	kmsg.AllocateProducerIDs: {cluster: opClusterAction},
+	kmsg.WriteTxnMarkers:     {cluster: opClusterAction, maxBytes: largeBytes},
+
+	kmsg.FindCoordinator: {group: opDescribe, transaction: opDescribe},
+	kmsg.JoinGroup:       {group: opRead, maxBytes: largeBytes},
+	kmsg.SyncGroup:       {group: opRead, maxBytes: largeBytes},
+	kmsg.Heartbeat:       {group: opRead},
+	kmsg.LeaveGroup:      {group: opRead},
+	kmsg.OffsetCommit:    {group: opRead, topic: opRead, overlaps: true},
+	kmsg.OffsetFetch:     {group: opDescribe, topic: opDescribe},
+	kmsg.DescribeGroups:  {group: opDescribe},
+	kmsg.ListGroups:      {group: opDescribe, cluster: opDescribe},
+	kmsg.DeleteGroups:    {group: opDelete},
+	kmsg.OffsetDelete:    {group: opDelete, topic: opRead},
+
+	kmsg.InitProducerID:       {transaction: opWrite, cluster: opIdempotentWrite},
+	kmsg.AddPartitionsToTxn:   {transaction: opWrite, topic: opWrite, cluster: opClusterAction},
+	kmsg.AddOffsetsToTxn:      {transaction: opWrite, group: opRead},
+	kmsg.TxnOffsetCommit:      {transaction: opWrite, group: opRead, topic: opRead},
+	kmsg.EndTxn:               {transaction: opWrite},
+	kmsg.DescribeTransactions: {transaction: opDescribe, topic: opDescribe},
+	kmsg.ListTransactions:     {transaction: opDescribe},
+
+	kmsg.CreateTopics:               {topic: opCreate, cluster: opCreate},
+	kmsg.DeleteTopics:               {topic: opDelete},
+	kmsg.CreatePartitions:           {topic: opAlter},
+	kmsg.DescribeConfigs:            {topic: opDescribeConfigs, cluster: opDescribeConfigs},
+	kmsg.AlterConfigs:               {topic: opAlterConfigs, cluster: opAlterConfigs},
+	kmsg.IncrementalAlterConfigs:    {topic: opAlterConfigs, cluster: opAlterConfigs},
+	kmsg.DescribeClientQuotas:       {cluster: opDescribeConfigs},
+	kmsg.AlterClientQuotas:          {cluster: opAlterConfigs},
+	kmsg.ElectLeaders:               {cluster: opAlter},
+	kmsg.AlterPartitionAssignments:  {cluster: opAlter},
+	kmsg.ListPartitionReassignments: {cluster: opDescribe},
+	kmsg.DescribeLogDirs:            {cluster: opDescribe},
+	kmsg.AlterReplicaLogDirs:        {cluster: opAlter},
+}
+
+func ruleFor(key kmsg.Key) rule {
+	r := rules[key]
+	if r.maxBytes == 0 {
+		r.maxBytes = usualBytes
+	}
+	return r
+}

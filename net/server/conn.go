@@ -1,0 +1,187 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/netip"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+const (
+	handshakeTime = 10 * time.Second
+	// A frame up to freeBytes does not count against the server's budget, so
+	// that small requests are served while large ones wait.
+	freeBytes = 16 << 10
+	// A frame that holds some of the budget may stall for this long.
+	stallTime = 30 * time.Second
+)
+
+// ErrHangUp, wrapped or not, closes a connection without a warning in the log.
+var ErrHangUp = errors.New("closing the connection")
+
+// Conn is one client's connection. Only Fill and Close may be called from other
+// goroutines than the session's.
+type Conn struct {
+	// Addr is the client's address.
+	Addr netip.Addr
+	// Serial rises in the order in which connections were accepted.
+	Serial uint64
+	// Limits may be changed by the session. They hold from the next frame.
+	Limits Limits
+
+	server *Server
+	tcp    *net.TCPConn
+	raw    syscall.RawConn // nil under TLS
+	socket net.Conn
+	ctx    context.Context
+	cancel context.CancelFunc
+	held   int
+	vector net.Buffers
+	outbox
+}
+
+func newConn(s *Server, socket *net.TCPConn, addr netip.Addr, serial uint64, limits Limits) *Conn {
+	c := &Conn{Addr: addr, Serial: serial, Limits: limits, server: s, tcp: socket, socket: socket}
+	c.ctx, c.cancel = context.WithCancel(s.ctx)
+	c.progress.L = &c.mu
+	c.patience = limits.Idle
+	return c
+}
+
+// Context ends when the connection is closed from this side.
+func (c *Conn) Context() context.Context { return c.ctx }
+
+// Close ends the connection. Replies not yet written are dropped.
+func (c *Conn) Close() { c.cancel() }
+
+// TLS returns the state of the handshake, or nil for plaintext.
+func (c *Conn) TLS() *tls.ConnectionState {
+	if secured, ok := c.socket.(*tls.Conn); ok {
+		return new(secured.ConnectionState())
+	}
+	return nil
+}
+
+func (c *Conn) run(l Listener) {
+	closed := make(chan struct{})
+	context.AfterFunc(c.ctx, func() {
+		c.tcp.Close()
+		c.fail(net.ErrClosed)
+		close(closed)
+	})
+	err := c.serve(l)
+	level := logrus.WarnLevel
+	if _, network := errors.AsType[*net.OpError](err); network || c.ctx.Err() != nil ||
+		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, ErrHangUp) {
+		level = logrus.DebugLevel
+	}
+	if log := c.server.opts.Log; log.Logger.IsLevelEnabled(level) {
+		log.WithField("client", c.tcp.RemoteAddr().String()).WithError(err).Log(level, "connection closed")
+	}
+	c.cancel()
+	<-closed
+	c.writers.Wait()
+}
+
+func (c *Conn) serve(l Listener) (err error) {
+	// Sessions read mapped files. One that shrank or failed costs this connection only.
+	debug.SetPanicOnFault(true)
+	defer func() {
+		if cause := recover(); cause != nil {
+			if _, fault := cause.(interface{ Addr() uintptr }); !fault {
+				panic(cause)
+			}
+			err = fmt.Errorf("reading a mapped file: %v", cause)
+		}
+	}()
+	if err := c.secure(l.TLS); err != nil {
+		return err
+	}
+	session, err := l.Open(c)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	frames := wire.NewFrameReader(source{c})
+	defer frames.Release()
+	for {
+		limit := c.Limits.FrameBytes
+		if limit <= 0 {
+			limit = math.MaxInt32
+		}
+		frame, err := frames.Next(limit)
+		if err == nil {
+			err = session.Serve(frame)
+		}
+		if err != nil {
+			_ = c.Flush() // what was answered before the fault is still owed
+			return err
+		}
+	}
+}
+
+func (c *Conn) secure(config *tls.Config) (err error) {
+	if config == nil {
+		c.raw, err = c.tcp.SyscallConn()
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, handshakeTime)
+	defer cancel()
+	secured := tls.Server(c.tcp, config)
+	c.socket = secured
+	if err := secured.HandshakeContext(ctx); err != nil {
+		return fmt.Errorf("TLS handshake: %w", err)
+	}
+	return nil
+}
+
+// deadline is the time d from now, or none.
+func deadline(d time.Duration) time.Time {
+	if d <= 0 || d == math.MaxInt64 {
+		return time.Time{}
+	}
+	return time.Now().Add(d)
+}
+
+// source feeds the connection's frame reader.
+type source struct{ *Conn }
+
+// Read first writes the replies that have gathered, since the client may be waiting for them.
+func (s source) Read(p []byte) (int, error) {
+	if err := s.Flush(); err != nil {
+		return 0, err
+	}
+	patience := s.Limits.Idle
+	if s.held > 0 && (patience <= 0 || patience > stallTime) {
+		patience = stallTime
+	}
+	if err := s.tcp.SetReadDeadline(deadline(patience)); err != nil {
+		return 0, err
+	}
+	return s.socket.Read(p)
+}
+
+func (s source) Hold(size int) error {
+	switch {
+	case size == 0 && s.held > 0:
+		s.server.budget.give(s.Conn, s.held)
+		s.held = 0
+	case size > max(freeBytes, s.held):
+		if err := s.server.budget.take(s.ctx, s.Conn, size-s.held); err != nil {
+			return err
+		}
+		s.held = size
+	}
+	return nil
+}

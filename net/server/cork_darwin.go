@@ -1,0 +1,4 @@
+package server
+
+// cork does nothing: clearing TCP_NOPUSH on macOS does not send what it held back.
+func (c *Conn) cork(bool) {}

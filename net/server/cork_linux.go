@@ -1,0 +1,13 @@
+package server
+
+import "golang.org/x/sys/unix"
+
+// cork holds back packets that are not full, or lets them go. It is only an
+// optimisation, so a failure is left for the write to report.
+func (c *Conn) cork(on bool) {
+	value := 0
+	if on {
+		value = 1
+	}
+	_ = c.raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_CORK, value) })
+}

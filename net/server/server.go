@@ -1,0 +1,150 @@
+// Package server accepts connections, reads their frames and writes their
+// replies in order. It knows nothing of what the frames mean.
+//
+// Each connection has one goroutine, which reads and calls its Session. A reply
+// may be completed later from any goroutine; a second goroutine then exists for
+// as long as there is something to write.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/sirupsen/logrus"
+)
+
+// Session serves one connection, in that connection's goroutine.
+type Session interface {
+	// Serve handles a frame, whose bytes die when it returns. An error closes
+	// the connection.
+	Serve(frame []byte) error
+	Close()
+}
+
+// Limits bound what clients may take. Zero or less is no limit, but for
+// connections, where zero is none.
+type Limits struct {
+	FrameBytes  int
+	Idle        time.Duration
+	Connections int
+	PerAddress  int
+	// Overrides replace PerAddress for some addresses.
+	Overrides map[netip.Addr]int
+}
+
+// Options configure a Server.
+type Options struct {
+	// Limits is asked for each new connection.
+	Limits func() Limits
+	// HeldBytes bounds the large frames in memory over all connections.
+	HeldBytes int64
+	Log       *logrus.Entry
+	Metrics   prometheus.Registerer
+}
+
+// Listener is a bound port and how to serve it.
+type Listener struct {
+	net.Listener
+	// TLS is nil for plaintext.
+	TLS *tls.Config
+	// Open starts a session, after any TLS handshake.
+	Open func(*Conn) (Session, error)
+	// BetweenBrokers exempts it from the total of connections, so that clients
+	// of other listeners cannot stop replication.
+	BetweenBrokers bool
+}
+
+// Server serves any number of listeners under common limits.
+type Server struct {
+	opts     Options
+	budget   *budget
+	ctx      context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+	open     prometheus.Gauge
+	refusals prometheus.Counter
+
+	mu        sync.Mutex
+	accepted  uint64
+	total     int
+	byAddress map[netip.Addr]int
+}
+
+// New returns a server with no listeners.
+func New(opts Options) *Server {
+	metrics := promauto.With(opts.Metrics)
+	s := &Server{
+		opts:      opts,
+		budget:    newBudget(opts.HeldBytes),
+		byAddress: map[netip.Addr]int{},
+		open:      metrics.NewGauge(prometheus.GaugeOpts{Name: "zurau_connections", Help: "Open connections."}),
+		refusals:  metrics.NewCounter(prometheus.CounterOpts{Name: "zurau_connections_refused_total", Help: "Connections closed for being over a limit."}),
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return s
+}
+
+// Serve accepts from l in the background, until Close.
+func (s *Server) Serve(l Listener) {
+	s.running.Go(func() {
+		defer context.AfterFunc(s.ctx, func() { l.Close() })()
+		for {
+			socket, err := l.Accept()
+			if errors.Is(err, net.ErrClosed) {
+				return
+			}
+			if err != nil {
+				s.opts.Log.WithError(err).Warn("cannot accept a connection")
+				time.Sleep(100 * time.Millisecond) // out of descriptors: let some close
+				continue
+			}
+			s.admit(l, socket.(*net.TCPConn))
+		}
+	})
+}
+
+func (s *Server) admit(l Listener, socket *net.TCPConn) {
+	limits := s.opts.Limits()
+	addr := socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+	perAddress, ok := limits.Overrides[addr]
+	if !ok {
+		perAddress = limits.PerAddress
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byAddress[addr] >= perAddress || s.total >= limits.Connections && !l.BetweenBrokers {
+		s.refusals.Inc()
+		socket.Close()
+		return
+	}
+	s.accepted++
+	s.count(addr, 1)
+	conn := newConn(s, socket, addr, s.accepted, limits)
+	s.running.Go(func() {
+		conn.run(l)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.count(addr, -1)
+	})
+}
+
+func (s *Server) count(addr netip.Addr, delta int) {
+	s.total += delta
+	s.open.Set(float64(s.total))
+	if s.byAddress[addr] += delta; s.byAddress[addr] == 0 {
+		delete(s.byAddress, addr)
+	}
+}
+
+// Close closes the listeners and connections, and waits for their sessions.
+func (s *Server) Close() {
+	s.cancel()
+	s.running.Wait()
+}
