@@ -61,8 +61,7 @@ func (c *Codec) Filter(dst []byte, b Batch, f Filter) ([]byte, error) {
 		return nil, err
 	}
 	if len(w.buf)-HeaderSize >= MaxDecompressed && b.Compression() != None {
-		// Longer timestamp deltas grew it past what could be read back.
-		return append(dst, b...), nil
+		return nil, errTooLargeDecompressed() // longer timestamp deltas grew it past reading back
 	}
 	return j.pack(dst, w.unsealed(), w.buf[HeaderSize:], b.Compression(), 0, math.MaxInt32)
 }

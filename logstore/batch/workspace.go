@@ -59,7 +59,7 @@ func (w *workspace) decodeGzip(dst, src []byte) ([]byte, error) {
 	}
 	for len(dst) < cap(dst) {
 		n, err := w.gunzip.Read(dst[len(dst):cap(dst)])
-		if dst = dst[:len(dst)+n]; err == io.EOF {
+		if dst = dst[:len(dst)+n]; errors.Is(err, io.EOF) {
 			return dst, nil
 		} else if err != nil {
 			return nil, err

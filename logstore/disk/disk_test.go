@@ -84,7 +84,7 @@ func TestFiles(t *testing.T) {
 		check(t, f.Sync())
 		check(t, f.DropCache())
 		wantContent(t, fsys, path, "\x00\x00ab\x00")
-		if n, err := f.ReadAt(make([]byte, 9), 3); n != 2 || err != io.EOF {
+		if n, err := f.ReadAt(make([]byte, 9), 3); n != 2 || !errors.Is(err, io.EOF) {
 			t.Fatalf("a read past the end gave %d, %v", n, err)
 		}
 
