@@ -62,6 +62,23 @@ func TestBuilderEncodesAsAClientDoes(t *testing.T) {
 	}
 }
 
+func TestBuilderReusesItsBuffer(t *testing.T) {
+	var w Builder
+	var b Batch
+	key, producer := []byte("k"), Producer{ID: 7, Transactional: true}
+	build := func() {
+		w.Reset(b, producer)
+		w.Add(now, key, nil, Header{Key: key, Value: key})
+		b = w.Finish()
+	}
+	build()
+	producer.Transactional = false
+	if allocations := testing.AllocsPerRun(10, build); allocations > 0 || b.Transactional() {
+		t.Errorf("%v allocations for % x", allocations, b)
+	}
+	wantRecords(t, clientRead(t, b), []seen{{0, now, "'k'", "null", "k='k'"}})
+}
+
 // checkScan holds the hand-tuned scan to what the plain walk finds.
 func checkScan(t *testing.T, plain []byte, count uint8) {
 	b := plainHeader()

@@ -16,13 +16,23 @@ type Producer struct {
 // Builder makes one uncompressed magic 2 batch, at base offset 0. Its zero
 // value makes a batch without a producer.
 type Builder struct {
-	buf   Batch
-	count int32
+	buf     Batch
+	count   int32
+	headers []byte // reused by Add
 }
 
 // NewBuilder starts a batch of the given producer.
 func NewBuilder(p Producer) Builder {
-	b := make(Batch, HeaderSize, 256)
+	var w Builder
+	w.Reset(make([]byte, 0, 256), p)
+	return w
+}
+
+// Reset starts a batch of the given producer in the capacity of buf, which may
+// be an earlier batch that is no longer needed.
+func (w *Builder) Reset(buf []byte, p Producer) {
+	var blank [HeaderSize]byte
+	b := Batch(append(buf[:0], blank[:]...))
 	b[posMagic] = 2
 	b.SetLeaderEpoch(NoEpoch)
 	b.putInt64(posBaseTimestamp, NoTimestamp)
@@ -33,7 +43,7 @@ func NewBuilder(p Producer) Builder {
 	if p.Transactional {
 		b[posAttributes+1] = attrTransactional
 	}
-	return Builder{buf: b}
+	w.buf, w.count = b, 0
 }
 
 // plainHeader is the header of a batch with no producer and no records.
@@ -56,11 +66,12 @@ func rebuilder(buf []byte, header Batch) Builder {
 func (w *Builder) Add(timestamp int64, key, value []byte, headers ...Header) {
 	r := Record{Timestamp: timestamp, Key: key, Value: value}
 	if len(headers) > 0 {
-		r.headers = kbin.AppendVarint(nil, int32(len(headers)))
+		r.headers = kbin.AppendVarint(w.headers[:0], int32(len(headers)))
 		for _, h := range headers {
-			r.headers = kbin.AppendVarintString(r.headers, string(h.Key))
+			r.headers = append(kbin.AppendVarint(r.headers, int32(len(h.Key))), h.Key...)
 			r.headers = kbin.AppendVarintBytes(r.headers, h.Value)
 		}
+		w.headers = r.headers
 	}
 	w.start()
 	w.addNext(&r)
@@ -105,12 +116,12 @@ func fieldSize(field []byte) int { return kbin.VarintLen(int32(len(field))) + le
 // Len is the size in bytes of the batch so far.
 func (w *Builder) Len() int { return max(len(w.buf), HeaderSize) }
 
-// Finish returns the batch, and leaves the Builder at its zero value.
+// Finish returns the batch, and leaves the Builder empty and without a producer.
 func (w *Builder) Finish() Batch {
 	w.start()
 	b := w.unsealed()
 	b.seal()
-	*w = Builder{}
+	w.buf, w.count = nil, 0
 	return b
 }
 

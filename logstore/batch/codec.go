@@ -164,13 +164,14 @@ func (j *job) pack(dst []byte, header Batch, plain []byte, to Compression, level
 	return dst, nil
 }
 
-// Compress returns a copy of a magic 2 batch in the given codec, at its default level.
-func (c *Codec) Compress(b Batch, to Compression) (Batch, error) {
+// Compress copies a magic 2 batch into the given codec, at its default level.
+// It reuses the capacity of buf, which may be nil and must not overlap b.
+func (c *Codec) Compress(buf []byte, b Batch, to Compression) (Batch, error) {
 	j := job{codec: c}
 	defer j.end()
 	plain, err := j.plain(b)
 	if err != nil {
 		return nil, err
 	}
-	return j.pack(nil, b, plain, to, 0, math.MaxInt32)
+	return j.pack(buf[:0], b, plain, to, 0, math.MaxInt32)
 }

@@ -46,7 +46,7 @@ func TestBatchesLargerThanEachBuffer(t *testing.T) {
 		records := keyed("a")
 		records[0].Value = bytes.Repeat([]byte("0123456789"), size/10+1)[:size]
 		for _, codec := range codecs()[Gzip:] {
-			for _, sent := range [][]byte{v2(codec, records), must(c.Compress(v2(None, records), codec))} {
+			for _, sent := range [][]byte{v2(codec, records), must(c.Compress(nil, v2(None, records), codec))} {
 				fresh := NewCodec()
 				wantRecords(t, ownRead(t, fresh, must(fresh.Validate(sent, defaults()))), clientRead(t, sent))
 			}
