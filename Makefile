@@ -1,0 +1,50 @@
+PREFIX ?= /usr/local
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION))
+
+export CGO_ENABLED := 0
+export GOFLAGS := $(GOFLAGS) -trimpath
+LDFLAGS := -X github.com/zurau-mq/zurau/tools/cli.version=$(VERSION)
+
+.PHONY: build run install test lint interop interop-full chaos bench clean
+
+# bin/zurau, and links to it under the classic names.
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/zurau ./tools/zurau
+	@for name in $$(bin/zurau links); do ln -sf zurau bin/$$name; done
+
+# Three brokers and the embedded ZooKeeper, in the foreground.
+run: build
+	@exec bin/zurau dev
+
+install: build
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 bin/zurau '$(DESTDIR)$(PREFIX)/bin/zurau'
+	@for name in $$(bin/zurau links); do ln -sf zurau '$(DESTDIR)$(PREFIX)/bin/'$$name; done
+
+# Needs only Go.
+test:
+	go test ./...
+
+lint:
+	go vet -tags interop,chaos ./...
+	GOOS=darwin go vet ./...
+	$(GOLANGCI_LINT) run
+
+# Real Kafka, ZooKeeper and clients: one case of each kind, or all.
+interop:
+	go test -count=1 -tags interop -timeout 20m -short ./tools/interop/...
+
+interop-full:
+	go test -count=1 -tags interop -timeout 2h ./tools/interop/...
+
+chaos:
+	go run ./tools/chaos $(ARGS)
+
+bench:
+	go run ./tools/bench $(ARGS)
+
+# Leaves ./data alone.
+clean:
+	rm -rf bin dist
