@@ -1,6 +1,7 @@
 package zkmeta
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -59,7 +60,7 @@ type clusterIDJSON struct {
 	ID      string `json:"id"`
 }
 
-type nativeJSON struct {
+type versionJSON struct {
 	Version int `json:"version"`
 }
 
@@ -79,11 +80,14 @@ func parseClusterID(node Node) (string, error) {
 // Cluster reads the identity. It fails with ErrNoNode if no broker has ever started.
 func (s *Session) Cluster(ctx context.Context) (Cluster, error) {
 	id, err := getAs(ctx, s, clusterIDPath, parseClusterID)
+	if errors.Is(err, ErrNoNode) {
+		err = cmp.Or(s.checkNoCopy(ctx), err)
+	}
 	if err != nil {
 		return Cluster{}, err
 	}
 	native, err := getAs(ctx, s, nativePath, func(node Node) (bool, error) {
-		return true, decodeOwn(node.Data, new(nativeJSON))
+		return true, decodeOwn(node.Data, new(versionJSON))
 	})
 	return Cluster{ID: id, Native: native}, ignore(err, ErrNoNode)
 }
@@ -101,7 +105,7 @@ func (s *Session) EnsureCluster(ctx context.Context, newID string) (Cluster, err
 		return Cluster{}, err
 	}
 	if len(marks) == 0 {
-		ops = append(ops, CreateOp(nativePath, encode(nativeJSON{ownFormat}), Persistent))
+		ops = append(ops, CreateOp(nativePath, encode(versionJSON{ownFormat}), Persistent))
 	}
 	if _, err := s.createWithParents(ctx, ops...); ignore(err, ErrNodeExists) != nil {
 		return Cluster{}, err

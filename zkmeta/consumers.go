@@ -168,7 +168,8 @@ func (s *Session) partitionsBelow(ctx context.Context, dir string) ([]TopicParti
 // Offset is the content of an offset's znode.
 type Offset struct {
 	Offset int64
-	Stat   Stat
+	// Stat.Mtime is when the offset was written, even if the tree was copied since.
+	Stat Stat
 }
 
 func parseOffset(node Node) (Offset, error) {
@@ -190,9 +191,13 @@ func (s *Session) OffsetPartitions(ctx context.Context, group string) ([]TopicPa
 // Offsets reads a group's offsets. A partition gets ErrNoNode if it has none,
 // and ErrMalformed, with a valid Stat, if its znode holds no number.
 func (s *Session) Offsets(ctx context.Context, group string, partitions []TopicPartition) ([]Found[Offset], error) {
-	return ReadEach(ctx, partitions, func(ctx context.Context, tp TopicPartition) (Offset, error) {
+	offsets, err := ReadEach(ctx, partitions, func(ctx context.Context, tp TopicPartition) (Offset, error) {
 		return getAs(ctx, s, OffsetPath(group, tp), parseOffset)
 	})
+	if err != nil {
+		return nil, err
+	}
+	return offsets, s.restoreTimes(ctx, group, partitions, offsets)
 }
 
 // SetOffsets writes a group's offsets as an old consumer does, and creates the znodes that are missing.

@@ -1,0 +1,120 @@
+package zkmeta
+
+import (
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/zurau-mq/zurau/zkmeta/zkserver"
+)
+
+func wantRefusal(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got %v, want an error that says %q", err, text)
+	}
+}
+
+func TestCopyKeepsEpochsAndCountersAndDropsNotifications(t *testing.T) {
+	ctx := t.Context()
+	_, from := newCluster(t)
+	cluster := must(from.EnsureCluster(ctx, "id"))
+	term := must(from.Elect(ctx, 1))
+	must(from.CreateTopics(ctx, []NewTopic{{Topic: topic("state", 3)}}))
+	writes, partitions := firstStates(topic("state", 3))
+	must(from.WritePartitionStates(ctx, term, writes))
+	bumps := make([]Op, 12_345)
+	for i := range bumps {
+		bumps[i] = SetOp(partitions[1].statePath(), PartitionState{Leader: 2, LeaderEpoch: int32(i)}.encode(), AnyVersion)
+	}
+	wantErr(t, from.applyInOrder(ctx, mapped(bumps, func(op Op) []Op { return []Op{op} })), nil)
+	must(from.GenerateBrokerID(ctx, 1000))
+	must(from.AllocateProducerIDs(ctx, term, 1))
+	wantErr(t, from.UpdateConfig(ctx, TopicEntity("state"), func(v map[string]string) error { v["k"] = "v"; return nil }), nil)
+	wantErr(t, from.Resign(ctx, term), nil)
+
+	to := connect(t, Options{Connect: startServer(t, zkserver.Options{}).Addr()})
+	must(Copy(ctx, from, to))
+	equal(t, must(to.Cluster(ctx)), cluster)
+	equal(t, must(to.Topic(ctx, "state")), must(from.Topic(ctx, "state")))
+	equal(t, must(to.PartitionStates(ctx, partitions)), must(from.PartitionStates(ctx, partitions)))
+	equal(t, must(to.Config(ctx, TopicEntity("state"))), map[string]string{"k": "v"})
+	equal(t, must(to.LastNotice(ctx, ConfigChangesPath)), NoNotice)
+	equal(t, must(to.LatestTerm(ctx)), term)
+	equal(t, must(to.GenerateBrokerID(ctx, 1000)), 1002)
+	equal(t, must(to.AllocateProducerIDs(ctx, term, 1)), 1000)
+	equal(t, must(to.Get(ctx, ConsumersPath)).Data, nil)
+}
+
+func TestCopyKeepsWhoWroteEachOffsetAndWhen(t *testing.T) {
+	ctx := t.Context()
+	c, from := newCluster(t)
+	must(from.EnsureCluster(ctx, "id"))
+	tree := must(from.OffsetTree(ctx, "a/b"))
+	must(from.Multi(ctx, tree.Apply(nil, OffsetChange{Topic: "t", Set: map[int32]int64{0: 10, 1: 11}}, 7)...))
+	wantErr(t, from.SetOffsets(ctx, "a/b", map[TopicPartition]int64{{"t", 1}: 3, {"old", 0}: 4}), nil)
+	nodes := func(s *Session) map[TopicPartition]OffsetNode {
+		all := maps.Collect(must(s.OffsetTree(ctx, "a/b")).Nodes())
+		for tp, node := range all {
+			if node.version = 0; node.Copy {
+				node.Modified = 0
+			}
+			all[tp] = node
+		}
+		return all
+	}
+	want := nodes(from)
+	equal(t, [2]bool{want[TopicPartition{"t", 0}].Copy, want[TopicPartition{"t", 1}].Copy}, [2]bool{true, false})
+	written := time.Now().UnixMilli()
+	eventually(t, "the clock moves", func() bool { return time.Now().UnixMilli() > written })
+
+	for _, chroot := range []string{"/first", "/second"} {
+		to := connect(t, Options{Connect: c.Addr() + chroot})
+		must(Copy(ctx, from, to))
+		equal(t, nodes(to), want)
+		from = to
+	}
+	wantErr(t, from.SetOffsets(ctx, "a/b", map[TopicPartition]int64{{"old", 0}: 5}), nil)
+	if got := nodes(from)[TopicPartition{"old", 0}].Modified; got <= written {
+		t.Errorf("an offset written after the copy kept its old time %d", got)
+	}
+}
+
+func TestCopyKeepsSecretsPrivate(t *testing.T) {
+	ctx, server := t.Context(), startServer(t, zkserver.Options{})
+	from := connect(t, Options{Connect: server.Addr() + "/from", Digest: "kafka:secret", SetACL: true})
+	wantErr(t, from.EnsureBasePaths(ctx), nil)
+	must(from.EnsureCluster(ctx, "id"))
+	to := connect(t, Options{Connect: server.Addr() + "/to", Digest: "kafka:secret"})
+	wantErr(t, errOf(Copy(ctx, connect(t, Options{Connect: server.Addr() + "/from"}), to)), ErrNoAuth)
+	must(Copy(ctx, from, to))
+	stranger := connect(t, Options{Connect: server.Addr() + "/to"})
+	wantErr(t, errOf(stranger.Children(ctx, "/config/users")), ErrNoAuth)
+}
+
+func TestCopyRefusals(t *testing.T) {
+	ctx := t.Context()
+	c, from := newCluster(t)
+	to := connect(t, Options{Connect: c.Addr() + "/to"})
+	wantRefusal(t, errOf(Copy(ctx, from, to)), "holds no cluster")
+	must(from.EnsureCluster(ctx, "id"))
+	wantRefusal(t, errOf(Copy(ctx, from, from)), "in use")
+
+	life := must(from.Register(ctx, broker(4), Witness{}))
+	wantRefusal(t, errOf(Copy(ctx, from, to)), "stop broker 4")
+	wantErr(t, from.Deregister(ctx, life), nil)
+	consumer := c.session()
+	wantErr(t, consumer.RegisterConsumer(ctx, "g", Consumer{ID: "c"}), nil)
+	wantRefusal(t, errOf(Copy(ctx, from, to)), "/consumers/g/ids/c")
+	c.Expire(consumer.ID())
+	equal(t, must(to.Children(ctx, "/")), []string{})
+
+	// A broker comes and goes while the target is being written.
+	p := newProxy(t, c.Addr())
+	to = connect(t, Options{Connect: p.Addr().String() + "/to"})
+	p.loseReply(func() { wantErr(t, from.Deregister(ctx, must(from.Register(ctx, broker(4), Witness{}))), nil) })
+	wantRefusal(t, errOf(Copy(ctx, from, to)), "a broker started during the copy")
+	wantErr(t, errOf(to.EnsureCluster(ctx, "new")), errUnfinishedCopy)
+	wantErr(t, errOf(Copy(ctx, from, to)), errUnfinishedCopy)
+}

@@ -1,0 +1,91 @@
+package zkmeta
+
+import (
+	"context"
+	"slices"
+)
+
+// offsetTimesPath keeps what Copy cannot give an offset's znode: the time at
+// which it was written. Without it, a stale offset that no coordinator wrote
+// would look newer than its group's last commit, and rewind the group.
+const offsetTimesPath = "/zurau/offset_times"
+
+// offsetTimesJSON is the data of offsetTimesPath/GROUP/TOPIC. It holds for the
+// offsets that have not been written since it was.
+type offsetTimesJSON struct {
+	Version int `json:"version"`
+	// Modified maps partitions to Unix milliseconds.
+	Modified map[int32]int64 `json:"modified"`
+}
+
+func offsetTimesOf(group string) string { return offsetTimesPath + "/" + EscapeName(group) }
+
+// stampsForCopy returns the writes that must follow all offsets in a copy.
+func (s *Session) stampsForCopy(ctx context.Context) ([]Op, error) {
+	groups, err := s.Groups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	trees, err := readPresent(ctx, groups, s.OffsetTree)
+	if err != nil {
+		return nil, err
+	}
+	var stamps, times []Op
+	for _, tree := range trees {
+		var own []Op
+		for name, topic := range tree.topics {
+			// The list leaves out copies that someone has overwritten, which the order of zxids showed before.
+			if topic.version > 0 {
+				stamps = append(stamps, SetOp(offsetTopicPath(tree.group, name), encode(stampJSON{ownFormat, topic.epoch, topic.copies()}), AnyVersion))
+			}
+			if modified := topic.timesOfOthers(); len(modified) > 0 {
+				own = append(own, CreateOp(offsetTimesOf(tree.group)+"/"+EscapeName(name), encode(offsetTimesJSON{ownFormat, modified}), Persistent))
+			}
+		}
+		if own != nil {
+			times = append(append(times, CreateOp(offsetTimesOf(tree.group), nil, Persistent)), own...)
+		}
+	}
+	if times == nil {
+		return stamps, nil
+	}
+	return slices.Concat(stamps, []Op{CreateOp(offsetTimesPath, nil, Persistent)}, times), nil
+}
+
+// timesOfOthers says when the offsets that are no coordinator's copies were written.
+func (topic *offsetTopic) timesOfOthers() map[int32]int64 {
+	modified := map[int32]int64{}
+	for partition, node := range topic.nodes {
+		if !node.Copy {
+			modified[partition] = node.Modified
+		}
+	}
+	return modified
+}
+
+// restoreTimes gives the offsets that Copy wrote the times of their originals.
+func (s *Session) restoreTimes(ctx context.Context, group string, partitions []TopicPartition, offsets []Found[Offset]) error {
+	unchanged := map[string][]int{}
+	var topics []string
+	for i, tp := range partitions {
+		if offsets[i].Err == nil && offsets[i].Value.Stat.Version == 0 {
+			if unchanged[tp.Topic] == nil {
+				topics = append(topics, tp.Topic)
+			}
+			unchanged[tp.Topic] = append(unchanged[tp.Topic], i)
+		}
+	}
+	_, err := readPresent(ctx, topics, func(ctx context.Context, topic string) (offsetTimesJSON, error) {
+		return getAs(ctx, s, offsetTimesOf(group)+"/"+EscapeName(topic), func(node Node) (j offsetTimesJSON, err error) {
+			err = decodeOwn(node.Data, &j)
+			for _, i := range unchanged[topic] {
+				stat := &offsets[i].Value.Stat
+				if modified, ok := j.Modified[partitions[i].Partition]; ok && stat.Mzxid <= node.Stat.Mzxid {
+					stat.Mtime = modified
+				}
+			}
+			return j, err
+		})
+	})
+	return err
+}
