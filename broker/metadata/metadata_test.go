@@ -14,7 +14,7 @@ func TestCoordinatorPartitionFollowsJava(t *testing.T) {
 			t.Errorf("JavaHash(%q) = %d, want %d", id, got, want)
 		}
 	}
-	for id, want := range map[string]int32{"hello": 22, "polygenelubricants": 0, "Hello World": 60} {
+	for id, want := range map[string]int32{"hello": 22, "polygenelubricants": 0, "Hello World": 76} {
 		if got := CoordinatorPartition(id, 100); got != want {
 			t.Errorf("CoordinatorPartition(%q) = %d, want %d", id, got, want)
 		}

@@ -1,0 +1,198 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/xrash/smetrics"
+)
+
+// Class says what Zurau does with a setting.
+type Class string
+
+// The classes, from harmless to fatal.
+const (
+	Honoured Class = "honoured"
+	JVMOnly  Class = "jvm-only" // it tunes the JVM or Kafka's threads
+	Ignored  Class = "ignored"  // Zurau lacks the feature, and neither data nor security depends on it
+	Unknown  Class = "unknown"  // misspelt, or a plug-in's
+	Advice   Class = "advice"   // a safer value exists
+	Blocking Class = "blocking" // the broker does not start
+)
+
+// Finding is the verdict on one setting. It never holds a secret.
+type Finding struct {
+	Key    string `json:"key"`
+	Class  Class  `json:"class"`
+	Reason string `json:"reason,omitempty"`
+	Remedy string `json:"remedy,omitempty"`
+}
+
+func (f Finding) String() string {
+	return strings.TrimSpace(strings.TrimPrefix(f.Key+": "+f.Reason+" "+f.Remedy, ": "))
+}
+
+// Review judges settings as an adopted cluster's broker would, and adds the
+// safer values that they could have. Where New stops at a fault, Review
+// reports it as Blocking.
+func Review(values map[string]string) []Finding {
+	b, err := parseBroker(layers{static: values}, false)
+	if err != nil {
+		return append(classify(values), Finding{Class: Blocking, Reason: err.Error()})
+	}
+	return append(b.Findings(), b.advice()...)
+}
+
+// Findings has a verdict on each setting that was given. A broker logs those
+// that are not Honoured, once.
+func (b *Broker) Findings() []Finding {
+	blockers := b.blockers()
+	found := slices.DeleteFunc(classify(b.values), func(f Finding) bool {
+		return slices.ContainsFunc(blockers, func(blocker Finding) bool { return blocker.Key == f.Key })
+	})
+	return append(found, blockers...)
+}
+
+func classify(values Properties) []Finding {
+	var found []Finding
+	for _, key := range values.sortedKeys() {
+		f := Finding{Key: key, Class: Honoured}
+		s := lookup(key)
+		switch reason, remedy := obstacle(baseKey(key), strings.TrimSpace(values[key])); {
+		case reason != "":
+			f.Class, f.Reason, f.Remedy = Blocking, reason, remedy
+		case s == nil:
+			f.Class, f.Reason, f.Remedy = Unknown, "No such setting.", suggestion(key)
+		case s.foreign && s.section == string(JVMOnly):
+			f.Class, f.Reason = JVMOnly, s.help
+		case s.foreign:
+			f.Class, f.Reason = Ignored, s.help
+		case key != baseKey(key) && s.section != securitySection && !strings.HasPrefix(s.Key, plainUsersPrefix):
+			f.Class, f.Reason = Ignored, "Only TLS and SASL settings can differ by listener."
+		}
+		found = append(found, f)
+	}
+	return found
+}
+
+const (
+	securitySection   = "TLS and SASL"
+	rackAwareSelector = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
+)
+
+// obstacle says why a value cannot be honoured although security or data
+// depends on it, and what to do. The reason is empty for any other value.
+func obstacle(key, text string) (reason, remedy string) {
+	unless := func(harmless ...string) bool { return text != "" && !slices.Contains(harmless, text) }
+	const plugIn = "Zurau cannot run Java plug-ins."
+	switch key {
+	case "process.roles":
+		if unless() {
+			return "This is a KRaft node, and Zurau runs on ZooKeeper only.", "Keep Kafka on this cluster."
+		}
+	case "zookeeper.metadata.migration.enable":
+		if isTrue(text) {
+			return "A migration to KRaft is under way.", "Revert the migration and remove this setting first."
+		}
+	case "remote.log.storage.system.enable":
+		if isTrue(text) {
+			return "Zurau has no tiered storage, and could not read the remote segments.", "Move the tiered topics' data to local topics, then turn it off."
+		}
+	case "authorizer.class.name":
+		if unless("kafka.security.authorizer.AclAuthorizer", "kafka.security.auth.SimpleAclAuthorizer") {
+			return plugIn, "Express its rules as ACLs, and use kafka.security.authorizer.AclAuthorizer."
+		}
+	case "principal.builder.class":
+		if unless("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder") {
+			return plugIn, "Use ssl.principal.mapping.rules instead."
+		}
+	case "sasl.server.callback.handler.class", "sasl.client.callback.handler.class", "sasl.login.callback.handler.class", "sasl.login.class":
+		if unless() {
+			return plugIn, "Move its users to SCRAM, and remove it."
+		}
+	case "ssl.engine.factory.class", "security.providers":
+		if unless("org.apache.kafka.common.security.ssl.DefaultSslEngineFactory") {
+			return plugIn, "Give the keys as JKS, PKCS12 or PEM files, and remove it."
+		}
+	case "create.topic.policy.class.name", "alter.config.policy.class.name", "client.quota.callback.class":
+		if unless() {
+			return plugIn, "Enforce its rules with ACLs and quotas, and remove it."
+		}
+	case "config.providers":
+		if unless() {
+			return "Zurau does not expand ${provider:...} in values.", "Give those values as ZURAU_ environment variables, and remove it."
+		}
+	case "delegation.token.secret.key", "delegation.token.master.key":
+		if unless() {
+			return "Zurau has no delegation tokens.", "Move their holders to SCRAM users, and remove it."
+		}
+	case "zookeeper.ssl.crl.enable", "zookeeper.ssl.ocsp.enable":
+		if isTrue(text) {
+			return "Zurau does not check whether ZooKeeper's certificate was revoked.", "Use short-lived certificates, and turn it off."
+		}
+	case "replica.selector.class":
+		if unless(rackAwareSelector, "org.apache.kafka.common.replica.LeaderSelector") {
+			return plugIn, "Use " + rackAwareSelector + ", or remove it."
+		}
+	}
+	return "", ""
+}
+
+// blockers are the obstacles that take more than one setting to see.
+func (b *Broker) blockers() []Finding {
+	var found []Finding
+	block := func(key, reason, remedy string) { found = append(found, Finding{key, Blocking, reason, remedy}) }
+	if !b.Protocol.AtLeast(2, 8) {
+		block("inter.broker.protocol.version", b.InterBrokerProtocolVersion+" is older than Zurau speaks.", "Raise it to 2.8 or later on the Kafka brokers first.")
+	}
+	for _, l := range b.Listeners {
+		for _, name := range b.security[l.Name].SASLEnabledMechanisms {
+			if l.SASL() && name != "PLAIN" && name != "SCRAM-SHA-256" && name != "SCRAM-SHA-512" {
+				block("sasl.enabled.mechanisms", fmt.Sprintf("Listener %s offers %s; Zurau has neither Kerberos (GSSAPI) nor OAuth.", l.Name, name),
+					"Move its clients to SCRAM-SHA-256, SCRAM-SHA-512 or PLAIN, and list only those.")
+			}
+		}
+	}
+	if b.ZookeeperSetACL && b.ZookeeperDigestUsername == "" && (!b.ZookeeperSSLClientEnable || b.ZookeeperSSLKeystoreLocation == "") {
+		block("zookeeper.set.acl", "It needs an identity in ZooKeeper, and Zurau cannot log in there by SASL.",
+			"Set zookeeper.digest.username and zookeeper.digest.password, or a TLS key in zookeeper.ssl.keystore.location.")
+	}
+	return found
+}
+
+func (b *Broker) advice() []Finding {
+	var found []Finding
+	advise := func(when bool, key, reason, remedy string) {
+		if when {
+			found = append(found, Finding{key, Advice, reason, remedy})
+		}
+	}
+	advise(b.TopicDefaults.MinInsyncReplicas < 2, "min.insync.replicas", "An acknowledged write may be on one disk only.", "Set it to 2 where topics have three replicas.")
+	advise(b.DefaultReplicationFactor < 3, "default.replication.factor", "New topics get fewer than three replicas.", "Set it to 3 if you have three brokers.")
+	advise(b.OffsetsTopicReplicationFactor < 3, "offsets.topic.replication.factor", "Committed offsets have fewer than three replicas.", "Set it to 3, and reassign __consumer_offsets.")
+	advise(b.TopicDefaults.UncleanLeaderElectionEnable, "unclean.leader.election.enable", "An election may lose acknowledged writes.", "Set it to false.")
+	advise(!b.LogFlushBeforeAck, "log.flush.before.ack", "A power cut may lose acknowledged writes.", "Remove it.")
+	advise(slices.ContainsFunc(b.LogDirs, func(dir string) bool { return strings.HasPrefix(dir, "/tmp/") }),
+		"log.dirs", "The system may empty /tmp.", "Move the data elsewhere.")
+	return found
+}
+
+// suggestion is "Did you mean KEY?" for a key close to a known one, else empty.
+func suggestion(key string) string {
+	base := baseKey(key)
+	typed := strings.NewReplacer("_", ".", "-", ".", " ", ".").Replace(strings.ToLower(base))
+	best, least := "", min(4, 1+len(typed)/4)+1
+	if s := table().topicByKey[typed]; s != nil && s.broker != "" {
+		best, least = s.broker, 0
+	}
+	for _, s := range table().broker {
+		if d := smetrics.WagnerFischer(typed, s.Key, 1, 1, 1); d < least {
+			best, least = s.Key, d
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return "Did you mean " + strings.TrimSuffix(key, base) + best + "?"
+}
