@@ -1,0 +1,108 @@
+package controller
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+// proposal is an ISR that a leader asked for.
+type proposal struct {
+	isr        []int32
+	recovering bool
+}
+
+type alteration = kmsg.AlterPartitionRequestTopicPartition
+
+// alterPartition judges each proposal twice: now, to write those that are in
+// order, and when settled, to answer. By then one that was written is already
+// so, and one that was overtaken gets the reason.
+func (m *Machine) alterPartition(req *kmsg.AlterPartitionRequest) (call, error) {
+	if b := m.brokers[req.BrokerID]; b == nil || b.Epoch != req.BrokerEpoch {
+		return call{}, kerr.StaleBrokerEpoch
+	}
+	for _, asked := range req.Topics {
+		for _, a := range asked.Partitions {
+			if p, change, err := m.judge(req, asked, a); err == nil && change != nil && p.proposal == nil {
+				p.proposal = change
+				m.dirty.add(p)
+			}
+		}
+	}
+	return call{answer: func() kmsg.Response { return m.altered(req) }}, nil
+}
+
+func (m *Machine) altered(req *kmsg.AlterPartitionRequest) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.AlterPartitionResponse)
+	for _, asked := range req.Topics {
+		answer := kmsg.AlterPartitionResponseTopic{Topic: asked.Topic, TopidID: asked.TopicID}
+		for _, a := range asked.Partitions {
+			p, change, err := m.judge(req, asked, a)
+			if err == nil && change != nil || errors.Is(err, kerr.IneligibleReplica) && req.Version < 2 {
+				err = kerr.OperationNotAttempted
+			}
+			result := kmsg.AlterPartitionResponseTopicPartition{Partition: a.Partition, ErrorCode: wire.Code(err)}
+			if err == nil {
+				result.LeaderID, result.LeaderEpoch, result.ISR = p.state.Leader, p.state.LeaderEpoch, p.state.ISR
+				result.LeaderRecoveryState, result.PartitionEpoch = recoveryState(p.state), p.state.Version
+			}
+			answer.Partitions = append(answer.Partitions, result)
+		}
+		resp.Topics = append(resp.Topics, answer)
+	}
+	return resp
+}
+
+// judge checks one partition of a request. The proposal is nil if the
+// partition is already as asked.
+func (m *Machine) judge(req *kmsg.AlterPartitionRequest, asked kmsg.AlterPartitionRequestTopic, a alteration) (*partition, *proposal, error) {
+	t := m.topics[asked.Topic]
+	if req.Version >= 2 {
+		if t = m.byID[asked.TopicID]; t == nil {
+			return nil, nil, kerr.UnknownTopicID
+		}
+	}
+	if t == nil || t.deleting || t.partitions[a.Partition] == nil || t.partitions[a.Partition].presence != Present {
+		return nil, nil, kerr.UnknownTopicOrPartition
+	}
+	p := t.partitions[a.Partition]
+	change := &proposal{isr: a.NewISR, recovering: a.LeaderRecoveryState != 0}
+	for _, member := range a.NewEpochISR {
+		change.isr = append(change.isr, member.BrokerID)
+	}
+	switch s := p.state; {
+	case a.PartitionEpoch > s.Version || a.LeaderEpoch > s.LeaderEpoch:
+		return nil, nil, kerr.NotController // the leader has heard from a later one
+	case a.LeaderEpoch < s.LeaderEpoch:
+		return nil, nil, kerr.FencedLeaderEpoch
+	case req.BrokerID != s.Leader || !slices.Contains(change.isr, s.Leader) || repeats(change.isr):
+		return nil, nil, kerr.InvalidRequest
+	case len(change.isr) == len(s.ISR) && subset(change.isr, s.ISR) && change.recovering == s.Recovering:
+		return p, nil, nil // before the partition epoch is checked, so that a retry succeeds
+	case a.PartitionEpoch < s.Version:
+		return nil, nil, kerr.InvalidUpdateVersion
+	case change.recovering && (len(change.isr) > 1 || !s.Recovering):
+		return nil, nil, kerr.InvalidRequest
+	case slices.ContainsFunc(without(change.isr, s.ISR), func(id int32) bool { return !m.mayJoin(p, id, a) }):
+		return nil, nil, kerr.IneligibleReplica
+	}
+	return p, change, nil
+}
+
+// mayJoin reports whether a replica may enter the ISR. The leader names the
+// life of the broker that it saw catch up, or -1; a later life may be empty.
+func (m *Machine) mayJoin(p *partition, id int32, a alteration) bool {
+	if !slices.Contains(p.Replicas, id) || !m.fit(p, id) {
+		return false
+	}
+	for _, member := range a.NewEpochISR {
+		if member.BrokerID == id && member.BrokerEpoch != -1 && member.BrokerEpoch != m.brokers[id].Epoch {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,221 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/sirupsen/logrus"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/net/client"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+// failurePause is how long a controller that failed leaves the office to others.
+const failurePause = time.Second
+
+var errDeposed = errors.New("/controller is no longer this broker's")
+
+// Options holds what a Controller needs.
+type Options struct {
+	Config *config.Live
+	// Dialer reaches brokers on control.plane.listener.name if that is set,
+	// and else on the listener between brokers.
+	Dialer  client.Dialer
+	Log     *logrus.Entry
+	Metrics prometheus.Registerer
+}
+
+// Controller is a broker's candidate for the office of controller.
+type Controller struct {
+	opts         Options
+	metrics      *metrics
+	reconfigured chan struct{}
+	office       atomic.Pointer[office]
+}
+
+// New returns a Controller that does nothing until Run.
+func New(opts Options) *Controller {
+	c := &Controller{opts: opts, metrics: newMetrics(opts.Metrics), reconfigured: make(chan struct{}, 1)}
+	opts.Config.OnChange(func(config.Change) { signal(c.reconfigured) })
+	return c
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Active reports whether this broker is the controller.
+func (c *Controller) Active() bool { return c.office.Load() != nil }
+
+// Handle answers one of the requests that Request lists, with NOT_CONTROLLER
+// unless this broker is the controller. If ctx ends first, the answer is
+// REQUEST_TIMED_OUT, and the request may still be carried out.
+func (c *Controller) Handle(ctx context.Context, req kmsg.Request) kmsg.Response {
+	o := c.office.Load()
+	if o == nil {
+		return Refuse(req, kerr.NotController)
+	}
+	resp, err := o.ask(ctx, req)
+	if err != nil {
+		return Refuse(req, err)
+	}
+	return resp
+}
+
+// Run stands for election, and serves each term that it wins, until ctx or the
+// session ends. The session must hold the broker's registration. Closing it
+// gives up the office.
+func (c *Controller) Run(ctx context.Context, session *zkmeta.Session) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	changed := make(chan struct{}, 1)
+	watcher := session.Watch(ctx, func(zkmeta.Change) { signal(changed) })
+	for {
+		var wake <-chan struct{}
+		var retry <-chan time.Time
+		switch err := c.stand(ctx, session, watcher, changed); {
+		case ctx.Err() != nil || session.Err() != nil:
+			return
+		case err == nil:
+			continue
+		case errors.Is(err, zkmeta.ErrNodeExists):
+			wake = changed
+		case errors.Is(err, zkmeta.ErrMigrating):
+			c.opts.Log.WithError(err).Error("Not standing for controller")
+			wake = changed
+		default:
+			c.opts.Log.WithError(err).Error("Cannot serve as controller")
+			retry = time.After(failurePause)
+		}
+		select {
+		case <-wake:
+		case <-retry:
+		case <-ctx.Done():
+		case <-session.Expired():
+		}
+	}
+}
+
+// stand tries one election. It returns nil after a term that another's election ended.
+func (c *Controller) stand(ctx context.Context, session *zkmeta.Session, watcher *zkmeta.Watcher, changed <-chan struct{}) error {
+	if err := watcher.Data(ctx, zkmeta.ControllerPath); err != nil {
+		return err
+	}
+	term, err := session.Elect(ctx, c.opts.Config.Broker().BrokerID)
+	if err != nil {
+		return err
+	}
+	log := c.opts.Log.WithField("controller_epoch", term.Epoch)
+	log.Info("This broker is the controller")
+	err = c.serve(ctx, session, term, changed, log)
+	switch {
+	case ctx.Err() != nil || session.Err() != nil:
+		return err
+	case errors.Is(err, errDeposed), errors.Is(err, zkmeta.ErrFenced):
+	default:
+		// The cause is kept as text, so that it is not taken for a lost election.
+		return errors.Join(errors.New(err.Error()), session.Resign(ctx, term))
+	}
+	log.Info("This broker is no longer the controller")
+	return nil
+}
+
+// serve runs one term, and returns what ended it.
+func (c *Controller) serve(ctx context.Context, session *zkmeta.Session, term zkmeta.Term, changed <-chan struct{}, log *logrus.Entry) error {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	wg.Go(func() { end(awaitDeposal(ctx, session, changed)) })
+
+	cfg := c.opts.Config.Broker()
+	o := &office{
+		ctx: ctx, end: end, wg: &wg, log: log, metrics: c.metrics,
+		dialer: c.opts.Dialer, timeout: cfg.ControllerSocketTimeout,
+		machine: NewMachine(c.settings(cfg, term)),
+		events:  make(chan Event), asks: make(chan ask),
+		calls: map[uint64]chan<- kmsg.Response{}, links: map[int32]*link{},
+	}
+	c.office.Store(o)
+	defer c.office.Store(nil)
+	featureFormat := 1
+	if cfg.Protocol.AtLeast(3, 3) {
+		featureFormat = 2
+	}
+	err := session.EnableFeatures(ctx, term, featureFormat)
+	if err == nil {
+		o.store, err = openStore(ctx, session, term, log, o.post)
+	}
+	if err != nil {
+		end(err)
+	} else {
+		o.run(c.reconfigured)
+	}
+	return context.Cause(ctx)
+}
+
+// awaitDeposal returns once the session no longer holds /controller.
+func awaitDeposal(ctx context.Context, session *zkmeta.Session, changed <-chan struct{}) error {
+	for {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-session.Expired():
+			return session.Err()
+		}
+		switch stat, err := session.Stat(ctx, zkmeta.ControllerPath); {
+		case err != nil && !errors.Is(err, zkmeta.ErrNoNode):
+			return err
+		case stat.EphemeralOwner != session.ID():
+			return errDeposed
+		}
+	}
+}
+
+func (c *Controller) settings(cfg *config.Broker, term zkmeta.Term) Settings {
+	live := c.opts.Config
+	s := Settings{
+		BrokerID: cfg.BrokerID, Epoch: term.Epoch,
+		Listener: cfg.InterBrokerListenerName, ControlListener: cfg.InterBrokerListenerName,
+
+		LeaderAndIsrVersion:   cfg.Protocol.LeaderAndIsr,
+		UpdateMetadataVersion: cfg.Protocol.UpdateMetadata,
+		StopReplicaVersion:    cfg.Protocol.StopReplica,
+
+		DeleteTopics:     cfg.DeleteTopicEnable,
+		ImbalancePercent: int(cfg.LeaderImbalancePerBrokerPercentage),
+		HandoverPatience: cfg.ControlledShutdownRetryBackoff,
+
+		NewTopicID: metadata.NewTopicID,
+		Unclean:    func(topic string) bool { return live.Topic(topic).UncleanLeaderElectionEnable },
+		MinISR:     func(topic string, replicas int) int { return live.Topic(topic).MinISR(replicas) },
+		GrowTo: func(topic string) int {
+			switch {
+			case topic == metadata.OffsetsTopic && cfg.Automatic("offsets.topic.replication.factor"):
+				return int(cfg.OffsetsTopicReplicationFactor)
+			case topic == metadata.TransactionsTopic && cfg.Automatic("transaction.state.log.replication.factor"):
+				return int(cfg.TransactionStateLogReplicationFactor)
+			}
+			return 0
+		},
+	}
+	if cfg.ControlPlaneListenerName != "" {
+		s.ControlListener = cfg.ControlPlaneListenerName
+	}
+	if cfg.AutoLeaderRebalanceEnable {
+		s.BalanceEvery = cfg.LeaderImbalanceCheckInterval
+	}
+	return s
+}

@@ -1,0 +1,226 @@
+// Package controller decides who leads each partition and who is in its ISR,
+// carries out the creation, reassignment and deletion of topics, and tells the
+// brokers. One broker at a time does this, elected through ZooKeeper.
+//
+// [Machine] holds all the logic for one term of office. It does no I/O, reads
+// no clock and is not safe for concurrent use. [Controller] stands for
+// election and drives a Machine from one goroutine; its methods may be called
+// from any.
+//
+// The machine does not keep a list of steps to take. An event only changes
+// what it knows and marks the partitions concerned. It then settles: it works
+// out what each marked partition should be, and writes that to ZooKeeper.
+// Brokers and callers hear only of settled states. One ZooKeeper operation is
+// in flight at a time, so no read is ever older than a write, and whatever
+// piles up meanwhile is batched.
+package controller
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+)
+
+// Settings is what a Machine needs to know of its broker's configuration.
+// The functions are asked at the time of each decision.
+type Settings struct {
+	BrokerID int32
+	Epoch    int32 // of this term
+	// The listeners on which brokers reach each other, and the controller them.
+	Listener, ControlListener string
+
+	LeaderAndIsrVersion   int16
+	UpdateMetadataVersion int16
+	StopReplicaVersion    int16
+
+	DeleteTopics bool
+	// BalanceEvery is how often leaders are moved back to their preferred
+	// replicas, for brokers that lack more than ImbalancePercent of theirs.
+	// Zero means never.
+	BalanceEvery     time.Duration
+	ImbalancePercent int
+	// HandoverPatience is how long a controlled shutdown waits for a
+	// successor that is alive but not yet in sync.
+	HandoverPatience time.Duration
+
+	NewTopicID func() metadata.TopicID
+	Unclean    func(topic string) bool
+	MinISR     func(topic string, replicas int) int
+	// GrowTo is the number of replicas that an internal topic reaches as
+	// brokers join, or 0 to leave it alone.
+	GrowTo func(topic string) int
+}
+
+// Stats are a Machine's gauges, and its counts since the term began.
+type Stats struct {
+	Brokers, Topics, Partitions                    int
+	Offline, Reassigning, Deleting                 int
+	Elections, EligibleElections, UncleanElections int
+}
+
+// Machine is the controller for one term.
+type Machine struct {
+	settings Settings
+	now      time.Time
+	effects  []Effect
+	counts   Stats
+
+	brokers map[int32]*broker
+	topics  map[string]*topic
+	byID    map[metadata.TopicID]*topic
+	hosted  map[int32]partitionSet // by broker, registered or not
+	strays  map[int32][]stop       // replicas taken from a broker that has yet to hear of it
+
+	leaderless, listed, reassigning partitionSet
+
+	busy   bool // an operation on ZooKeeper is in flight
+	loaded bool // every topic has been read once
+	chore  int  // where the round of chores stands
+
+	// What must be read.
+	staleBrokers, staleList, staleAdmin bool
+	staleTopics, conflicted             topicNames
+	unread                              partitionSet
+
+	// What must be decided or written.
+	dirty     partitionSet
+	writing   []written
+	rewrites  topicNames
+	removable topicNames
+	admin     *Admin // read, but not yet acted on
+	plan      plan
+	tidy      *Tidy
+	growDue   bool
+	balanceAt time.Time
+
+	// What brokers must hear.
+	told, shown  partitionSet // LeaderAndIsr and UpdateMetadata; only the latter
+	born, roster bool         // a broker came; the list of brokers changed
+	round        int          // counts publications
+
+	inbox    []Request
+	blocks   []AllocateBlock
+	admitted []call // wait for the machine to settle
+	held     []call // wait for brokers
+}
+
+// NewMachine returns the machine of a controller that has just been elected.
+// Its first event should be a Tick.
+func NewMachine(settings Settings) *Machine {
+	return &Machine{
+		settings:     settings,
+		brokers:      map[int32]*broker{},
+		topics:       map[string]*topic{},
+		byID:         map[metadata.TopicID]*topic{},
+		hosted:       map[int32]partitionSet{},
+		strays:       map[int32][]stop{},
+		staleBrokers: true,
+		staleList:    true,
+		staleAdmin:   true,
+	}
+}
+
+// Step takes one event and returns what to do about it. The slice is valid
+// until the next Step. What the effects point to is never changed, and may be
+// shared between them.
+func (m *Machine) Step(now time.Time, ev Event) []Effect {
+	clear(m.effects)
+	m.now, m.effects = now, m.effects[:0]
+	ev.apply(m)
+	for !m.busy && m.advance() {
+	}
+	m.dispatch()
+	m.release()
+	return m.effects
+}
+
+// Deadline returns when the machine next needs a Tick, or the zero time.
+func (m *Machine) Deadline() time.Time {
+	var first time.Time
+	consider := func(t time.Time) {
+		if t.After(m.now) && (first.IsZero() || t.Before(first)) {
+			first = t
+		}
+	}
+	consider(m.balanceAt)
+	for _, b := range m.brokers {
+		consider(b.retryAt)
+	}
+	for _, c := range m.held {
+		consider(c.deadline)
+	}
+	return first
+}
+
+// Stats returns the current figures.
+func (m *Machine) Stats() Stats {
+	s := m.counts
+	s.Brokers, s.Topics = len(m.brokers), len(m.topics)
+	s.Offline, s.Reassigning = len(m.leaderless), len(m.reassigning)
+	return s
+}
+
+// advance does the most pressing piece of work, and reports whether there was one.
+func (m *Machine) advance() bool {
+	if m.settle() {
+		return true
+	}
+	// Brokers are read only when settled, so a death is written in full
+	// before the same broker's return is seen.
+	if m.loaded {
+		m.publish()
+		m.conclude()
+	}
+	if m.staleBrokers {
+		m.staleBrokers = false
+		return m.start(ReadBrokers{})
+	}
+	return m.doChore()
+}
+
+// settle does a step towards the state in which ZooKeeper holds every decision.
+func (m *Machine) settle() bool {
+	return m.readTopics(&m.conflicted) || m.readStates() || m.writeStates() || m.writeTopics() || m.writePlan()
+}
+
+// chores are taken in turn, so that none starves. The order matters: topics
+// are read between reading the admin nodes and acting on them, so a request
+// that names a topic just created does not pass for a mistake.
+var chores = [...]func(*Machine) bool{
+	(*Machine).readAdmin,
+	(*Machine).listTopics,
+	func(m *Machine) bool { return m.readTopics(&m.staleTopics) },
+	(*Machine).applyAdmin,
+	(*Machine).tidyAdmin,
+	(*Machine).admit,
+	(*Machine).allocateBlock,
+	(*Machine).removeTopics,
+	(*Machine).growInternalTopics,
+	(*Machine).balanceLeaders,
+}
+
+func (m *Machine) doChore() bool {
+	for range chores {
+		chore := chores[m.chore]
+		m.chore = (m.chore + 1) % len(chores)
+		if chore(m) {
+			return true
+		}
+	}
+	return false
+}
+
+// start begins an operation on ZooKeeper. It returns true, for the convenience
+// of callers that report having done something.
+func (m *Machine) start(op Effect) bool {
+	m.busy = true
+	m.emit(op)
+	return true
+}
+
+func (m *Machine) emit(e Effect) { m.effects = append(m.effects, e) }
+
+func (m *Machine) warn(format string, args ...any) {
+	m.emit(Warn{Text: fmt.Sprintf(format, args...)})
+}

@@ -1,0 +1,207 @@
+package controller
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+// Every change of an assignment, be it the start, the end or the cancelling of
+// a reassignment, goes the same way. First the state is written: a new leader
+// epoch, and a leader and ISR that lie within the next assignment. Then the
+// topic's node is written. Only then do brokers hear of either. A controller
+// that takes over at any point finds a state that suits the assignment, in an
+// epoch that no broker has seen.
+
+// changeAssignment makes next the partition's assignment, by the time the machine settles.
+func (m *Machine) changeAssignment(p *partition, next Assignment) {
+	p.next, p.renew = &next, true
+	m.dirty.add(p)
+	m.rewrites.add(p.topic.name)
+}
+
+// reviewMove ends a reassignment whose target is in sync, and drops a change
+// that would leave no replica in sync.
+func (m *Machine) reviewMove(p *partition, isr []int32) {
+	if a := p.intended(); a.moving() && subset(a.target(), isr) {
+		p.next, p.renew = &Assignment{Replicas: a.target()}, true
+		m.rewrites.add(p.topic.name)
+	}
+	if p.next != nil && len(within(isr, p.next.Replicas)) == 0 {
+		p.next = nil
+	}
+}
+
+// moved takes up the assignment that has just been written.
+func (m *Machine) moved(p *partition) {
+	for _, id := range without(p.Replicas, p.next.Replicas) {
+		m.strays[id] = append(m.strays[id], p.stop(p.state.LeaderEpoch, true))
+	}
+	m.assign(p, *p.next)
+	p.next = nil
+	m.told.add(p)
+	m.plan.review(p)
+}
+
+// reassign starts p, which may be nil, toward target, or with a nil target
+// back to where it came from. It returns where p is now headed.
+func (m *Machine) reassign(p *partition, target []int32) ([]int32, error) {
+	switch {
+	case p == nil || p.topic.deleting:
+		return nil, errNoPartition
+	case target == nil && !p.moving():
+		return nil, kerr.NoReassignmentInProgress
+	case target == nil:
+		target = p.origin()
+	}
+	switch {
+	case len(target) == 0:
+		return nil, wire.Errorf(kerr.InvalidReplicaAssignment, "Empty replica list specified in partition reassignment.")
+	case repeats(target):
+		return nil, wire.Errorf(kerr.InvalidReplicaAssignment, "Duplicate replica ids in partition reassignment replica list: %v", target)
+	case slices.Min(target) < 0:
+		return nil, wire.Errorf(kerr.InvalidReplicaAssignment, "Invalid broker id in replica list: %v", target)
+	case p.presence == Unreadable:
+		return nil, wire.Errorf(kerr.InvalidReplicaAssignment, "The partition's state in ZooKeeper is unreadable.")
+	}
+	if !slices.Equal(target, p.intended().target()) {
+		m.changeAssignment(p, p.toward(target))
+	}
+	return target, nil
+}
+
+func (m *Machine) alterReassignments(req *kmsg.AlterPartitionAssignmentsRequest) call {
+	var targets [][]int32
+	var errs []error
+	for _, t := range req.Topics {
+		for _, asked := range t.Partitions {
+			p := m.partition(metadata.TopicPartition{Topic: t.Topic, Partition: asked.Partition})
+			var target []int32
+			err := m.checkAlive(p, asked.Replicas)
+			if err == nil {
+				target, err = m.reassign(p, asked.Replicas)
+			}
+			targets, errs = append(targets, target), append(errs, err)
+		}
+	}
+	return call{spread: true, answer: func() kmsg.Response {
+		resp := req.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
+		i := 0
+		for _, t := range req.Topics {
+			answer := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.Topic}
+			for _, asked := range t.Partitions {
+				err := errs[i]
+				if err == nil {
+					err = headedFor(m.partition(metadata.TopicPartition{Topic: t.Topic, Partition: asked.Partition}), targets[i])
+				}
+				answer.Partitions = append(answer.Partitions, kmsg.AlterPartitionAssignmentsResponseTopicPartition{
+					Partition: asked.Partition, ErrorCode: wire.Code(err), ErrorMessage: wire.Message(err),
+				})
+				i++
+			}
+			resp.Topics = append(resp.Topics, answer)
+		}
+		return resp
+	}}
+}
+
+// checkAlive refuses new replicas on brokers that are not there.
+func (m *Machine) checkAlive(p *partition, target []int32) error {
+	if p == nil {
+		return nil
+	}
+	dead := only(without(target, p.origin()), func(id int32) bool {
+		return id >= 0 && (m.brokers[id] == nil || m.brokers[id].stopping)
+	})
+	if len(dead) == 0 {
+		return nil
+	}
+	return wire.Errorf(kerr.InvalidReplicaAssignment,
+		"Replica assignment has brokers that are not alive. Replica list: %v, live broker list: %v", dead, sortedKeys(m.brokers))
+}
+
+func headedFor(p *partition, target []int32) error {
+	switch {
+	case p == nil:
+		return errNoPartition
+	case !slices.Equal(p.target(), target):
+		return wire.Errorf(kerr.InvalidReplicaAssignment,
+			"The partition stays headed for %v: a change must keep one of the in-sync replicas %v.", p.target(), p.state.ISR)
+	}
+	return nil
+}
+
+func (m *Machine) listReassignments(req *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
+	moving := m.reassigning
+	if req.Topics != nil {
+		moving = nil
+		for _, t := range req.Topics {
+			for _, index := range t.Partitions {
+				if p := m.partition(metadata.TopicPartition{Topic: t.Topic, Partition: index}); m.reassigning.has(p) {
+					moving.add(p)
+				}
+			}
+		}
+	}
+	resp := req.ResponseKind().(*kmsg.ListPartitionReassignmentsResponse)
+	for t, run := range byTopic(sorted(moving), func(p *partition) *topic { return p.topic }) {
+		answer := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.name}
+		for _, p := range run {
+			answer.Partitions = append(answer.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{
+				Partition: p.index, Replicas: p.Replicas, AddingReplicas: p.Adding, RemovingReplicas: p.Removing,
+			})
+		}
+		resp.Topics = append(resp.Topics, answer)
+	}
+	return resp
+}
+
+// growInternalTopics adds replicas to internal topics that were made while the
+// cluster was small. It leaves alone a partition that someone is moving away.
+func (m *Machine) growInternalTopics() bool {
+	if !m.growDue {
+		return false
+	}
+	m.growDue = false
+	for _, name := range []string{metadata.OffsetsTopic, metadata.TransactionsTopic} {
+		t := m.topics[name]
+		if t == nil || t.deleting {
+			continue
+		}
+		want := m.settings.GrowTo(name)
+		for _, p := range t.sorted() {
+			if len(p.Replicas) >= want || len(p.Removing) > 0 || p.presence != Present {
+				continue
+			}
+			if target := m.widen(p, want); len(target) > len(p.Replicas) {
+				m.changeAssignment(p, p.toward(target))
+			}
+		}
+	}
+	return true
+}
+
+// widen returns p's replicas and up to want in all, on new racks where it can,
+// and taking the brokers in turn from one partition to the next.
+func (m *Machine) widen(p *partition, want int) []int32 {
+	spare := only(without(sortedKeys(m.brokers), p.Replicas), func(id int32) bool { return m.fit(p, id) })
+	if len(spare) == 0 {
+		return p.Replicas
+	}
+	turn := int(p.index) % len(spare)
+	spare = slices.Concat(spare[turn:], spare[:turn])
+	target := slices.Clone(p.Replicas)
+	inRack := func(id int32) int {
+		return len(only(target, func(r int32) bool { return m.brokers[r] != nil && m.brokers[r].Rack == m.brokers[id].Rack }))
+	}
+	for len(target) < want && len(spare) > 0 {
+		id := slices.MinFunc(spare, func(a, b int32) int { return cmp.Compare(inRack(a), inRack(b)) })
+		target, spare = append(target, id), without(spare, []int32{id})
+	}
+	return target
+}

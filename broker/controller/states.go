@@ -1,0 +1,132 @@
+package controller
+
+import "github.com/zurau-mq/zurau/zkmeta"
+
+func (m *Machine) readStates() bool {
+	if len(m.unread) == 0 {
+		return false
+	}
+	var op ReadStates
+	for _, p := range take(&m.unread) {
+		op.Partitions = append(op.Partitions, p.id())
+	}
+	return m.start(op)
+}
+
+func (e StatesRead) apply(m *Machine) {
+	m.busy = false
+	for _, r := range e.Records {
+		p := m.partition(r.TopicPartition)
+		if r.Presence == Unreadable {
+			m.warn("The state of partition %s-%d is unreadable, so it cannot get a new leader", r.Topic, r.Partition)
+			p.presence = Unreadable
+			continue
+		}
+		// Java would not hear of another's write that kept the leader epoch, nor
+		// of a reassignment that the last controller began.
+		rewritten := p.presence == Present && r.State.Version != p.state.Version && r.State.LeaderEpoch <= p.state.LeaderEpoch
+		p.renew = p.renew || rewritten || p.presence != Present && p.moving()
+		p.deposed = p.state.Leader
+		m.setState(p, r.Presence, r.State, r.Eligible)
+		m.dirty.add(p)
+		m.told.add(p)
+	}
+}
+
+func (m *Machine) setState(p *partition, presence Presence, s zkmeta.PartitionState, e zkmeta.Eligible) {
+	if presence != Present {
+		s = zkmeta.PartitionState{Leader: noLeader}
+	}
+	p.presence, p.state, p.eligible = presence, s, e
+	m.leaderless.put(p, s.Leader == noLeader)
+	m.listed.put(p, listed(e))
+}
+
+// writeStates decides on every marked partition, and writes those that change.
+func (m *Machine) writeStates() bool {
+	if len(m.dirty) == 0 {
+		return false
+	}
+	var op WriteStates
+	for _, p := range take(&m.dirty) {
+		if p.topic.deleting {
+			continue
+		}
+		if d, changed := m.decide(p); changed {
+			op.Writes = append(op.Writes, StateWrite{
+				PartitionID: p.id(), Create: p.presence == Absent, State: d.state, Eligible: d.eligible, Listed: listed(p.eligible),
+			})
+			m.writing = append(m.writing, written{p, d.election})
+		} else {
+			p.dropWishes()
+		}
+	}
+	return len(op.Writes) > 0 && m.start(op)
+}
+
+// written is a partition whose state is on its way to ZooKeeper.
+type written struct {
+	partition *partition
+	election  election
+}
+
+func (p *partition) dropWishes() {
+	p.proposal, p.renew, p.prefer, p.force = nil, false, false, false
+}
+
+func (e StatesWritten) apply(m *Machine) {
+	m.busy = false
+	for i, w := range e.Writes {
+		p := m.writing[i].partition
+		switch e.Outcomes[i] {
+		case Conflict:
+			p.proposal = nil // it was about the state that is gone
+			m.unread.add(p)
+			m.conflicted.add(p.topic.name) // which may be gone too
+			continue
+		case Refused:
+			p.dropWishes()
+			p.next = nil
+			continue
+		case Made:
+		}
+		s := w.State
+		if !w.Create {
+			s.Version++
+		}
+		if w.Create || s.LeaderEpoch != p.state.LeaderEpoch {
+			m.told.add(p)
+		} else {
+			m.shown.add(p)
+		}
+		p.fresh = p.fresh || w.Create
+		if s.Leader != p.state.Leader {
+			p.deposed = p.state.Leader
+		}
+		p.dropWishes()
+		m.setState(p, Present, s, w.Eligible)
+		m.count(p, m.writing[i].election)
+	}
+	m.writing = nil
+}
+
+func (m *Machine) count(p *partition, e election) {
+	switch e {
+	case noElection:
+		return
+	case cleanElection:
+	case eligibleElection:
+		m.counts.EligibleElections++
+		m.warn("No replica in the ISR of %s-%d can lead; broker %d does, which has every committed record", p.topic.name, p.index, p.state.Leader)
+	case uncleanElection:
+		m.counts.UncleanElections++
+		m.warn("Unclean election of broker %d for %s-%d; records may be lost", p.state.Leader, p.topic.name, p.index)
+	case noCandidate:
+		if m.wrecked(p, p.state.ISR) {
+			m.warn("Partition %s-%d is offline: the storage of its in-sync replicas %v is damaged or failed; see `zurau recover`",
+				p.topic.name, p.index, p.state.ISR)
+		}
+		return
+	}
+	m.counts.Elections++
+}

@@ -1,0 +1,317 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+// store carries out a machine's operations on ZooKeeper, one at a time. It sets
+// each watch before the read that it covers.
+type store struct {
+	session *zkmeta.Session
+	term    zkmeta.Term
+	log     *logrus.Entry
+	watcher *zkmeta.Watcher
+	lists   *zkmeta.EligibleLists // nil if a newer Zurau keeps them
+	brokers set[int32]            // whose registrations are watched
+}
+
+// openStore begins a term's work in ZooKeeper. notify gets the events of the watches.
+func openStore(ctx context.Context, session *zkmeta.Session, term zkmeta.Term, log *logrus.Entry, notify func(Event)) (*store, error) {
+	s := &store{session: session, term: term, log: log}
+	s.watcher = session.Watch(ctx, func(c zkmeta.Change) { notify(eventFor(c.Path)) })
+	err := s.watcher.Children(ctx, zkmeta.BrokersPath, zkmeta.TopicsPath, zkmeta.DeleteTopicsPath, zkmeta.LogDirEventsPath, zkmeta.ISRChangesPath)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.watcher.Data(ctx, zkmeta.ReassignmentPath, zkmeta.PreferredElectionPath); err != nil {
+		return nil, err
+	}
+	s.lists, err = session.KeepEligibleLists(ctx, term)
+	if errors.Is(err, zkmeta.ErrNewerFormat) {
+		log.WithError(err).Warn("Eligible replicas are kept in memory only")
+		return s, nil
+	}
+	return s, err
+}
+
+func eventFor(path string) Event {
+	if name, ok := strings.CutPrefix(path, zkmeta.TopicsPath+"/"); ok {
+		return TopicChanged{Topic: name}
+	}
+	switch {
+	case path == zkmeta.TopicsPath:
+		return TopicsChanged{}
+	case strings.HasPrefix(path, zkmeta.BrokersPath):
+		return BrokersChanged{}
+	}
+	return AdminChanged{}
+}
+
+// do returns the event that answers op. An error ends the term.
+func (s *store) do(ctx context.Context, op Effect) (Event, error) {
+	switch op := op.(type) {
+	case ReadBrokers:
+		return s.readBrokers(ctx)
+	case ListTopics:
+		names, err := s.session.TopicNames(ctx)
+		return TopicsListed{Topics: names}, err
+	case ReadTopics:
+		return s.readTopics(ctx, op.Topics)
+	case WriteTopics:
+		return s.writeTopics(ctx, op.Topics)
+	case RemoveTopics:
+		return TopicsRemoved(op), s.removeTopics(ctx, op.Topics)
+	case ReadStates:
+		return s.readStates(ctx, op.Partitions)
+	case WriteStates:
+		return s.writeStates(ctx, op.Writes)
+	case ReadAdmin:
+		admin, err := s.readAdmin(ctx)
+		return AdminRead{Admin: admin}, err
+	case WritePlan:
+		err := s.session.ShrinkReassignment(ctx, s.term, op.Plan.Moves, op.Plan.Version)
+		if endsTerm(err) {
+			return nil, err
+		}
+		return PlanWritten{Plan: op.Plan, Outcome: s.outcome(err)}, nil
+	case Tidy:
+		return Tidied{}, s.tidy(ctx, op)
+	case AllocateBlock:
+		first, err := s.session.AllocateProducerIDs(ctx, s.term, op.Broker)
+		if endsTerm(err) {
+			return nil, err
+		} else if err != nil {
+			s.log.WithError(err).Error("Cannot allocate producer ids")
+			return BlockAllocated{Call: op.Call, Err: err}, nil
+		}
+		return BlockAllocated{Call: op.Call, First: first, Count: zkmeta.ProducerIDBlockSize}, nil
+	}
+	panic(fmt.Sprintf("controller: %T is no operation on ZooKeeper", op))
+}
+
+// endsTerm reports whether err concerns more than one znode.
+func endsTerm(err error) bool {
+	_, local := errors.AsType[*zkmeta.NodeError](err)
+	return err != nil && (!local || errors.Is(err, zkmeta.ErrFenced))
+}
+
+func (s *store) outcome(err error) Outcome {
+	switch {
+	case err == nil:
+		return Made
+	case errors.Is(err, zkmeta.ErrBadVersion), errors.Is(err, zkmeta.ErrNodeExists), errors.Is(err, zkmeta.ErrNoNode):
+		return Conflict
+	}
+	s.log.WithError(err).Error("ZooKeeper refuses a write of the controller's")
+	return Refused
+}
+
+func (s *store) outcomes(errs []error) []Outcome {
+	outcomes := make([]Outcome, len(errs))
+	for i, err := range errs {
+		outcomes[i] = s.outcome(err)
+	}
+	return outcomes
+}
+
+func presence(err error) Presence {
+	switch {
+	case err == nil:
+		return Present
+	case errors.Is(err, zkmeta.ErrNoNode):
+		return Absent
+	}
+	return Unreadable
+}
+
+// readBrokers also watches each registration, which Java rewrites when its listeners change.
+func (s *store) readBrokers(ctx context.Context) (Event, error) {
+	for {
+		members, err := s.session.Members(ctx)
+		if err != nil {
+			return nil, err
+		}
+		var paths []string
+		for _, b := range members {
+			if !s.brokers.has(b.ID) {
+				s.brokers.add(b.ID)
+				paths = append(paths, zkmeta.BrokerPath(b.ID))
+			}
+		}
+		if len(paths) == 0 {
+			return BrokersRead{Brokers: members}, nil
+		}
+		if err := s.watcher.Data(ctx, paths...); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (s *store) readTopics(ctx context.Context, names []string) (Event, error) {
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = zkmeta.TopicPath(name)
+	}
+	if err := s.watcher.Data(ctx, paths...); endsTerm(err) {
+		return nil, err
+	}
+	found, err := s.session.Topics(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	topics := make([]Topic, len(names))
+	for i, f := range found {
+		t := Topic{Name: names[i], Presence: presence(f.Err), Version: f.Value.Version}
+		if t.Presence == Present && f.Value.ID != "" {
+			if t.ID, err = metadata.ParseTopicID(f.Value.ID); err != nil {
+				t.Presence = Unreadable
+			}
+		}
+		switch t.Presence {
+		case Absent:
+			s.watcher.Forget(paths[i])
+		case Present:
+			t.Partitions = make(map[int32]Assignment, len(f.Value.Partitions))
+			for index, replicas := range f.Value.Partitions {
+				t.Partitions[index] = Assignment{Replicas: replicas, Adding: f.Value.Adding[index], Removing: f.Value.Removing[index]}
+			}
+		case Unreadable:
+		}
+		topics[i] = t
+	}
+	return TopicsRead{Topics: topics}, nil
+}
+
+func (s *store) writeTopics(ctx context.Context, topics []Topic) (Event, error) {
+	nodes := make([]zkmeta.Topic, len(topics))
+	for i, t := range topics {
+		node := zkmeta.Topic{
+			Name: t.Name, ID: t.ID.String(), Version: t.Version,
+			Partitions: zkmeta.Assignment{}, Adding: zkmeta.Assignment{}, Removing: zkmeta.Assignment{},
+		}
+		for index, a := range t.Partitions {
+			node.Partitions[index] = a.Replicas
+			if len(a.Adding) > 0 {
+				node.Adding[index] = a.Adding
+			}
+			if len(a.Removing) > 0 {
+				node.Removing[index] = a.Removing
+			}
+		}
+		nodes[i] = node
+	}
+	errs, err := s.session.UpdateTopics(ctx, s.term, nodes)
+	return TopicsWritten{Topics: topics, Outcomes: s.outcomes(errs)}, err
+}
+
+func (s *store) removeTopics(ctx context.Context, topics []Topic) error {
+	var names, ids []string
+	for _, t := range topics {
+		names, ids = append(names, t.Name), append(ids, t.ID.String())
+	}
+	if s.lists != nil {
+		if err := s.lists.Remove(ctx, ids); err != nil {
+			return err
+		}
+	}
+	return s.session.RemoveTopics(ctx, s.term, names)
+}
+
+func (s *store) readStates(ctx context.Context, partitions []PartitionID) (Event, error) {
+	names := make([]zkmeta.TopicPartition, len(partitions))
+	for i, p := range partitions {
+		names[i] = zkmeta.TopicPartition(p.TopicPartition)
+	}
+	states, err := s.session.PartitionStates(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	records := make([]Record, len(partitions))
+	for i, f := range states {
+		records[i] = Record{PartitionID: partitions[i], Presence: presence(f.Err), State: f.Value}
+	}
+	if s.lists == nil {
+		return StatesRead{Records: records}, nil
+	}
+	lists, err := zkmeta.ReadEach(ctx, partitions, func(ctx context.Context, p PartitionID) (zkmeta.Eligible, error) {
+		return s.lists.Read(ctx, p.TopicID.String(), p.Partition)
+	})
+	for i, f := range lists {
+		if records[i].Eligible = f.Value; f.Err != nil {
+			records[i].Presence = Unreadable
+		}
+	}
+	return StatesRead{Records: records}, err
+}
+
+func (s *store) writeStates(ctx context.Context, writes []StateWrite) (Event, error) {
+	nodes := make([]zkmeta.StateWrite, len(writes))
+	var topicIDs []string
+	for i, w := range writes {
+		nodes[i] = zkmeta.StateWrite{TopicPartition: zkmeta.TopicPartition(w.TopicPartition), State: w.State, Create: w.Create}
+		if s.lists != nil && (w.Listed || listed(w.Eligible)) {
+			id := w.TopicID.String()
+			nodes[i].Also, topicIDs = s.lists.Ops(id, w.Partition, w.Eligible, w.Listed), append(topicIDs, id)
+		}
+	}
+	if len(topicIDs) > 0 {
+		if err := s.lists.Prepare(ctx, topicIDs); err != nil {
+			return nil, err
+		}
+	}
+	errs, err := s.session.WritePartitionStates(ctx, s.term, nodes)
+	return StatesWritten{Writes: writes, Outcomes: s.outcomes(errs)}, err
+}
+
+func (s *store) readAdmin(ctx context.Context) (a Admin, err error) {
+	if a.Deletions, err = s.session.MarkedForDeletion(ctx); err != nil {
+		return a, err
+	}
+	if a.Plan.Moves, a.Plan.Version, err = s.session.Reassignment(ctx); endsTerm(err) {
+		return a, err
+	}
+	if a.Plan.Presence = presence(err); err != nil {
+		a.Plan.Moves = nil
+	}
+	if a.Preferred, err = s.session.PreferredElection(ctx); endsTerm(err) {
+		return a, err
+	}
+	a.PreferredNode = presence(err) != Absent
+	if presence(err) == Unreadable {
+		s.log.WithError(err).Warn("A request for a preferred election is dropped")
+	}
+	if a.DirBrokers, a.LastDirEvent, err = s.session.LogDirFailures(ctx); err != nil {
+		return a, err
+	}
+	a.Rewritten, a.LastStateEvent, err = s.session.ISRChanges(ctx)
+	return a, err
+}
+
+func (s *store) tidy(ctx context.Context, op Tidy) error {
+	errs := []error{s.session.UnmarkForDeletion(ctx, s.term, op.Deletions)}
+	if op.Preferred {
+		errs = append(errs, s.session.FinishPreferredElection(ctx, s.term))
+	}
+	if op.LastDirEvent != zkmeta.NoNotice {
+		errs = append(errs, s.session.DeleteNotices(ctx, s.term, zkmeta.LogDirEventsPath, op.LastDirEvent))
+	}
+	if op.LastStateEvent != zkmeta.NoNotice {
+		errs = append(errs, s.session.DeleteNotices(ctx, s.term, zkmeta.ISRChangesPath, op.LastStateEvent))
+	}
+	for _, err := range errs {
+		if endsTerm(err) {
+			return err
+		} else if err != nil {
+			s.log.WithError(err).Warn("Cannot delete a request that has been dealt with")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+package zkmeta
+
+import (
+	"context"
+	"errors"
+)
+
+const eligiblePath = "/zurau/eligible"
+
+// Eligible lists the replicas of a partition that left its ISR as that fell
+// below MinISR, or later. A Zurau leader holds its high watermark still from
+// then on, so each of them has every committed record. The zero value is no list.
+type Eligible struct {
+	Replicas []int32 `json:"replicas"`
+	MinISR   int     `json:"min_isr"`
+	// ISR is the partition's when the list was written.
+	ISR []int32 `json:"isr"`
+}
+
+type eligibleJSON struct {
+	Version int `json:"version"`
+	Eligible
+}
+
+// keeperJSON names the last controller that kept the lists.
+type keeperJSON struct {
+	Version         int   `json:"version"`
+	ControllerEpoch int32 `json:"controller_epoch"`
+}
+
+// EligibleLists is one controller's access to the lists, which stand at
+// /zurau/eligible/TOPIC_ID/PARTITION. It is not safe for concurrent use.
+type EligibleLists struct {
+	s      *Session
+	term   Term
+	topics map[string]bool // the ids that have a znode
+}
+
+// KeepEligibleLists takes over the lists at the start of a term. Unless the
+// term just before kept them too, it deletes them all. It fails with
+// ErrNewerFormat, and changes nothing, if a newer Zurau kept them.
+func (s *Session) KeepEligibleLists(ctx context.Context, term Term) (*EligibleLists, error) {
+	keeper, err := getAs(ctx, s, eligiblePath, func(node Node) (j keeperJSON, err error) {
+		err = decodeOwn(node.Data, &j)
+		return j, err
+	})
+	if err != nil && !errors.Is(err, ErrNoNode) && !errors.Is(err, ErrMalformed) {
+		return nil, err
+	}
+	data := encode(keeperJSON{ownFormat, term.Epoch})
+	stamp := SetOp(eligiblePath, data, AnyVersion)
+	if err != nil || keeper.ControllerEpoch < term.Epoch-1 || keeper.ControllerEpoch > term.Epoch {
+		if err := s.DeleteTrees(ctx, term, eligiblePath); err != nil {
+			return nil, err
+		}
+		stamp = CreateOp(eligiblePath, data, Persistent)
+	}
+	if _, err := s.Multi(ctx, append(term.Fence(), stamp)...); err != nil {
+		return nil, err
+	}
+	ids, err := s.List(ctx, eligiblePath)
+	l := &EligibleLists{s: s, term: term, topics: map[string]bool{}}
+	for _, id := range ids {
+		l.topics[id] = true
+	}
+	return l, err
+}
+
+func eligibleTopicPath(topicID string) string { return eligiblePath + "/" + topicID }
+
+func eligibleListPath(topicID string, partition int32) string {
+	return eligibleTopicPath(topicID) + "/" + itoa(partition)
+}
+
+// Read returns a partition's list. One that is malformed is deleted. Reads may run concurrently.
+func (l *EligibleLists) Read(ctx context.Context, topicID string, partition int32) (Eligible, error) {
+	if !l.topics[topicID] {
+		return Eligible{}, nil
+	}
+	path := eligibleListPath(topicID, partition)
+	j, err := getAs(ctx, l.s, path, func(node Node) (j eligibleJSON, err error) {
+		err = decodeOwn(node.Data, &j)
+		return j, err
+	})
+	if errors.Is(err, ErrMalformed) || err == nil && len(j.Replicas) == 0 {
+		return Eligible{}, l.s.DeleteTrees(ctx, l.term, path)
+	}
+	return j.Eligible, ignore(err, ErrNoNode)
+}
+
+// Prepare makes room for the lists of these topics.
+func (l *EligibleLists) Prepare(ctx context.Context, topicIDs []string) error {
+	var creates [][]Op
+	for _, id := range topicIDs {
+		if !l.topics[id] {
+			l.topics[id] = true
+			creates = append(creates, []Op{CreateOp(eligibleTopicPath(id), nil, Persistent)})
+		}
+	}
+	errs, err := l.s.Apply(ctx, l.term, creates)
+	for _, each := range errs {
+		if err == nil {
+			err = ignore(each, ErrNodeExists)
+		}
+	}
+	return err
+}
+
+// Ops returns the ops that make list a partition's, in a topic that has been
+// prepared. had tells whether it has one now.
+func (l *EligibleLists) Ops(topicID string, partition int32, list Eligible, had bool) []Op {
+	switch {
+	case len(list.Replicas) > 0 && had:
+		return []Op{SetOp(eligibleListPath(topicID, partition), encode(eligibleJSON{ownFormat, list}), AnyVersion)}
+	case len(list.Replicas) > 0:
+		return []Op{CreateOp(eligibleListPath(topicID, partition), encode(eligibleJSON{ownFormat, list}), Persistent)}
+	case had:
+		return []Op{DeleteOp(eligibleListPath(topicID, partition), AnyVersion)}
+	}
+	return nil
+}
+
+// Remove deletes the lists of topics.
+func (l *EligibleLists) Remove(ctx context.Context, topicIDs []string) error {
+	var roots []string
+	for _, id := range topicIDs {
+		if l.topics[id] {
+			delete(l.topics, id)
+			roots = append(roots, eligibleTopicPath(id))
+		}
+	}
+	return l.s.DeleteTrees(ctx, l.term, roots...)
+}
