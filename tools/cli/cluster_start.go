@@ -1,0 +1,256 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	javaproperties "github.com/magiconair/properties"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/zurau-mq/zurau/broker/config"
+)
+
+func startCluster(c *call) error {
+	l, err := loadCluster(c)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	before := *l
+	if err := l.applyFlags(c); err != nil {
+		return err
+	}
+	if err := l.checkChange(&before); err != nil {
+		return err
+	}
+	ids, err := l.chosenBrokers(c)
+	if err != nil {
+		return err
+	}
+	// Settings are checked before they are remembered, or a bad one would stick.
+	settings := map[int]config.Properties{}
+	for _, id := range ids {
+		if settings[id], err = l.brokerSettings(id); err != nil {
+			return err
+		}
+	}
+	if err := l.save(); err != nil {
+		return err
+	}
+	l.warnOfExposure(c)
+	if l.ZooKeeper == "" {
+		bound, _ := l.hosts()
+		zookeeper := l.zookeeper()
+		did, err := zookeeper.start(c, "zookeeper", "--dir", zookeeper.base, "--host", bound, "--port", strconv.Itoa(l.ZooKeeperPort))
+		if err != nil {
+			return err
+		}
+		if !c.IsSet("broker") || did != alreadyRunning {
+			c.printf("ZooKeeper %s on %s\n", did, l.zookeeperAddress())
+		}
+	}
+	if err := l.startBrokers(c, ids, settings); err != nil {
+		return err
+	}
+	if !c.IsSet("broker") {
+		c.printf("Data and logs are in %s\n", l.dir)
+		printNextSteps(c, l.zookeeperAddress(), l.brokerAddress(1), l.Brokers)
+	}
+	return nil
+}
+
+// checkChange refuses a new shape that would lose track of running processes.
+func (l *localCluster) checkChange(old *localCluster) error {
+	moved := l.BasePort != old.BasePort || l.zookeeperAddress() != old.zookeeperAddress() || l.Host != old.Host
+	running := old.zookeeper().pidFile().holder() > 0 && moved
+	for id := 1; id <= old.Brokers; id++ {
+		running = running || (moved || id > l.Brokers) && old.broker(id).pidFile().holder() > 0
+	}
+	if running {
+		return fmt.Errorf("The cluster in %s is running. Stop it before you change its addresses or take brokers away.", l.dir)
+	}
+	return nil
+}
+
+func (l *localCluster) warnOfExposure(c *call) {
+	if bound, _ := l.hosts(); !net.ParseIP(bound).IsLoopback() {
+		c.warnf("Warning: with --host, whoever can reach this machine can read and change the cluster.")
+	}
+}
+
+// sharedSettings gathers what the file, the environment and --override say.
+func (l *localCluster) sharedSettings() (config.Properties, error) {
+	settings, err := config.Read(config.Sources{File: l.Config, Environ: os.Environ()})
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(settings, l.Overrides)
+	return settings, nil
+}
+
+func (l *localCluster) brokerSettings(id int) (config.Properties, error) {
+	settings, err := l.sharedSettings()
+	if err != nil {
+		return nil, err
+	}
+	bound, _ := l.hosts()
+	settings["broker.id"] = strconv.Itoa(id)
+	settings["listeners"] = "PLAINTEXT://" + net.JoinHostPort(bound, strconv.Itoa(l.BasePort+id-1))
+	settings["advertised.listeners"] = "PLAINTEXT://" + l.brokerAddress(id)
+	settings["log.dirs"] = l.broker(id).base
+	settings["zookeeper.connect"] = l.zookeeperAddress()
+	checked, err := config.New(settings)
+	if err != nil {
+		return nil, err
+	}
+	if host, portText, err := net.SplitHostPort(checked.HTTPListener); err == nil {
+		port, _ := strconv.Atoi(portText) // config has checked it.
+		// Unless it is overridden, it moves with the base port, so that two clusters do not clash.
+		if _, own := l.Overrides["http.listener"]; !own && port+l.BasePort-9092 > 1024 {
+			port += l.BasePort - 9092
+		}
+		if port != 0 {
+			settings["http.listener"] = net.JoinHostPort(host, strconv.Itoa(port+id-1))
+		}
+	}
+	return settings, nil
+}
+
+func (l *localCluster) startBrokers(c *call, ids []int, settings map[int]config.Properties) error {
+	done, failures := make([]string, len(ids)), make([]error, len(ids))
+	var starting errgroup.Group
+	for i, id := range ids {
+		starting.Go(func() error {
+			broker := l.broker(id)
+			if failures[i] = writeProperties(broker.base+".properties", settings[id]); failures[i] == nil {
+				done[i], failures[i] = broker.start(c, "broker", broker.base+".properties")
+			}
+			return failures[i]
+		})
+	}
+	err := starting.Wait()
+	for i, id := range ids {
+		if failures[i] == nil {
+			c.printf("Broker %d %s on %s\n", id, done[i], l.brokerAddress(id))
+		}
+		if done[i] == alreadyRunning && len(c.given("override", "config")) > 0 {
+			c.notef("Warning: broker %d gets the new settings only when it is stopped and started.", id)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%w\nWhat did start is still running; stop-cluster.sh stops it.", err)
+	}
+	return nil
+}
+
+func writeProperties(path string, settings config.Properties) error {
+	file := javaproperties.NewProperties()
+	file.DisableExpansion = true
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		file.MustSet(key, settings[key]) // Only expansion can fail.
+	}
+	content := bytes.NewBufferString("# Written anew at each start.\n")
+	if _, err := file.Write(content, javaproperties.ISO_8859_1); err != nil {
+		return err
+	}
+	return writePrivate(path, content.Bytes())
+}
+
+const alreadyRunning = "is already running"
+
+// start starts or resumes the process, and says which.
+func (p clusterProcess) start(c *call, args ...string) (did string, err error) {
+	state, _ := p.state()
+	if err := os.RemoveAll(p.pauseMark()); err != nil {
+		return "", err
+	}
+	switch state {
+	case "running":
+		return alreadyRunning, nil
+	case "paused":
+		return "resumed", p.pidFile().signal(syscall.SIGCONT)
+	}
+	// The variables are in the properties file, below each broker's own settings.
+	environ := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "KAFKA_") || strings.HasPrefix(v, "ZURAU_") })
+	if err := startDetached(c.ctx, append(args, "--pid-file", string(p.pidFile())), environ, p.base+".log"); err != nil {
+		return "", fmt.Errorf("%s did not start: %w", p.name, err)
+	}
+	return "started", nil
+}
+
+func stopCluster(c *call) error {
+	if err := c.excludes("kill", "pause"); err != nil {
+		return err
+	}
+	l, err := loadCluster(c)
+	if err != nil {
+		return err
+	}
+	ids, err := l.chosenBrokers(c)
+	if err != nil {
+		return err
+	}
+	var processes []clusterProcess
+	for _, id := range slices.Backward(ids) {
+		processes = append(processes, l.broker(id))
+	}
+	if !c.IsSet("broker") && l.ZooKeeper == "" {
+		processes = append(processes, l.zookeeper())
+	}
+	// All crash or freeze at one moment. Or all go on, since a broker that stops
+	// needs the controller and ZooKeeper.
+	first, did := syscall.SIGCONT, "stopped"
+	if c.Bool("kill") {
+		first, did = syscall.SIGKILL, "killed"
+	} else if c.Bool("pause") {
+		first, did = syscall.SIGSTOP, "paused"
+	}
+	pids := make([]int, len(processes))
+	for i, p := range processes {
+		pids[i] = p.pidFile().holder()
+		if err := p.pidFile().signal(first); err != nil {
+			return err
+		}
+	}
+	for i, p := range processes {
+		switch {
+		case pids[i] == 0:
+			c.printf("%s is not running\n", p.name)
+			continue
+		case c.Bool("pause"):
+			err = os.WriteFile(p.pauseMark(), nil, 0o600)
+		default:
+			err = p.pidFile().stop(c.ctx, syscall.SIGTERM)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
+		}
+		c.printf("%s %s\n", p.name, did)
+	}
+	return nil
+}
+
+// printNextSteps shows commands that work as typed, from where the user is.
+func printNextSteps(c *call, zookeeper, broker string, brokers int) {
+	tool := func(classic, name string) string {
+		if link, ok := strings.CutSuffix(c.program, "zurau"); ok {
+			if _, err := exec.LookPath(link + classic); err == nil {
+				return link + classic
+			}
+		}
+		return c.program + " " + name
+	}
+	c.printf("\nTry:\n")
+	c.printf("  %s --zookeeper %s --create --partitions 1 --replication-factor %d --topic first\n", tool("kafka-topics.sh", "topics"), zookeeper, min(brokers, 3))
+	c.printf("  echo hello | %s --broker-list %s --topic first\n", tool("kafka-console-producer.sh", "console-producer"), broker)
+	c.printf("  %s --bootstrap-server %s --topic first --from-beginning\n", tool("kafka-console-consumer.sh", "console-consumer"), broker)
+}

@@ -1,0 +1,266 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/urfave/cli/v2"
+)
+
+func consoleConsumerCommand() command {
+	return command{
+		name:    "console-consumer",
+		classic: "kafka-console-consumer.sh",
+		classes: []string{"kafka.tools.ConsoleConsumer", "org.apache.kafka.tools.consumer.ConsoleConsumer"},
+		summary: "Print a topic's records.",
+		examples: []string{
+			"kafka-console-consumer.sh --bootstrap-server localhost:9092 --topic first --from-beginning",
+			"kafka-console-consumer.sh --bootstrap-server localhost:9092 --topic first --group g --property print.key=true",
+			"kafka-console-consumer.sh --zookeeper localhost:2181 --topic first --group g",
+		},
+		flags: []cli.Flag{
+			bootstrapFlag(),
+			text("zookeeper", "be the old consumer, which finds the brokers and rebalances through ZooKeeper at `HOST:PORT`"),
+			text("topic", "read `TOPIC`"),
+			text("include", "read the topics that match `REGEX`"),
+			text("whitelist", "the older name of --include `REGEX`"),
+			text("blacklist", "with --zookeeper, read the topics that do not match `REGEX`"),
+			toggle("from-beginning", "without a committed offset, start at the oldest record"),
+			text("group", "share the partitions with `GROUP`, and commit offsets"),
+			number("partition", "read only partition `N`"),
+			text("offset", "start the partition at `OFFSET`, earliest or latest"),
+			bigNumber("max-messages", "stop after `N` records"),
+			bigNumber("timeout-ms", "stop when no record has come for `MS`"),
+			text("isolation-level", "`LEVEL` read_committed hides open and aborted transactions (default read_uncommitted)"),
+			texts("property", "formatter's `KEY=VALUE`: print.{timestamp,partition,offset,headers,key,value}, {key,line,headers}.separator, null.literal"),
+			text("formatter", "format records as Kafka's `CLASS` does"),
+			text("formatter-config", "read the formatter's properties from `FILE`"),
+			text("key-deserializer", "decode keys as Kafka's `CLASS` does"),
+			text("value-deserializer", "decode values as Kafka's `CLASS` does"),
+			toggle("skip-message-on-error", "warn of a record that cannot be formatted, and go on"),
+			texts("consumer-property", "a Java consumer's `KEY=VALUE`"),
+			text("consumer.config", "read a Java consumer's properties from `FILE`"),
+			toggle("delete-consumer-offsets", "with --zookeeper, forget the group's offsets first"),
+			toggle("new-consumer", "has no effect"),
+		},
+		run: consume,
+	}
+}
+
+// A recordSource is a consumer of either generation.
+type recordSource interface {
+	// Poll waits for records or errors, or until ctx ends.
+	Poll(ctx context.Context) kgo.Fetches
+	// Mark follows each Poll. Only marked positions are ever committed.
+	Mark(next map[string]map[int32]kgo.EpochOffset)
+	// Close commits and leaves the group.
+	Close() error
+}
+
+func consume(c *call) error {
+	if err := checkConsumerFlags(c); err != nil {
+		return err
+	}
+	format, err := newFormatter(c)
+	if err != nil {
+		return err
+	}
+	props, err := consumerProperties(c)
+	if err != nil {
+		return err
+	}
+	source, err := openConsumer(c, props)
+	if err != nil {
+		return err
+	}
+	p := printer{call: c, format: format, limit: -1, skipBad: c.Bool("skip-message-on-error")}
+	if c.IsSet("max-messages") {
+		p.limit = c.Int64("max-messages")
+	}
+	err = p.printAll(source)
+	if errors.Is(err, syscall.EPIPE) {
+		c.warnf("Unable to write to standard out, closing consumer.")
+		err = nil
+	}
+	err = errors.Join(err, source.Close())
+	c.warnf("Processed a total of %d messages", p.count)
+	return err
+}
+
+func checkConsumerFlags(c *call) error {
+	if len(c.given("include", "whitelist")) < 2 {
+		if _, err := c.oneOf("topic", "include", "whitelist", "blacklist"); err != nil {
+			return usagef("Give exactly one of --topic, --include.")
+		}
+	}
+	for _, err := range []error{
+		c.excludes("zookeeper", "bootstrap-server", "partition", "isolation-level"),
+		c.onlyWith("zookeeper", "blacklist", "delete-consumer-offsets"),
+		c.onlyWith("topic", "partition"),
+		c.onlyWith("partition", "offset"),
+		c.excludes("from-beginning", "offset"),
+		c.excludes("include", "topic"),
+	} {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// consumerProperties folds the flags into the consumer's properties.
+func consumerProperties(c *call) (*properties, error) {
+	props, err := c.properties("consumer.config", "consumer-property")
+	if err != nil {
+		return nil, err
+	}
+	if other := props.text("group.id", ""); c.IsSet("group") && props.has("group.id") && other != c.String("group") {
+		return nil, usagef("The group ids do not match: '%s' from --group, and '%s' from group.id.", c.String("group"), other)
+	}
+	props.setFromFlags(c, map[string]string{"group": "group.id", "isolation-level": "isolation.level"})
+	if props.has("group.id") && props.text("group.id", "") == "" {
+		return nil, usagef("The group id is empty.")
+	}
+	if props.has("group.id") && c.IsSet("partition") {
+		return nil, usagef("Options group and partition cannot be specified together.")
+	}
+	if c.Bool("from-beginning") {
+		if reset := strings.ToLower(props.text("auto.offset.reset", "earliest")); reset != "earliest" && reset != "smallest" {
+			return nil, usagef("Can't simultaneously specify --from-beginning and 'auto.offset.reset=%s', please remove one option.", reset)
+		}
+		props.values["auto.offset.reset"] = "earliest"
+	}
+	props.values["client.id"] = props.text("client.id", "console-consumer")
+	return props, nil
+}
+
+func generatedGroup() string { return "console-consumer-" + strconv.Itoa(rand.N(100000)) }
+
+// A printer writes records to standard output, many to a write.
+type printer struct {
+	*call
+	format  formatter
+	limit   int64 // negative for none
+	skipBad bool
+	count   int64
+	pending []byte
+}
+
+const printBuffer = 256 << 10
+
+func (p *printer) printAll(source recordSource) error {
+	for p.count != p.limit && p.ctx.Err() == nil {
+		ctx, cancel := p.ctx, func() {}
+		if ms := p.Int64("timeout-ms"); p.IsSet("timeout-ms") && ms >= 0 {
+			ctx, cancel = context.WithTimeout(p.ctx, time.Duration(min(ms, 1<<40))*time.Millisecond)
+		}
+		fetches := source.Poll(ctx)
+		idle := ctx.Err() != nil && fetches.Empty()
+		cancel()
+		next, err := p.print(fetches)
+		source.Mark(next)
+		if err != nil || idle {
+			return err
+		}
+		if err := p.checkErrors(fetches); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// print returns, for each partition, the position after what it has written.
+func (p *printer) print(fetches kgo.Fetches) (map[string]map[int32]kgo.EpochOffset, error) {
+	next := map[string]map[int32]kgo.EpochOffset{}
+	var formatErr, writeErr error
+	fetches.EachPartition(func(part kgo.FetchTopicPartition) {
+		var position kgo.EpochOffset
+		for _, record := range part.Records {
+			if formatErr != nil || writeErr != nil || p.count == p.limit && !record.Attrs.IsControl() {
+				break
+			}
+			if formatErr = p.add(record); formatErr != nil {
+				break
+			}
+			position = kgo.EpochOffset{Epoch: record.LeaderEpoch, Offset: record.Offset + 1}
+			record.Recycle()
+			if len(p.pending) >= printBuffer {
+				writeErr = p.flush()
+			}
+		}
+		if position.Offset > 0 {
+			put(next, part.Topic, part.Partition, position)
+		}
+	})
+	if writeErr == nil {
+		writeErr = p.flush()
+	}
+	if writeErr != nil {
+		return nil, fmt.Errorf("cannot write to standard output: %w", writeErr)
+	}
+	return next, formatErr
+}
+
+func (p *printer) add(record *kgo.Record) error {
+	if record.Attrs.IsControl() {
+		return nil
+	}
+	line, err := p.format(p.pending, record)
+	if err != nil {
+		err = fmt.Errorf("cannot format the record of %s-%d at offset %d: %w", record.Topic, record.Partition, record.Offset, err)
+		if !p.skipBad {
+			return fmt.Errorf("%w. --skip-message-on-error goes past such records.", err)
+		}
+		p.warnf("Warning: %v", err)
+		line = p.pending
+	}
+	p.pending = line
+	p.count++
+	return nil
+}
+
+func (p *printer) flush() error {
+	if len(p.pending) == 0 {
+		return nil
+	}
+	_, err := p.streams.Out.Write(p.pending)
+	p.pending = p.pending[:0]
+	return err
+}
+
+// checkErrors warns of what the client recovers from, and returns the rest.
+func (p *printer) checkErrors(fetches kgo.Fetches) error {
+	for _, failure := range fetches.Errors() {
+		err := failure.Err
+		_, lostData := errors.AsType[*kgo.ErrDataLoss](err)
+		_, lostSession := errors.AsType[*kgo.ErrGroupSession](err)
+		code, _ := errors.AsType[*kerr.Error](err)
+		passing := code == nil || code.Retriable || code == kerr.UnknownMemberID || code == kerr.IllegalGeneration || code == kerr.RebalanceInProgress
+		switch {
+		case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		case lostData, lostSession && passing && !errors.Is(err, errNoOffset):
+			p.warnf("Warning: %v", err)
+		case failure.Topic == "":
+			return err
+		default:
+			return fmt.Errorf("cannot read %s-%d: %w", failure.Topic, failure.Partition, err)
+		}
+	}
+	return nil
+}
+
+// put sets one partition's entry in a map by topic.
+func put[T any](topics map[string]map[int32]T, topic string, partition int32, value T) {
+	if topics[topic] == nil {
+		topics[topic] = map[int32]T{}
+	}
+	topics[topic][partition] = value
+}

@@ -1,0 +1,289 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/urfave/cli/v2"
+
+	"github.com/zurau-mq/zurau/logstore/batch"
+)
+
+func consoleProducerCommand() command {
+	return command{
+		name:    "console-producer",
+		classic: "kafka-console-producer.sh",
+		classes: []string{"kafka.tools.ConsoleProducer", "org.apache.kafka.tools.ConsoleProducer"},
+		summary: "Send each line of standard input to a topic.",
+		examples: []string{
+			"echo hello | kafka-console-producer.sh --broker-list localhost:9092 --topic first",
+			"kafka-console-producer.sh --bootstrap-server localhost:9092 --topic first --property parse.key=true --property key.separator=: < file",
+		},
+		flags: []cli.Flag{
+			bootstrapFlag(),
+			brokerListFlag(),
+			text("topic", "send to `TOPIC`"),
+			number("partition", "send to partition `N`; otherwise a key's hash chooses, and lines without one go round"),
+			texts("property", "reader's `KEY=VALUE`: parse.key, key.separator, parse.headers, headers.{delimiter,separator,key.separator}, null.marker, ignore.error"),
+			text("reader-config", "read the reader's properties from `FILE`"),
+			toggle("sync", "send one line at a time"),
+			optionalText("compression-codec", "compress with `CODEC`: none, gzip (if left out), snappy, lz4 or zstd"),
+			text("request-required-acks", "`ACKS` to wait for: 0, 1 or all (default all)"),
+			text("timeout", "hold a batch that is not full for `MS` (linger.ms; default 0)"),
+			text("batch-size", "a batch is full at `BYTES` (batch.size; default what the topic allows)"),
+			text("max-partition-memory-bytes", "overrides --batch-size `BYTES`"),
+			text("max-memory-bytes", "buffer up to `BYTES` (buffer.memory)"),
+			text("message-send-max-retries", "retry `N` times (retries; default until delivery.timeout.ms)"),
+			text("retry-backoff-ms", "wait `MS` before a retry (retry.backoff.ms)"),
+			text("request-timeout-ms", "let the broker wait `MS` for its replicas (request.timeout.ms)"),
+			text("metadata-expiry-ms", "look for new partitions every `MS` (metadata.max.age.ms)"),
+			text("max-block-ms", "wait `MS` for the topic to be ready (max.block.ms)"),
+			text("socket-buffer-size", "ignored: the kernel sizes its buffers by itself, not to `BYTES`"),
+			texts("producer-property", "a Java producer's `KEY=VALUE`; with transactional.id the input is one transaction"),
+			text("producer.config", "read a Java producer's properties from `FILE`"),
+		},
+		run: produce,
+	}
+}
+
+func produce(c *call) error {
+	if err := c.require("topic"); err != nil {
+		return err
+	}
+	parser, err := newLineParser(c)
+	if err != nil {
+		return err
+	}
+	props, err := c.properties("producer.config", "producer-property")
+	if err != nil {
+		return err
+	}
+	settings := readProducerSettings(c, props)
+	client, err := c.connect(props, kgo.RequiredAcks(settings.acks), kgo.DisableIdempotentWrite(), kgo.BrokerMaxWriteBytes(1<<30))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	sender, err := newSender(c, client, settings)
+	if err != nil {
+		return err
+	}
+	p := &linePacker{call: c, producerSettings: sender.producerSettings, parser: parser, sender: sender,
+		keyed: kgo.StickyKeyPartitioner(nil).ForTopic(settings.topic), turn: rand.N(1 << 16)}
+	return p.run()
+}
+
+// producerSettings are the Java producer's properties that apply here.
+type producerSettings struct {
+	topic         string
+	partition     int32 // -1 unless one is named
+	interactive   bool
+	acks          kgo.Acks
+	idempotent    bool
+	transactionID string
+	compression   batch.Compression
+
+	batchBytes, shipmentBytes, recordBytes int
+	retries                                int
+
+	linger, backoff, requestTimeout, deliveryTimeout time.Duration
+	maxBlock, metadataAge, transactionTimeout        time.Duration
+}
+
+func readProducerSettings(c *call, props *properties) producerSettings {
+	props.setFromFlags(c, map[string]string{
+		"request-required-acks": "acks", "timeout": "linger.ms", "max-memory-bytes": "buffer.memory",
+		"batch-size": "batch.size", "max-partition-memory-bytes": "batch.size",
+		"message-send-max-retries": "retries", "retry-backoff-ms": "retry.backoff.ms",
+		"request-timeout-ms": "request.timeout.ms", "metadata-expiry-ms": "metadata.max.age.ms",
+		"max-block-ms": "max.block.ms", "socket-buffer-size": "send.buffer.bytes",
+	})
+	if c.IsSet("compression-codec") {
+		props.values["compression.type"] = cmp.Or(c.String("compression-codec"), "gzip")
+	}
+	props.values["client.id"] = props.text("client.id", "console-producer")
+	s := producerSettings{
+		topic:              c.String("topic"),
+		partition:          -1,
+		interactive:        c.onTerminal(),
+		transactionID:      props.text("transactional.id", ""),
+		batchBytes:         props.number("batch.size", 1<<20, 0),
+		shipmentBytes:      min(props.number("buffer.memory", 32<<20, 1)/4, 32<<20),
+		recordBytes:        min(props.number("max.request.size", 1<<20, 1), 512<<20),
+		retries:            props.number("retries", 1<<30, 0),
+		linger:             props.millis("linger.ms", 0),
+		backoff:            props.millis("retry.backoff.ms", 50*time.Millisecond),
+		requestTimeout:     props.millis("request.timeout.ms", 10*time.Second),
+		deliveryTimeout:    props.millis("delivery.timeout.ms", 2*time.Minute),
+		maxBlock:           props.millis("max.block.ms", time.Minute),
+		metadataAge:        props.millis("metadata.max.age.ms", 10*time.Second),
+		transactionTimeout: props.millis("transaction.timeout.ms", time.Minute),
+	}
+	if c.IsSet("partition") {
+		s.partition = int32(c.Int("partition"))
+	}
+	s.compression, _ = batch.ParseCompression(props.choice("compression.type", "none", "none", "gzip", "snappy", "lz4", "zstd"))
+	acks := map[string]kgo.Acks{"0": kgo.NoAck(), "1": kgo.LeaderAck(), "-1": kgo.AllISRAcks(), "all": kgo.AllISRAcks()}
+	s.acks = acks[props.choice("acks", "all", "0", "1", "-1", "all")]
+	// One request is in flight at a time, which meets any such limit.
+	props.number("max.in.flight.requests.per.connection", 1, 1)
+	possible := s.acks == kgo.AllISRAcks() && s.retries > 0
+	s.idempotent = props.boolean("enable.idempotence", possible)
+	if s.idempotent && !possible {
+		props.fail(errors.New("enable.idempotence needs acks=all, and retries above 0"))
+	} else if s.transactionID != "" && !s.idempotent {
+		props.fail(errors.New("transactional.id needs enable.idempotence and acks=all"))
+	}
+	return s
+}
+
+// A linePacker packs lines into one shipment while the sender delivers the one
+// before. It encodes the batches itself, since kgo's producer costs several
+// times as much per record and cannot send one that exceeds batch.size.
+type linePacker struct {
+	*call
+	producerSettings
+	parser *lineParser
+	sender *sender
+	keyed  kgo.TopicPartitioner
+
+	open   *shipment
+	spare  *shipment
+	busy   bool // the sender has a shipment
+	turn   int  // of the round robin
+	record lineRecord
+	probe  kgo.Record // carries a key to the partitioner
+}
+
+// interruptGrace is how long lines that were read may take to arrive after Ctrl-C.
+const interruptGrace = 5 * time.Second
+
+func (p *linePacker) run() error {
+	// Delivery outlives Ctrl-C, so that no line that was read is dropped.
+	delivery, cancel := context.WithCancel(context.WithoutCancel(p.ctx))
+	defer cancel()
+	defer context.AfterFunc(p.ctx, func() { time.AfterFunc(interruptGrace, cancel) })()
+	sequences := map[int32]int32{}
+	p.open, p.spare = p.sender.newShipment(sequences), p.sender.newShipment(sequences)
+	stopped := p.packAll(delivery)
+	if !errors.Is(stopped, errUndelivered) {
+		stopped = cmp.Or(p.ship(delivery), p.await(), stopped)
+	}
+	if p.interactive {
+		p.printf("\n")
+		if errors.Is(stopped, context.Canceled) && !errors.Is(stopped, errUndelivered) {
+			stopped = nil
+		}
+	}
+	return p.sender.finish(delivery, stopped)
+}
+
+// packAll reads to the end of the input, and may leave a last shipment open.
+func (p *linePacker) packAll(delivery context.Context) error {
+	input := readChunks(delivery, p.streams.In)
+	lines := lineSplitter{limit: p.recordBytes}
+	var due <-chan time.Time
+	overdue := false
+	p.prompt()
+	for {
+		select {
+		case <-p.ctx.Done():
+			return p.ctx.Err()
+		case <-due:
+			due, overdue = nil, true
+		case err := <-p.sender.done:
+			if p.busy = false; err != nil {
+				return err
+			}
+		case chunk := <-input:
+			p.record.Timestamp = time.Now().UnixMilli()
+			err := lines.split(chunk.data, chunk.err == io.EOF, func(line []byte) error { return p.pack(delivery, line, lines.number) })
+			if err != nil || chunk.err == io.EOF {
+				return err
+			} else if chunk.err != nil {
+				return fmt.Errorf("cannot read standard input after line %d: %w", lines.number, chunk.err)
+			}
+			p.prompt()
+		}
+		switch {
+		case p.open.empty():
+			due, overdue = nil, false
+		case p.linger > 0 && !overdue && due == nil:
+			due = time.After(p.linger)
+		case (p.linger == 0 || overdue) && !p.busy:
+			overdue = false
+			if err := p.ship(delivery); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (p *linePacker) prompt() {
+	if p.interactive {
+		p.printf(">")
+		_ = p.out.Flush() // A prompt that cannot be shown loses nothing.
+	}
+}
+
+func (p *linePacker) pack(delivery context.Context, line []byte, number int64) error {
+	if err := p.parser.parse(line, &p.record); err != nil {
+		return fmt.Errorf("%w on line number %d: '%.200s'", err, number, printable(string(line)))
+	}
+	partition := p.choose()
+	if !p.open.fits(partition, len(line)+recordOverhead*(1+len(p.record.Headers))) {
+		if err := p.ship(delivery); err != nil {
+			return err
+		}
+	}
+	p.open.add(partition, &p.record, number)
+	if p.open.full(partition) || p.sender.sync {
+		return p.ship(delivery)
+	}
+	return nil
+}
+
+func (p *linePacker) choose() int32 {
+	route := p.open.route
+	switch {
+	case p.partition >= 0:
+		return p.partition
+	case p.record.Key != nil:
+		p.probe.Key = p.record.Key
+		return int32(p.keyed.Partition(&p.probe, len(route.leaders)))
+	}
+	if p.turn++; p.turn >= len(route.available) {
+		p.turn %= len(route.available)
+	}
+	return route.available[p.turn]
+}
+
+// ship hands the open shipment to the sender, once that is free.
+func (p *linePacker) ship(delivery context.Context) error {
+	if p.open.empty() {
+		return nil
+	}
+	if err := p.await(); err != nil {
+		return err
+	}
+	p.open.close()
+	p.open, p.spare = p.spare, p.open
+	p.open.reset(p.sender.route)
+	p.busy = true
+	go p.sender.deliver(delivery, p.spare)
+	return nil
+}
+
+func (p *linePacker) await() error {
+	if !p.busy {
+		return nil
+	}
+	p.busy = false
+	return <-p.sender.done
+}

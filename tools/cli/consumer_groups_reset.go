@@ -1,0 +1,246 @@
+package cli
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// resetFlags are the ways to choose the new offsets.
+func resetFlags() []string {
+	return []string{"to-earliest", "to-latest", "to-current", "to-offset", "shift-by", "to-datetime", "by-duration", "from-file"}
+}
+
+type newOffset struct {
+	Group string `json:"group"`
+	topicPartition
+	Offset int64 `json:"newOffset"`
+}
+
+// A resetter plans the reset that the flags ask for.
+type resetter struct {
+	*groupStore
+	named []topicPartition     // by --topic
+	file  map[string]offsetMap // by --from-file
+	time  int64                // by --to-datetime or --by-duration
+}
+
+// resetOffsets plans for every group before it moves any.
+func resetOffsets(store *groupStore, groups []*groupInfo) error {
+	r, err := newResetter(store)
+	if err != nil {
+		return err
+	}
+	plans := map[*groupInfo]offsetMap{}
+	var rows []newOffset
+	for _, group := range groups {
+		if group.active() {
+			r.complain("Assignments can only be reset if the group '%s' is inactive, but the current state is %s.", printable(group.Name), group.State)
+			continue
+		}
+		if plans[group], err = r.plan(group); err != nil {
+			return err
+		}
+		for _, tp := range sortedPartitions(plans[group]) {
+			rows = append(rows, newOffset{group.Name, tp, plans[group][tp]})
+		}
+	}
+	for _, group := range groups {
+		if r.Bool("execute") && len(plans[group]) > 0 {
+			if err := r.setOffsets(group, plans[group]); err != nil {
+				return fmt.Errorf("cannot reset group '%s': %w", printable(group.Name), err)
+			}
+		}
+	}
+	if len(r.given("execute", "dry-run")) == 0 {
+		r.warnf("WARN: No action will be performed as the --execute option is missing.")
+	}
+	if r.Bool("export") {
+		return r.export(rows)
+	}
+	return printList(r.call, rows, func() {
+		t := newTable(column{"GROUP", 30}, column{"TOPIC", 30}, column{"PARTITION", 10}, column{"NEW-OFFSET", 15})
+		for _, row := range rows {
+			t.add(row.Group, row.Topic, fmt.Sprint(row.Partition), fmt.Sprint(row.Offset))
+		}
+		if len(plans) > 0 {
+			r.printf("\n")
+			t.print(r.call)
+		}
+	})
+}
+
+func newResetter(store *groupStore) (r *resetter, err error) {
+	r = &resetter{groupStore: store}
+	if store.client == nil {
+		return nil, errors.New("A reset needs a broker, to keep the offsets within the logs. Without one, use `zurau import-zk-offsets`.")
+	}
+	switch {
+	case r.IsSet("to-datetime"):
+		r.time, err = parseDateTime(r.String("to-datetime"))
+	case r.IsSet("by-duration"):
+		var ago time.Duration
+		ago, err = parseISODuration(r.String("by-duration"))
+		r.time = max(0, time.Now().Add(-ago).UnixMilli())
+	case r.IsSet("from-file"):
+		r.file, err = readResetFile(r.String("from-file"), r.StringSlice("group"))
+	}
+	if err == nil {
+		r.named, err = r.partitionsOf(r.StringSlice("topic"))
+	}
+	return r, err
+}
+
+// plan returns a group's new offsets, each within its log.
+func (r *resetter) plan(group *groupInfo) (offsetMap, error) {
+	current := group.offsets()
+	partitions := r.named
+	switch {
+	case r.IsSet("from-file"):
+		partitions = slices.DeleteFunc(sortedPartitions(r.file[group.Name]), func(tp topicPartition) bool {
+			return r.IsSet("topic") && !slices.Contains(r.named, tp)
+		})
+		if len(partitions) == 0 {
+			r.complain("No reset plan for group %s found", printable(group.Name))
+		}
+	case r.Bool("all-topics"):
+		if partitions = sortedPartitions(current); !group.exists() {
+			r.complain("Consumer group '%s' does not exist.", printable(group.Name))
+		}
+	}
+	starts, ends, err := r.client.logRanges(r.ctx, partitions)
+	if err != nil {
+		return nil, err
+	}
+	var atTime offsetMap
+	if len(r.given("to-datetime", "by-duration")) > 0 {
+		if atTime, err = r.client.offsetsAt(r.ctx, partitions, r.time); err != nil {
+			return nil, err
+		}
+	}
+	plan := offsetMap{}
+	for _, tp := range partitions {
+		offset, committed := current[tp]
+		switch {
+		case r.Bool("to-earliest"):
+			offset = starts[tp]
+		case r.Bool("to-latest"), r.Bool("to-current") && !committed, atTime[tp] < 0:
+			offset = ends[tp]
+		case atTime != nil:
+			offset = atTime[tp]
+		case r.IsSet("to-offset"):
+			offset = r.Int64("to-offset")
+		case r.IsSet("from-file"):
+			offset = r.file[group.Name][tp]
+		case r.IsSet("shift-by") && !committed:
+			return nil, fmt.Errorf("Cannot shift offset for partition %s-%d since there is no current committed offset", tp.Topic, tp.Partition)
+		case r.IsSet("shift-by"):
+			offset += min(r.Int64("shift-by"), math.MaxInt64-offset)
+		}
+		if plan[tp] = min(max(offset, starts[tp]), ends[tp]); plan[tp] != offset {
+			r.warnf("Warning: offset %d is outside %s-%d, which runs from %d to %d. It becomes %d.", offset, tp.Topic, tp.Partition, starts[tp], ends[tp], plan[tp])
+		}
+	}
+	return plan, nil
+}
+
+func (r *resetter) export(rows []newOffset) error {
+	w := csv.NewWriter(r.out)
+	var lines [][]string
+	for _, row := range rows {
+		fields := []string{row.Group, row.Topic, fmt.Sprint(row.Partition), fmt.Sprint(row.Offset)}
+		if len(r.StringSlice("group")) == 1 {
+			fields = fields[1:]
+		}
+		lines = append(lines, fields)
+	}
+	return w.WriteAll(lines)
+}
+
+// readResetFile reads lines of GROUP,TOPIC,PARTITION,OFFSET. For a single
+// group they may leave it out.
+func readResetFile(path string, groups []string) (map[string]offsetMap, error) {
+	content, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	lines := csv.NewReader(strings.NewReader(content))
+	lines.FieldsPerRecord, lines.TrimLeadingSpace = -1, true
+	plans := map[string]offsetMap{}
+	for {
+		fields, err := lines.Read()
+		if err == io.EOF {
+			return plans, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		if strings.TrimSpace(strings.Join(fields, "")) == "" {
+			continue
+		}
+		if len(fields) == 3 && len(groups) == 1 {
+			fields = slices.Insert(fields, 0, groups[0])
+		}
+		if len(fields) != 4 {
+			err = errors.New("want GROUP,TOPIC,PARTITION,OFFSET, or with one --group TOPIC,PARTITION,OFFSET")
+		} else {
+			err = addOffset(plans, strings.TrimSpace(fields[0]), fields[1], fields[2], fields[3])
+		}
+		if err != nil {
+			line, _ := lines.FieldPos(0)
+			return nil, fmt.Errorf("%s, line %d: %w", path, line, err)
+		}
+	}
+}
+
+// addOffset adds one line of a file to plans.
+func addOffset(plans map[string]offsetMap, group, topic, partitionText, offsetText string) error {
+	partition, err := strconv.ParseUint(strings.TrimSpace(partitionText), 10, 31)
+	if err != nil {
+		return fmt.Errorf("%q is no partition number", partitionText)
+	}
+	offset, err := strconv.ParseUint(strings.TrimSpace(offsetText), 10, 63)
+	if err != nil {
+		return fmt.Errorf("%q is no offset", offsetText)
+	}
+	if plans[group] == nil {
+		plans[group] = offsetMap{}
+	}
+	tp := topicPartition{Topic: strings.TrimSpace(topic), Partition: int32(partition)}
+	if earlier, ok := plans[group][tp]; ok && earlier != int64(offset) {
+		return fmt.Errorf("an earlier line gives %s-%d the offset %d", tp.Topic, tp.Partition, earlier)
+	}
+	plans[group][tp] = int64(offset)
+	return nil
+}
+
+// parseDateTime returns Unix milliseconds.
+func parseDateTime(text string) (int64, error) {
+	for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
+		if t, err := time.Parse("2006-01-02T15:04:05"+zone, text); err == nil {
+			return max(0, t.UnixMilli()), nil
+		}
+	}
+	return 0, usagef("%q is no time of the form 2024-01-31T13:00:00.000.", text)
+}
+
+// parseISODuration reads PnDTnHnMnS.
+func parseISODuration(text string) (time.Duration, error) {
+	parts := regexp.MustCompile(`^P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?$`).FindStringSubmatch(strings.ToUpper(text))
+	if parts == nil || strings.Join(parts[1:], "") == "" {
+		return 0, usagef("%q is no duration of the form PnDTnHnMnS, such as PT30M or P2D.", text)
+	}
+	var seconds float64
+	for i, unit := range []float64{86400, 3600, 60, 1} {
+		n, _ := strconv.ParseFloat(parts[i+1], 64) // A missing part is 0.
+		seconds += n * unit
+	}
+	const century = 100 * 365 * 86400
+	return time.Duration(min(seconds, century) * float64(time.Second)), nil
+}

@@ -1,0 +1,277 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+func zookeeperShellCommand() command {
+	return command{
+		name:     "zookeeper-shell",
+		classic:  "zookeeper-shell.sh",
+		summary:  "Read and write znodes.\nWithout a command, it reads commands from standard input; help lists them.",
+		operands: "HOST:PORT[/chroot] [COMMAND]",
+		examples: []string{
+			"zookeeper-shell.sh localhost:2181 ls /brokers/ids",
+			"zookeeper-shell.sh localhost:2181 get /consumers/g/offsets/first/0",
+		},
+		rawArgs: true,
+		run:     runShell,
+	}
+}
+
+type shell struct {
+	*call
+	session *zkmeta.Session
+}
+
+// A shellLine is one command's arguments.
+type shellLine struct {
+	options string // the letters of -s, -e and -R
+	version int32  // of -v
+	path    string
+	data    []byte // nil if there is none
+}
+
+type shellCommand struct {
+	usage   string
+	options string
+	run     func(shellLine) error
+}
+
+func (s shell) commands() map[string]shellCommand {
+	deleteAll := shellCommand{"PATH", "", s.deleteAll}
+	return map[string]shellCommand{
+		"ls":        {"[-s] [-R] PATH", "sR", s.list},
+		"get":       {"[-s] PATH", "s", s.get},
+		"stat":      {"PATH", "", s.stat},
+		"create":    {"[-s] [-e] PATH [DATA]", "se", s.create},
+		"set":       {"[-s] [-v VERSION] PATH DATA", "sv", s.set},
+		"delete":    {"[-v VERSION] PATH", "v", func(l shellLine) error { return s.session.Delete(s.ctx, l.path, l.version) }},
+		"deleteall": deleteAll,
+		"rmr":       deleteAll,
+	}
+}
+
+func runShell(c *call) error {
+	args := c.Args().Slice()
+	if len(args) == 0 {
+		return usagef("Give ZooKeeper's HOST:PORT.")
+	}
+	session, err := openZooKeeper(c.ctx, c.zookeeperOptions(args[0]))
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	s := shell{c, session}
+	if len(args) > 1 {
+		return s.report(s.execute(args[1:]))
+	}
+	return s.readCommands()
+}
+
+// readCommands goes on after a command that fails, and fails at the end.
+func (s shell) readCommands() (failure error) {
+	word := regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
+	lines := lineSplitter{limit: 2 << 20}
+	for input := readChunks(s.ctx, s.streams.In); ; {
+		if s.onTerminal() {
+			s.printf("zk> ")
+		}
+		if s.out.Flush() != nil {
+			return failure
+		}
+		var read chunk
+		select {
+		case read = <-input:
+		case <-s.ctx.Done():
+			return s.ctx.Err()
+		}
+		err := lines.split(read.data, read.err == io.EOF, func(line []byte) error {
+			words := word.FindAllString(string(line), -1)
+			for i, w := range words {
+				if len(w) > 1 && (w[0] == '"' || w[0] == '\'') && w[len(w)-1] == w[0] {
+					words[i] = w[1 : len(w)-1]
+				}
+			}
+			if len(words) > 0 && words[0] == "quit" {
+				return io.EOF
+			}
+			if len(words) > 0 && s.report(s.execute(words)) != nil && !s.onTerminal() {
+				failure = errReported
+			}
+			return s.session.Err()
+		})
+		if err = errors.Join(err, read.err); errors.Is(err, io.EOF) {
+			return failure
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// report prints a failure in the words of ZooKeeper's own shell.
+func (s shell) report(err error) error {
+	if err == nil || s.ctx.Err() != nil {
+		return err
+	}
+	message := err.Error()
+	if node, ok := errors.AsType[*zkmeta.NodeError](err); ok {
+		for cause, words := range map[error]string{
+			zkmeta.ErrNoNode: "Node does not exist", zkmeta.ErrNodeExists: "Node already exists", zkmeta.ErrNotEmpty: "Node not empty",
+			zkmeta.ErrBadVersion: "version No is not valid ", zkmeta.ErrNoAuth: "Insufficient permission ",
+		} {
+			if errors.Is(err, cause) {
+				message = words + ": " + node.Path
+			}
+		}
+	}
+	s.notef("%s", message)
+	return errReported
+}
+
+func (s shell) execute(words []string) error {
+	commands := s.commands()
+	names := slices.Sorted(maps.Keys(commands))
+	name, words := words[0], words[1:]
+	cmd, known := commands[name]
+	if name == "help" {
+		for _, name := range names {
+			s.printf("%s %s\n", name, commands[name].usage)
+		}
+		s.printf("quit\n")
+		return nil
+	} else if !known {
+		return fmt.Errorf("Command not found: %s. The commands are %s.", name, strings.Join(names, ", "))
+	}
+	usage := fmt.Errorf("Usage: %s %s", name, cmd.usage)
+	line := shellLine{version: zkmeta.AnyVersion}
+	for ; len(words) > 0 && strings.HasPrefix(words[0], "-"); words = words[1:] {
+		letter := words[0][1:]
+		if len(letter) != 1 || !strings.Contains(cmd.options, letter) || len(words) < 2 {
+			return usage
+		}
+		if line.options += letter; letter == "v" {
+			version, err := strconv.ParseInt(words[1], 10, 32)
+			if err != nil {
+				return usage
+			}
+			line.version, words = int32(version), words[1:]
+		}
+	}
+	switch {
+	case len(words) == 2 && strings.Contains(cmd.usage, "DATA"):
+		line.data = []byte(words[1])
+	case len(words) != 1 || strings.HasSuffix(cmd.usage, "DATA"):
+		return usage
+	}
+	line.path = words[0]
+	return cmd.run(line)
+}
+
+func (l shellLine) has(option string) bool { return strings.Contains(l.options, option) }
+
+func (s shell) list(line shellLine) error {
+	if line.has("R") {
+		s.printf("%s\n", line.path)
+		return s.walk(line.path)
+	}
+	children, err := s.session.Children(s.ctx, line.path)
+	if err != nil {
+		return err
+	}
+	s.printf("[%s]\n", strings.Join(children, ", "))
+	if line.has("s") {
+		return s.stat(line)
+	}
+	return nil
+}
+
+func (s shell) walk(dir string) error {
+	children, err := s.session.Children(s.ctx, dir)
+	if err != nil {
+		return err
+	}
+	for _, child := range children {
+		s.printf("%s\n", path.Join(dir, child))
+	}
+	for _, child := range children {
+		if err := s.walk(path.Join(dir, child)); err != nil && !errors.Is(err, zkmeta.ErrNoNode) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s shell) get(line shellLine) error {
+	node, err := s.session.Get(s.ctx, line.path)
+	if err != nil {
+		return err
+	}
+	if node.Data == nil {
+		node.Data = []byte("null")
+	}
+	s.printf("%s\n", node.Data)
+	if line.has("s") {
+		s.printStat(node.Stat)
+	}
+	return nil
+}
+
+func (s shell) stat(line shellLine) error {
+	stat, err := s.session.Stat(s.ctx, line.path)
+	if err == nil {
+		s.printStat(stat)
+	}
+	return err
+}
+
+func (s shell) printStat(stat zkmeta.Stat) {
+	date := func(millis int64) string { return time.UnixMilli(millis).Format("Mon Jan 02 15:04:05 MST 2006") }
+	s.printf("cZxid = %#x\nctime = %s\nmZxid = %#x\nmtime = %s\npZxid = %#x\n", stat.Czxid, date(stat.Ctime), stat.Mzxid, date(stat.Mtime), stat.Pzxid)
+	s.printf("cversion = %d\ndataVersion = %d\naclVersion = %d\nephemeralOwner = %#x\ndataLength = %d\nnumChildren = %d\n",
+		stat.Cversion, stat.Version, stat.Aversion, uint64(stat.EphemeralOwner), stat.DataLength, stat.NumChildren)
+}
+
+func (s shell) create(line shellLine) error {
+	mode := zkmeta.Persistent
+	if line.has("e") {
+		mode |= zkmeta.Ephemeral
+	}
+	if line.has("s") {
+		mode |= zkmeta.Sequential
+	}
+	created, err := s.session.Create(s.ctx, line.path, line.data, mode)
+	if err == nil {
+		s.printf("Created %s\n", created)
+	}
+	return err
+}
+
+func (s shell) set(line shellLine) error {
+	stat, err := s.session.Set(s.ctx, line.path, line.data, line.version)
+	if err == nil && line.has("s") {
+		s.printStat(stat)
+	}
+	return err
+}
+
+func (s shell) deleteAll(line shellLine) error {
+	if line.path == "/" {
+		return errors.New("The root cannot be deleted. Name the znodes below it.")
+	}
+	if _, err := s.session.Stat(s.ctx, line.path); err != nil {
+		return err
+	}
+	return s.session.DeleteTrees(s.ctx, zkmeta.Term{}, line.path)
+}
