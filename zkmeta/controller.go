@@ -75,7 +75,6 @@ func (s *Session) LatestTerm(ctx context.Context) (Term, error) {
 // holds already. It fails with ErrNodeExists if another session is in office.
 func (s *Session) Elect(ctx context.Context, brokerID int32) (Term, error) {
 	for {
-		// The epoch is read first: if the holder read next is ours, no election came between.
 		last, err := getAs(ctx, s, controllerEpochPath, parseTerm)
 		if errors.Is(err, ErrNoNode) {
 			if _, err = s.Create(ctx, controllerEpochPath, []byte("0"), Persistent); ignore(err, ErrNodeExists) == nil {
@@ -92,7 +91,11 @@ func (s *Session) Elect(ctx context.Context, brokerID int32) (Term, error) {
 		case holder.Migrating:
 			return Term{}, ErrMigrating
 		case holder.Session == s.id:
-			return last, nil
+			// The office belongs to the epoch only if no election came between the reads.
+			if now, err := s.LatestTerm(ctx); err != nil || now == last {
+				return now, err
+			}
+			continue
 		default:
 			return Term{}, nodeError(ControllerPath, 0, ErrNodeExists)
 		}

@@ -18,10 +18,7 @@ import (
 
 const patience = 30 * time.Second
 
-func TestMain(m *testing.M) {
-	// The library's Close waits out a timer of its own when nobody answers.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/go-zookeeper/zk.(*Conn).Close"))
-}
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // must returns a call's value. Its error ends the test binary, with the caller in the trace.
 func must[T any](value T, err error) T {

@@ -33,6 +33,8 @@ type link struct {
 	tls     *tls.Config
 	timeout time.Duration // for one dial and handshake
 	ctx     context.Context
+	// paused gets a signal when the library has learnt that ctx has ended.
+	paused chan struct{}
 	// exhausted is called when every server has failed once more.
 	exhausted func()
 	// rewatched is called when the library has asked for its watches again.
@@ -42,9 +44,9 @@ type link struct {
 	turn, attempts int
 	established    time.Time
 	handshake      *time.Timer
+	sock           *socket
 
 	mu    sync.Mutex
-	sock  *socket
 	cause error
 }
 
@@ -56,7 +58,10 @@ func (l *link) Len() int { return len(l.servers) }
 func (l *link) Next() (server string, pause bool) {
 	l.turn++
 	// Only while it pauses does the library notice that it was closed.
-	return l.servers[l.turn%len(l.servers)], l.ctx.Err() != nil
+	if pause = l.ctx.Err() != nil; pause {
+		signal(l.paused)
+	}
+	return l.servers[l.turn%len(l.servers)], pause
 }
 
 func (l *link) Connected() {
@@ -170,6 +175,14 @@ func (s *socket) Write(frame []byte) (int, error) {
 		s.link.rewatched()
 	}
 	return len(frame), nil
+}
+
+// signal leaves a token in a channel of capacity one, unless one is there.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }
 
 func sleep(ctx context.Context, d time.Duration) {

@@ -15,12 +15,8 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-const (
-	// maxReply has room for a list of millions of children.
-	maxReply = 256 << 20
-	// closeGrace lets the library queue its farewell before a dial is cut short.
-	closeGrace = 5 * time.Millisecond
-)
+// maxReply has room for a list of millions of children.
+const maxReply = 256 << 20
 
 // errLost means that the connection broke, perhaps after the request was served.
 var errLost = errors.New("the connection to ZooKeeper was lost")
@@ -81,6 +77,7 @@ func (s *Session) start(servers []string) error {
 		tls:       s.opts.TLS,
 		timeout:   max(s.opts.SessionTimeout/time.Duration(len(servers)), time.Second),
 		ctx:       dialing,
+		paused:    make(chan struct{}, 1),
 		turn:      rand.IntN(len(servers)),
 		exhausted: s.onExhausted,
 		rewatched: s.onConnected,
@@ -101,12 +98,12 @@ func (s *Session) start(servers []string) error {
 	s.conn = conn
 	context.AfterFunc(s.life, func() {
 		defer close(s.stopped)
-		if s.Connected() {
-			conn.Close()
-		} else {
-			go conn.Close()
-			sleep(dialing, closeGrace)
+		if !s.Connected() {
+			// Only from its pause does the library give up its farewell at once.
+			stopDialing()
+			<-s.link.paused
 		}
+		conn.Close()
 		stopDialing()
 		for range events {
 		}

@@ -2,12 +2,16 @@ package zkmeta
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
+	"io"
 	"net"
-	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -42,20 +46,24 @@ func TestUnreachableIsOneLineThatNamesTheCause(t *testing.T) {
 	closed := must(net.Listen("tcp", "127.0.0.1:0"))
 	silent := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer silent.Close()
-	web := httptest.NewServer(nil)
+	web := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer web.Close()
+	go func() {
+		conn := must(web.Accept())
+		defer conn.Close()
+		fmt.Fprint(conn, "HTTP/1.1 400 Bad Request\r\n\r\n")
+		_, _ = io.Copy(io.Discard, conn)
+	}()
 	closed.Close()
 	for cause, opts := range map[string]Options{
 		"connection refused": {Connect: closed.Addr().String(), FailFast: true},
-		"is it ZooKeeper":    {Connect: web.Listener.Addr().String(), FailFast: true, SessionTimeout: time.Second},
+		"is it ZooKeeper":    {Connect: web.Addr().String(), FailFast: true},
 		"no answer":          {Connect: silent.Addr().String(), ConnectTimeout: 50 * time.Millisecond},
 	} {
 		_, err := Connect(t.Context(), opts)
 		wantErr(t, err, ErrUnreachable)
 		text := err.Error()
-		// A web server may wait for the end of a line instead of refusing.
-		named := strings.Contains(text, cause) || opts.SessionTimeout > 0 && strings.Contains(text, "answer")
-		if !named || !strings.Contains(text, opts.Connect) || strings.Contains(text, "\n") {
+		if !strings.Contains(text, cause) || !strings.Contains(text, opts.Connect) || strings.Contains(text, "\n") {
 			t.Errorf("%q does not name %q and %s on one line", text, cause, opts.Connect)
 		}
 	}
@@ -188,6 +196,12 @@ func TestLostReplies(t *testing.T) {
 	p.loseReply(nothing)
 	equal(t, must(s.CreateTopics(ctx, []NewTopic{{Topic: topic("t", 1)}})), []error{nil})
 
+	must(s.MarkForDeletion(ctx, []string{"t"}))
+	p.loseReply(func() { must(other.CreateTopics(ctx, []NewTopic{{topic("t", 2), map[string]string{"k": "v"}}})) })
+	wantErr(t, s.RemoveTopics(ctx, term, []string{"t"}), nil)
+	equal(t, len(must(s.Topic(ctx, "t")).Partitions), 2)
+	equal(t, must(s.Config(ctx, TopicEntity("t"))), map[string]string{"k": "v"})
+
 	owned := map[TopicPartition]string{{"t", 0}: "first"}
 	wantErr(t, s.ClaimPartitions(ctx, "g", owned), nil)
 	p.loseReply(func() { wantErr(t, other.ClaimPartitions(ctx, "g", owned), nil) })
@@ -198,7 +212,7 @@ func TestLostReplies(t *testing.T) {
 	}
 }
 
-func TestConditionalWritesCountEveryIncrementOnceOverBrokenConnections(t *testing.T) {
+func TestConcurrentWritesLandOnceOverBrokenConnections(t *testing.T) {
 	ctx := t.Context()
 	c, s := newCluster(t)
 	var wg sync.WaitGroup
@@ -292,17 +306,30 @@ func TestSetACLKeepsStrangersOutAlsoAfterAReconnect(t *testing.T) {
 	wantErr(t, stranger.SetOffsets(ctx, "g", map[TopicPartition]int64{{"t", 0}: 1}), nil)
 }
 
-func TestTLS(t *testing.T) {
-	web := httptest.NewTLSServer(nil) // for its certificate, which names 127.0.0.1
-	web.Close()
-	roots := x509.NewCertPool()
-	roots.AddCert(web.Certificate())
-	server := startServer(t, zkserver.Options{SecureAddr: "127.0.0.1:0", TLS: &tls.Config{Certificates: web.TLS.Certificates}})
+// selfSigned returns a certificate for 127.0.0.1, and adds it to roots.
+func selfSigned(name string, roots *x509.CertPool) []tls.Certificate {
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}}
+	der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
+	roots.AddCert(must(x509.ParseCertificate(der)))
+	return []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}
+}
 
-	s := connect(t, Options{Connect: server.SecureAddr(), TLS: &tls.Config{RootCAs: roots}})
-	must(s.Create(t.Context(), "/a", nil, Persistent))
+func TestTLS(t *testing.T) {
+	ctx, roots := t.Context(), x509.NewCertPool()
+	serverKeys, brokerKeys, strangerKeys := selfSigned("zookeeper", roots), selfSigned("broker", roots), selfSigned("stranger", roots)
+	server := startServer(t, zkserver.Options{
+		SecureAddr: "127.0.0.1:0", TLS: &tls.Config{Certificates: serverKeys, ClientCAs: roots, ClientAuth: tls.RequireAndVerifyClientCert},
+	})
+
+	s := connect(t, Options{Connect: server.SecureAddr(), TLS: &tls.Config{RootCAs: roots, Certificates: brokerKeys}, SetACL: true})
+	must(s.Create(ctx, "/a", nil, Persistent))
+	must(s.Set(ctx, "/a", nil, AnyVersion))
+	stranger := connect(t, Options{Connect: server.SecureAddr(), TLS: &tls.Config{RootCAs: roots, Certificates: strangerKeys}})
+	wantErr(t, errOf(stranger.Set(ctx, "/a", nil, AnyVersion)), ErrNoAuth)
 	for _, opts := range []Options{
 		{Connect: server.SecureAddr(), FailFast: true, TLS: &tls.Config{RootCAs: x509.NewCertPool()}},
+		{Connect: server.SecureAddr(), FailFast: true, TLS: &tls.Config{RootCAs: roots}},
 		{Connect: server.SecureAddr(), FailFast: true},
 		{Connect: server.Addr(), FailFast: true, TLS: &tls.Config{RootCAs: roots}},
 	} {

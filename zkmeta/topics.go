@@ -167,25 +167,20 @@ func (s *Session) UnmarkForDeletion(ctx context.Context, term Term, topics []str
 }
 
 // RemoveTopics deletes all znodes of topics. A topic's own znode, its config and
-// its mark go last and together, so a new topic of that name loses nothing.
+// its mark go last and together, and a topic of the same name that is created
+// during the call loses nothing.
 func (s *Session) RemoveTopics(ctx context.Context, term Term, topics []string) error {
+	born := map[string]int64{} // each topic's czxid when first seen, or 0
 	for len(topics) > 0 {
-		changes := make([][]Op, len(topics))
-		var paths []string
-		for _, topic := range topics {
-			paths = append(paths, TopicPath(topic), TopicEntity(topic).path(), deletionMarkPath(topic))
-		}
-		found, err := ReadEach(ctx, paths, s.Stat)
+		found, err := readPresent(ctx, topics, s.remainsOf)
 		if err != nil {
 			return err
 		}
+		changes := make([][]Op, len(topics))
 		var parents []string
-		for i, path := range paths {
-			if !errors.Is(found[i].Err, ErrNoNode) {
-				changes[i/3] = append(changes[i/3], DeleteOp(path, AnyVersion))
-			}
-			if found[i].Value.NumChildren > 0 {
-				parents = append(parents, path)
+		for i, r := range found {
+			if czxid, seen := born[topics[i]]; !seen || r.czxid == 0 || r.czxid == czxid {
+				born[topics[i]], changes[i], parents = r.czxid, r.deletes, append(parents, r.parents...)
 			}
 		}
 		if err := s.deleteBelow(ctx, term, parents); ignore(err, ErrNotEmpty) != nil {
@@ -206,6 +201,35 @@ func (s *Session) RemoveTopics(ctx context.Context, term Term, topics []string) 
 		topics = left
 	}
 	return nil
+}
+
+// remains is what is left to delete of a topic.
+type remains struct {
+	czxid   int64 // of the topic's znode, or 0
+	deletes []Op
+	parents []string // those of the deleted znodes that have children
+}
+
+func (s *Session) remainsOf(ctx context.Context, topic string) (remains, error) {
+	var r remains
+	// The topic's znode is read last, so a new topic's config is never seen without it.
+	for _, path := range []string{TopicEntity(topic).path(), deletionMarkPath(topic), TopicPath(topic)} {
+		stat, err := s.Stat(ctx, path)
+		if errors.Is(err, ErrNoNode) {
+			continue
+		}
+		if err != nil {
+			return r, err
+		}
+		r.deletes = append(r.deletes, DeleteOp(path, stat.Version))
+		if stat.NumChildren > 0 {
+			r.parents = append(r.parents, path)
+		}
+		if path == TopicPath(topic) {
+			r.czxid = stat.Czxid
+		}
+	}
+	return r, nil
 }
 
 func mapped[K, T any](keys []K, f func(K) T) []T {

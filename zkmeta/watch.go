@@ -147,10 +147,7 @@ func (w *Watcher) mark(key Change) {
 		w.pending = map[Change]bool{}
 	}
 	w.pending[key] = true
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	signal(w.wake)
 }
 
 // watches shares one watch in ZooKeeper among all Watchers of a znode, since

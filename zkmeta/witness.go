@@ -178,12 +178,7 @@ func (s *Session) Defend(ctx context.Context, own Life) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	changed := make(chan struct{}, 1)
-	watcher := s.Watch(ctx, func(Change) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	})
+	watcher := s.Watch(ctx, func(Change) { signal(changed) })
 	if err := watcher.Data(ctx, own.Witness.path, BrokerPath(own.ID)); err != nil {
 		return err
 	}

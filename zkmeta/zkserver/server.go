@@ -142,6 +142,7 @@ func (s *Server) run(secure *tls.Config, save func([]byte) error, release func()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.err = errors.Join(s.err, err)
+		s.tree = newTree() // stopped timers would keep the old one in memory for a while
 		close(s.done)
 	}()
 }
