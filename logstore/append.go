@@ -1,0 +1,312 @@
+package logstore
+
+import (
+	"errors"
+	"io"
+	"math"
+	"math/rand/v2"
+	"sort"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/logstore/batch"
+)
+
+// Space is reserved in steps as large as the segment so far, within these bounds.
+const (
+	minReserve = 64 << 10
+	maxReserve = 16 << 20
+)
+
+// Origin says who made a write.
+type Origin int8
+
+// The origins. Only a client's sequence numbers are checked.
+const (
+	FromClient Origin = iota
+	FromCoordinator
+)
+
+// Write is what a leader appends.
+type Write struct {
+	// Records is one valid batch of magic 2. Its offset and epoch are set in place.
+	Records []byte
+	Epoch   int32
+	Origin  Origin
+	// Verify demands Guard of a transaction's first write.
+	Verify bool
+	Guard  Guard
+}
+
+// Appended says where a write is in the log.
+type Appended struct {
+	First, Last int64
+	// Duplicate says that the batch was there already, and these are its offsets.
+	Duplicate bool
+	// Timestamp is the stored batch's largest.
+	Timestamp int64
+}
+
+// AppendAsLeader gives a batch the next offsets and writes it, if its
+// producer's state allows. It does not wait for the disk: see Sync.
+func (l *Log) AppendAsLeader(w Write) (Appended, error) {
+	b, err := batch.Next(w.Records)
+	if err != nil {
+		return Appended{}, err
+	}
+	if len(b) != len(w.Records) || b.Magic() != 2 {
+		return Appended{}, refuse(kerr.InvalidRecord, "A write must be one batch of magic 2.")
+	}
+	now := time.Now().UnixMilli()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.writable(); err != nil {
+		return Appended{}, err
+	}
+	if limit := l.config.Load().SegmentBytes; int64(len(b)) > limit {
+		return Appended{}, refuse(kerr.RecordListTooLarge, "A batch of %d bytes exceeds the segment size %d of %s.", len(b), limit, l.id)
+	}
+	if b.HasProducer() {
+		if earlier, err := l.producers.admit(b, &w); err != nil || earlier.Duplicate {
+			return earlier, err
+		}
+	}
+	b.SetBaseOffset(l.End())
+	b.SetLeaderEpoch(w.Epoch)
+	if err := l.write(b, now); err != nil {
+		return Appended{}, err
+	}
+	return Appended{First: b.BaseOffset(), Last: b.LastOffset(), Timestamp: b.MaxTimestamp()}, nil
+}
+
+// AppendAsFollower writes batches as the leader sent them, after checking
+// their CRCs and order. It drops a last batch that is incomplete, and all from
+// the first that is newer than the epoch they were fetched in.
+func (l *Log) AppendAsFollower(records []byte, fetchEpoch int32) error {
+	records, err := soundBatches(records, fetchEpoch)
+	if err != nil || len(records) == 0 {
+		return err
+	}
+	first := batch.Batch(records)
+	if end := l.End(); first.BaseOffset() < end && first.LastOffset() >= end && l.Start() == end {
+		// The leader's log starts inside this batch.
+		if err := l.TruncateFully(first.BaseOffset()); err != nil {
+			return err
+		}
+	}
+	now := time.Now().UnixMilli()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.writable(); err != nil {
+		return err
+	}
+	if first.BaseOffset() < l.End() {
+		return refuse(kerr.OffsetOutOfRange, "A batch at offset %d cannot follow the end %d of %s.", first.BaseOffset(), l.End(), l.id)
+	}
+	return l.write(records, now)
+}
+
+func soundBatches(records []byte, fetchEpoch int32) ([]byte, error) {
+	c := cursor{data: records, limit: math.MaxInt64}
+	for !c.done() {
+		b, err := batch.Next(records[c.pos:])
+		if errors.Is(err, batch.ErrTruncated) || err == nil && fetchEpoch >= 0 && b.LeaderEpoch() > fetchEpoch {
+			break
+		}
+		if b, err = c.check(); err != nil {
+			return nil, refuse(kerr.CorruptMessage, "The leader sent a %v", err)
+		}
+		c.skip(b)
+	}
+	return records[:c.pos], nil
+}
+
+func (l *Log) writable() error {
+	if h := l.health.Load(); h.uncut() {
+		return h.refusal(l.id)
+	}
+	if l.frozen {
+		return errClosed
+	}
+	return l.usable()
+}
+
+// write appends whole batches, with one system call for each segment they reach.
+func (l *Log) write(records []byte, now int64) error {
+	cfg := l.config.Load()
+	for len(records) > 0 {
+		if err := l.makeRoom(records, cfg, now); err != nil {
+			return l.dir.fault(err)
+		}
+		s := l.active()
+		n := batch.Batch(records).Size()
+		for n < len(records) && s.takes(records[n:], s.size+int64(n), cfg) {
+			n += batch.Batch(records[n:]).Size()
+		}
+		if err := l.writeFile(s, records[:n], cfg); err != nil {
+			return l.dir.fault(err)
+		}
+		l.account(s, records[:n], cfg, now)
+		records = records[n:]
+	}
+	return nil
+}
+
+// takes reports whether the segment can hold the batch that b begins with, at pos.
+func (s *segment) takes(b batch.Batch, pos int64, cfg *Config) bool {
+	return (pos == 0 || pos+int64(b.Size()) <= min(cfg.SegmentBytes, math.MaxInt32)) && s.holds(b.LastOffset())
+}
+
+// makeRoom readies the active segment for the batch that b begins with.
+func (l *Log) makeRoom(b batch.Batch, cfg *Config, now int64) error {
+	if err := l.wake(cfg, now); err != nil {
+		return err
+	}
+	s := l.active()
+	full := s.indexes[offsetIndex].size()+8 > cfg.SegmentIndexBytes || s.indexes[timeIndex].size()+24 > cfg.SegmentIndexBytes
+	if s.takes(b, s.size, cfg) && (s.size == 0 || !full && l.tail.waited(b, now) <= cfg.SegmentAge.Milliseconds()-l.tail.jitter) {
+		for kind := range indexKinds {
+			if len(s.indexes[kind].pending) >= spillBytes {
+				if err := l.spill(s, kind); err != nil {
+					return err
+				}
+				s.indexes[kind].pending = make([]byte, 0, spillBytes+64)
+			}
+		}
+		return nil
+	}
+	// A segment begins where the last ended, so that recovery can tell a lost tail.
+	base := l.End()
+	if b.LastOffset()-base > math.MaxInt32 {
+		base = b.BaseOffset()
+	}
+	if err := l.roll(base, now); err != nil {
+		return err
+	}
+	return l.wake(cfg, now)
+}
+
+// roll starts a segment. It only creates a file; a flush in the background
+// completes the old one.
+func (l *Log) roll(base, now int64) error {
+	s, err := l.addSegment(base, now)
+	if err != nil {
+		return err
+	}
+	s.snapshot, s.unflushed = l.producers.snapshot(), true
+	l.dir.flushSoon(l)
+	return nil
+}
+
+func (l *Log) writeFile(s *segment, data []byte, cfg *Config) error {
+	h, err := l.pinSegment(s)
+	if err != nil {
+		return err
+	}
+	defer h.unpin()
+	if end := s.size + int64(len(data)); end > s.reserved && end >= minReserve {
+		s.reserved = max(end, min(end+min(end, maxReserve), cfg.SegmentBytes))
+		_ = h.file.Reserve(s.size, s.reserved-s.size) // the write reports what matters
+	}
+	if _, err = h.file.WriteAt(data, s.size); err != nil {
+		if cutErr := errors.Join(h.file.Truncate(s.size), h.file.Sync()); cutErr != nil {
+			return l.dir.fail(errors.Join(err, cutErr))
+		}
+		s.reserved = s.size
+	}
+	return err
+}
+
+// account takes note of batches that have been written at the end of s.
+func (l *Log) account(s *segment, written []byte, cfg *Config, now int64) {
+	if s.size == 0 {
+		l.tail.firstTime = batch.Batch(written).MaxTimestamp()
+	}
+	var end int64
+	for b := range batch.All(written) {
+		s.note(b, s.size, cfg.IndexIntervalBytes)
+		l.epochs.note(b)
+		if a, aborted := l.producers.apply(b, now); aborted {
+			s.noteAbort(a)
+		}
+		s.size += int64(len(b))
+		end = b.NextOffset()
+		l.tail.mark(end-s.base, s.size)
+	}
+	s.modified, s.unsynced, s.unflushed = now, true, true
+	l.unflushed += int64(len(written))
+	l.end.Store(end)
+}
+
+// tail is what a log keeps only while it is being written to.
+type tail struct {
+	firstTime int64 // of the active segment's first batch
+	since     int64 // when this process began to write the segment
+	jitter    int64
+	// marks is a ring of the latest boundaries between batches.
+	marks [64]struct{ offset, pos uint32 }
+	count int
+}
+
+// wake gives the log a tail.
+func (l *Log) wake(cfg *Config, now int64) error {
+	if l.tail != nil {
+		return nil
+	}
+	s := l.active()
+	t := &tail{since: min(now, s.modified)}
+	if jitter := min(cfg.SegmentJitter, cfg.SegmentAge).Milliseconds(); jitter > 0 {
+		t.jitter = rand.N(jitter)
+	}
+	var err error
+	if t.firstTime, err = l.firstTime(s); err != nil {
+		return err
+	}
+	t.mark(max(0, l.End()-s.base), s.size)
+	l.tail = t
+	return nil
+}
+
+// firstTime reads the timestamp of a segment's first batch. It needs mu.
+func (l *Log) firstTime(s *segment) (int64, error) {
+	if s.size == 0 {
+		return batch.NoTimestamp, nil
+	}
+	h, err := l.pinSegment(s)
+	if err != nil {
+		return 0, err
+	}
+	defer h.unpin()
+	header := make(batch.Batch, batch.HeaderSize)
+	if _, err := h.file.ReadAt(header, 0); err != nil && !errors.Is(err, io.EOF) {
+		return 0, err
+	}
+	return header.MaxTimestamp(), nil
+}
+
+// waited is the segment's age in milliseconds when b arrives: by the records'
+// own timestamps, where they have any.
+func (t *tail) waited(b batch.Batch, now int64) int64 {
+	if t.firstTime >= 0 {
+		return b.MaxTimestamp() - t.firstTime
+	}
+	return now - t.since
+}
+
+func (t *tail) mark(offset, pos int64) {
+	m := &t.marks[t.count%len(t.marks)]
+	m.offset, m.pos = uint32(offset), uint32(pos)
+	t.count++
+}
+
+// find returns the position of a recent boundary, by its offset in the segment.
+func (t *tail) find(offset int64) (pos int64, ok bool) {
+	n := min(t.count, len(t.marks))
+	i := sort.Search(n, func(i int) bool { return int64(t.marks[(t.count-1-i)%len(t.marks)].offset) <= offset })
+	if i == n {
+		return 0, false
+	}
+	m := t.marks[(t.count-1-i)%len(t.marks)]
+	return int64(m.pos), int64(m.offset) == offset
+}

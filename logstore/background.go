@@ -1,0 +1,157 @@
+package logstore
+
+import (
+	"errors"
+	"math"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+)
+
+// nudge wakes the worker that waits on c, unless it is due already.
+func nudge(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Store) stopping() bool { return s.ctx.Err() != nil }
+
+// never is the interval of work that is done only when asked for.
+const never = time.Duration(math.MaxInt64)
+
+// every runs work after each interval and each nudge, until the store stops.
+func (s *Store) every(interval time.Duration, wake chan struct{}, work func()) {
+	s.workers.Go(func() {
+		for s.sleep(interval, wake) {
+			work()
+		}
+	})
+}
+
+// sleep reports false if the store has stopped.
+func (s *Store) sleep(d time.Duration, wake chan struct{}) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-s.ctx.Done():
+	case <-timer.C:
+	case <-wake:
+	}
+	return !s.stopping()
+}
+
+func (s *Store) start() {
+	s.mu.Lock()
+	s.started = true
+	s.mu.Unlock()
+	o := &s.opts
+	for _, d := range s.online() {
+		s.every(o.CheckpointInterval, nil, func() { _ = d.checkpoint() }) // the directory has taken note
+		s.every(o.FlushInterval, nil, d.flushRound)
+		s.every(never, d.anyRolled, d.flushRolled)
+		s.every(o.RetentionInterval, nil, d.retentionRound)
+		s.every(never, d.anyTrash, d.emptyTrash)
+		nudge(d.anyTrash)
+	}
+	s.every(o.SyncTimeout/4, nil, s.failHungDirs)
+	s.every(min(o.ProducerExpiry, 10*time.Minute), s.producersFull, func() {
+		s.expireProducers()
+		s.sleep(time.Second, nil)
+	})
+	s.every(never, s.anyMove, s.moveRound)
+	s.workers.Go(s.syncByAge)
+}
+
+// awaitWorkers waits for the background work to end, but not for ever on a
+// disk that has failed.
+func (s *Store) awaitWorkers() {
+	done := make(chan struct{})
+	go func() {
+		s.workers.Wait()
+		close(done)
+	}()
+	for {
+		select {
+		case <-done:
+			return
+		case <-time.After(s.opts.SyncTimeout):
+			if s.failHungDirs(); len(s.online()) < len(s.dirs) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Store) failHungDirs() {
+	deadline := time.Now().Add(-s.opts.SyncTimeout).UnixNano()
+	for _, d := range s.online() {
+		if d.hung(deadline) {
+			_ = d.fail(errors.New("an fsync has not returned within " + s.opts.SyncTimeout.String()))
+		}
+	}
+}
+
+// syncByAge honours flush.ms. It sleeps while no log sets that.
+func (s *Store) syncByAge() {
+	const finest = 10 * time.Millisecond
+	due := map[*Log]time.Time{}
+	for changed := true; !s.stopping(); {
+		if changed {
+			before := due
+			due = map[*Log]time.Time{}
+			for _, l := range s.Logs() {
+				if l.config.Load().FlushAge < 365*24*time.Hour {
+					due[l] = before[l]
+				}
+			}
+		}
+		var g errgroup.Group
+		g.SetLimit(ioWorkers)
+		now, wait := time.Now(), never
+		for l, last := range due {
+			age := l.config.Load().FlushAge
+			if now.Sub(last) >= age {
+				due[l] = now
+				if l.Durable() < l.End() {
+					g.Go(l.Sync)
+				}
+			}
+			wait = min(wait, age-now.Sub(due[l]))
+		}
+		_ = g.Wait() // the directories have taken note
+		select {
+		case <-s.ctx.Done():
+		case <-s.reconfigured:
+			changed = true
+		case <-time.After(max(wait, finest)):
+			changed = false
+		}
+	}
+}
+
+// throttle paces background work.
+type throttle struct {
+	store   *Store
+	limiter *rate.Limiter // nil for no limit
+}
+
+func (s *Store) newThrottle(bytesPerSecond int64) throttle {
+	if bytesPerSecond <= 0 {
+		return throttle{store: s}
+	}
+	return throttle{s, rate.NewLimiter(rate.Limit(bytesPerSecond), chunkBytes)}
+}
+
+// spend waits until n more bytes are allowed. It fails if the store stops.
+func (t throttle) spend(n int) error {
+	for ; t.limiter != nil && n > 0 && !t.store.stopping(); n -= chunkBytes {
+		_ = t.limiter.WaitN(t.store.ctx, min(n, chunkBytes)) // it fails only when the store stops
+	}
+	if t.store.stopping() {
+		return errClosed
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+package logstore
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+// checkpointKind is one of a directory's files of an offset for each log.
+type checkpointKind int
+
+const (
+	recoveryPoints checkpointKind = iota
+	logStarts
+	highWatermarks
+	firstDirtyOffsets
+	checkpointKinds
+)
+
+func (k checkpointKind) file() string {
+	return [...]string{"recovery-point", "log-start", "replication", "cleaner"}[k] + "-offset-checkpoint"
+}
+
+// checkpointed is one log's offset in each checkpoint file.
+type checkpointed [checkpointKinds]int64
+
+var errMalformed = errors.New("the file is malformed")
+
+// unknownVersion is the error for a file that a later release may have written.
+type unknownVersion int64
+
+func (v unknownVersion) Error() string { return fmt.Sprintf("version %d is unknown", int64(v)) }
+
+func checkpointHeader(count int) []byte { return fmt.Appendf(nil, "0\n%d\n", count) }
+
+// parseCheckpoint reads a version, a count, and that many rows of some fields.
+func parseCheckpoint(data []byte, fields int, row func([]string) bool) error {
+	words := strings.Fields(strings.TrimPrefix(string(data), "\uFEFF"))
+	if len(words) == 0 {
+		return errMalformed
+	}
+	version, err := strconv.ParseInt(words[0], 10, 64)
+	if err == nil && version != 0 {
+		return unknownVersion(version)
+	}
+	if err != nil || len(words) < 2 || (len(words)-2)%fields != 0 || words[1] != strconv.Itoa((len(words)-2)/fields) {
+		return errMalformed
+	}
+	for words = words[2:]; len(words) > 0; words = words[fields:] {
+		if !row(words[:fields]) {
+			return errMalformed
+		}
+	}
+	return nil
+}
+
+func parseOffsets(data []byte) (map[ID]int64, error) {
+	offsets := map[ID]int64{}
+	err := parseCheckpoint(data, 3, func(fields []string) bool {
+		partition, err1 := strconv.ParseUint(fields[1], 10, 31)
+		offset, err2 := strconv.ParseInt(fields[2], 10, 64)
+		offsets[ID{fields[0], int32(partition)}] = offset
+		return err1 == nil && err2 == nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return offsets, nil
+}
+
+// offsets is what the checkpoints should say of the log. It takes no lock.
+func (l *Log) offsets() checkpointed {
+	c := checkpointed{l.recoveryPoint.Load(), l.Start(), l.HighWatermark(), l.firstDirty.Load()}
+	if l.store.opts.FlushBeforeAck {
+		c[highWatermarks] = min(c[highWatermarks], l.Durable())
+	}
+	return c
+}
+
+func (c checkpointed) highest() int64 { return max(c[0], c[1], c[2], c[3]) }
+
+// touch says that the next checkpoint has something to write.
+func (d *logDir) touch() {
+	if !d.changed.Load() {
+		d.changed.Store(true)
+	}
+}
+
+// checkpoint durably writes the checkpoint files that have changed.
+func (d *logDir) checkpoint() error {
+	d.saving.Lock()
+	defer d.saving.Unlock()
+	return d.saveCheckpoints()
+}
+
+// checkpointBelow returns when no checkpoint file has an offset above the
+// given one for l, whose own offsets the caller has lowered.
+func (d *logDir) checkpointBelow(l *Log, offset int64) error {
+	d.touch()
+	d.saving.Lock()
+	defer d.saving.Unlock()
+	if l.saved <= offset {
+		return nil
+	}
+	return d.saveCheckpoints()
+}
+
+func (d *logDir) saveCheckpoints() error {
+	if err := d.offline(); err != nil || d.loading.Load() || !d.changed.Swap(false) {
+		return err
+	}
+	defer watch(&d.savingSince)()
+	logs := d.sortedLogs()
+	offsets := make([]checkpointed, len(logs))
+	for i, l := range logs {
+		offsets[i] = l.offsets()
+		l.saved = max(l.saved, offsets[i].highest())
+	}
+	for kind := range checkpointKinds {
+		data := encodeOffsets(logs, offsets, kind)
+		if sum := sha256.Sum256(data); sum != d.savedSums[kind] {
+			d.savedSums[kind] = [sha256.Size]byte{}
+			if err := disk.Replace(d.store.fs, filepath.Join(d.path, kind.file()), data); err != nil {
+				d.touch()
+				return d.fault(err)
+			}
+			d.savedSums[kind] = sum
+		}
+	}
+	for i, l := range logs {
+		l.saved = offsets[i].highest()
+	}
+	return nil
+}
+
+func encodeOffsets(logs []*Log, offsets []checkpointed, kind checkpointKind) []byte {
+	var rows []byte
+	count := 0
+	for i, l := range logs {
+		offset := offsets[i][kind]
+		if offset == 0 && (kind == logStarts || kind == firstDirtyOffsets) {
+			continue
+		}
+		rows = append(append(rows, l.id.Topic...), ' ')
+		rows = append(strconv.AppendInt(rows, int64(l.id.Partition), 10), ' ')
+		rows = append(strconv.AppendInt(rows, offset, 10), '\n')
+		count++
+	}
+	return append(checkpointHeader(count), rows...)
+}
+
+// Checkpoint makes every log's start and high watermark durable now.
+func (s *Store) Checkpoint() error {
+	var errs []error
+	for _, d := range s.online() {
+		errs = append(errs, d.checkpoint())
+	}
+	return errors.Join(errs...)
+}

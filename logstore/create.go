@@ -1,0 +1,222 @@
+package logstore
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+// Spec names a log to create. TopicID may be "".
+type Spec struct {
+	ID
+	TopicID string
+}
+
+// Create returns the log of each spec, or its error. It durably creates those
+// that are missing, all with one sync, and gives a log that lacks one its topic
+// id. While a directory is offline a missing log may be there, so it is created
+// only if isNew says that the partition has just been made.
+func (s *Store) Create(specs []Spec, isNew bool) ([]*Log, []error) {
+	s.admin.Lock()
+	defer s.admin.Unlock()
+	logs, errs := make([]*Log, len(specs)), make([]error, len(specs))
+	c := creation{store: s, logs: map[ID]*Log{}, counts: map[*logDir]int{}, written: map[*logDir]*barrier{}}
+	for i, spec := range specs {
+		if l := cmp.Or(s.Log(spec.Topic, spec.Partition), c.logs[spec.ID]); l != nil {
+			logs[i], errs[i] = l, l.adoptTopicID(spec.TopicID)
+		} else {
+			logs[i], errs[i] = c.add(spec, isNew)
+		}
+	}
+	failures := map[*logDir]error{}
+	for d, b := range c.written {
+		failures[d] = d.sync(*b)
+	}
+	for i, l := range logs {
+		if errs[i] == nil && c.logs[l.id] == l {
+			if errs[i] = failures[l.dir]; errs[i] == nil {
+				errs[i] = s.list(l.dir, l)
+			}
+		}
+		if errs[i] != nil {
+			logs[i] = nil
+		}
+	}
+	if len(c.logs) > 0 {
+		nudge(s.reconfigured)
+	}
+	return logs, errs
+}
+
+// creation is the new logs of one call of Create.
+type creation struct {
+	store   *Store
+	logs    map[ID]*Log
+	counts  map[*logDir]int
+	written map[*logDir]*barrier
+}
+
+func (c *creation) add(spec Spec, isNew bool) (*Log, error) {
+	s := c.store
+	online := s.online()
+	switch {
+	case s.stopping():
+		return nil, errClosed
+	case !spec.valid():
+		return nil, refuse(kerr.InvalidTopicException, "%q is no valid name for a partition.", spec.ID)
+	case spec.TopicID != "" && !validTopicID(spec.TopicID):
+		return nil, refuse(kerr.InvalidRequest, "%q is no valid topic id.", spec.TopicID)
+	case len(online) == 0 || len(online) < len(s.dirs) && !isNew:
+		return nil, refuse(kerr.KafkaStorageError, "Cannot create %s, which may be in a log directory that is offline.", spec.ID)
+	}
+	d := c.place(spec.ID, online)
+	l := d.newLog(spec.ID, spec.TopicID)
+	if c.written[d] == nil {
+		c.written[d] = &barrier{dirs: []string{d.path}}
+	}
+	if err := l.createFiles(c.written[d]); err != nil {
+		return nil, d.fault(err)
+	}
+	c.logs[spec.ID] = l
+	c.counts[d]++
+	return l, nil
+}
+
+// place chooses the directory that was asked for, or the one with the fewest logs.
+func (c *creation) place(id ID, online []*logDir) *logDir {
+	s := c.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	preferred := s.preferred[id]
+	delete(s.preferred, id)
+	if slices.Contains(online, preferred) {
+		return preferred
+	}
+	return slices.MinFunc(online, func(a, b *logDir) int { return len(a.logs) + c.counts[a] - len(b.logs) - c.counts[b] })
+}
+
+func (l *Log) createFiles(written *barrier) error {
+	fsys := l.store.fs
+	if err := fsys.MkdirAll(l.path); err != nil {
+		return err
+	}
+	// A directory that an earlier attempt left holds nothing but these files.
+	segmentPath, idPath := offsetPath(l.path, 0, logExt), filepath.Join(l.path, topicIDFile)
+	if info, err := fsys.Stat(segmentPath); err == nil && info.Size() > 0 {
+		return refuse(kerr.KafkaStorageError, "Cannot create %s: %s appeared while the broker ran.", l.id, segmentPath)
+	}
+	if err := disk.WriteFile(fsys, segmentPath, nil); err != nil {
+		return err
+	}
+	if l.topicID != "" {
+		if err := disk.WriteFile(fsys, idPath, encodeTopicID(l.topicID)); err != nil {
+			return err
+		}
+		written.files = append(written.files, idPath)
+	}
+	written.dirs = append(written.dirs, l.path)
+	l.segments = []*segment{newSegment(0, time.Now().UnixMilli())}
+	return nil
+}
+
+func (l *Log) adoptTopicID(id string) error {
+	switch known := l.TopicID(); {
+	case id == "" || id == known:
+		return nil
+	case known != "":
+		return refuse(kerr.InconsistentTopicID, "The log of %s has topic id %s, not %s.", l.id, known, id)
+	case !validTopicID(id):
+		return refuse(kerr.InvalidRequest, "%q is no valid topic id.", id)
+	}
+	l.upkeep.Lock()
+	defer l.upkeep.Unlock()
+	if err := disk.Replace(l.store.fs, filepath.Join(l.path, topicIDFile), encodeTopicID(id)); err != nil {
+		return l.dir.fault(err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.topicID = id
+	return nil
+}
+
+// Delete durably removes logs, and returns an error or nil for each. Their
+// space is freed in the background. A log that does not exist is no error,
+// unless it may be in a directory that is offline.
+func (s *Store) Delete(ids []ID) []error {
+	errs := make([]error, len(ids))
+	for _, id := range ids {
+		if l := s.Log(id.Topic, id.Partition); l != nil {
+			l.close(errDeleted)
+			l.chore.Lock()   // waits for a compaction or move to notice
+			l.chore.Unlock() //nolint:staticcheck // see above
+		}
+	}
+	s.admin.Lock()
+	defer s.admin.Unlock()
+	doomed := map[*logDir]map[int]*Log{}
+	for i, id := range ids {
+		l := s.Log(id.Topic, id.Partition)
+		switch {
+		case s.stopping():
+			errs[i] = errClosed
+		case l != nil:
+			l.close(errDeleted)
+			s.cancelMove(id)
+			if doomed[l.dir] == nil {
+				doomed[l.dir] = map[int]*Log{}
+			}
+			doomed[l.dir][i] = l
+		case len(s.online()) < len(s.dirs):
+			errs[i] = refuse(kerr.KafkaStorageError, "Cannot delete %s, which may be in a log directory that is offline.", id)
+		}
+	}
+	for d, logs := range doomed {
+		err := d.delete(logs)
+		for i := range logs {
+			errs[i] = err
+		}
+	}
+	return errs
+}
+
+// delete takes logs out of the checkpoints first: an entry without a directory
+// means a lost log, and a stale one would mislead a new log of the same name.
+func (d *logDir) delete(logs map[int]*Log) error {
+	s := d.store
+	paths := map[string]ID{}
+	s.mu.Lock()
+	for _, l := range logs {
+		s.unlist(d, l)
+		paths[l.path] = l.id
+	}
+	s.mu.Unlock()
+	err := d.checkpoint()
+	full := err != nil && d.offline() == nil
+	if err != nil && !full {
+		return err
+	}
+	var trash []string
+	for path, id := range paths {
+		to := filepath.Join(d.path, id.tagged(deleteTag))
+		if err := s.fs.Rename(path, to); err != nil {
+			return d.fail(err)
+		}
+		trash = append(trash, to)
+	}
+	if err := s.fs.SyncDir(d.path); err != nil {
+		return d.fail(err)
+	}
+	for _, path := range trash {
+		if !full {
+			d.discard(path)
+		} else if err := s.fs.RemoveAll(path); err != nil {
+			return d.fail(err)
+		}
+	}
+	return d.checkpoint()
+}

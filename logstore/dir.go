@@ -1,0 +1,291 @@
+package logstore
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+// logDir is one of the store's directories. Each has its own background
+// goroutines, so that a disk that hangs holds up no other.
+type logDir struct {
+	store       *Store
+	path, id    string
+	log         *logrus.Entry
+	lock        io.Closer
+	fullWarning *rate.Limiter
+	failure     atomic.Pointer[error]
+
+	// Store.mu guards these.
+	logs   map[ID]*Log
+	sorted []*Log // nil after a change
+	rolled map[*Log]struct{}
+	trash  []string
+
+	anyRolled, anyTrash chan struct{}
+
+	saving      sync.Mutex
+	savedSums   [checkpointKinds][sha256.Size]byte
+	savingSince atomic.Int64
+	changed     atomic.Bool
+	loading     atomic.Bool
+}
+
+func newLogDir(s *Store, path string) *logDir {
+	return &logDir{
+		store: s, path: path, log: s.opts.Log.WithField("dir", path),
+		fullWarning: rate.NewLimiter(rate.Every(time.Minute), 1),
+		logs:        map[ID]*Log{}, rolled: map[*Log]struct{}{},
+		anyRolled: make(chan struct{}, 1), anyTrash: make(chan struct{}, 1),
+	}
+}
+
+// offline returns why the directory is offline, or nil.
+func (d *logDir) offline() error {
+	if err := d.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// fail takes the directory offline until the next start. It may be called
+// under any lock but Store.mu.
+func (d *logDir) fail(cause error) error {
+	err := refuse(kerr.KafkaStorageError, "Log directory %s is offline: %v", d.path, cause)
+	if !d.failure.CompareAndSwap(nil, &err) {
+		return d.offline()
+	}
+	d.log.WithError(cause).Error("The log directory has failed; its partitions are offline until the broker restarts")
+	s := d.store
+	s.metrics.offlineDirs.Inc()
+	s.mu.Lock()
+	logs := slices.Collect(maps.Values(d.logs))
+	for _, l := range logs {
+		s.unlist(d, l)
+	}
+	started := s.started
+	s.mu.Unlock()
+	if started && s.opts.OnDirFailure != nil {
+		go s.opts.OnDirFailure(d.path, logs)
+	}
+	go func() { // on a disk that hangs, this never ends
+		for _, l := range logs {
+			l.close(err)
+		}
+	}()
+	return err
+}
+
+// sortedLogs returns a copy of the list of the directory's logs.
+func (d *logDir) sortedLogs() []*Log {
+	d.store.mu.Lock()
+	defer d.store.mu.Unlock()
+	if d.sorted == nil {
+		d.sorted = slices.SortedFunc(maps.Values(d.logs), func(a, b *Log) int { return a.id.compare(b.id) })
+	}
+	return slices.Clone(d.sorted)
+}
+
+// claim makes the directory this broker's, and ends its clean state.
+func (d *logDir) claim(s *dirSurvey, owner Identity) error {
+	fsys := d.store.fs
+	m := meta{owner, s.meta.directoryID}
+	for m.directoryID == "" || m.directoryID[0] == '-' {
+		var id [16]byte
+		_, _ = rand.Read(id[:]) // it never fails
+		m.directoryID = base64.RawURLEncoding.EncodeToString(id[:])
+	}
+	if m != s.meta {
+		if err := disk.Replace(fsys, filepath.Join(d.path, metaFile), m.encode()); err != nil {
+			return err
+		}
+	}
+	d.id, d.trash = m.directoryID, s.trash
+	for _, warning := range s.warnings {
+		d.log.Warn(warning)
+	}
+	if err := missingIsFine(fsys.Remove(filepath.Join(d.path, cleanStopFile))); err != nil {
+		return err
+	}
+	return fsys.SyncDir(d.path)
+}
+
+// load opens the directory's logs.
+func (d *logDir) load(s *dirSurvey) error {
+	synced := s.clean
+	if !synced && 3*len(s.logs) >= manySyncs {
+		if err := d.store.fs.SyncAll(d.path); err != nil {
+			return err
+		}
+		synced = true
+	}
+	// A checkpoint must not be written while it would leave out some logs.
+	d.loading.Store(true)
+	var g errgroup.Group
+	g.SetLimit(ioWorkers)
+	for _, survey := range s.logs {
+		g.Go(func() error {
+			l, err := d.loadLog(s, survey, synced)
+			if err == nil {
+				err = d.store.list(d, l)
+			}
+			if err != nil {
+				l.close(errClosed)
+				return fmt.Errorf("load %s: %w", survey.path, err)
+			}
+			return nil
+		})
+	}
+	err := g.Wait()
+	d.loading.Store(false)
+	return err
+}
+
+// begin records the recovered state, and that Zurau runs on the directory.
+func (d *logDir) begin(s *dirSurvey) error {
+	d.touch()
+	// After a clean stop the checkpoints are right, unless some were lost.
+	if !s.clean || s.offsets[recoveryPoints] == nil || slices.ContainsFunc(d.sortedLogs(), (*Log).Damaged) {
+		if err := d.flushAll(); errors.Is(err, ErrDiskFull) {
+			// No append may pass a checkpoint that is too high.
+			for _, l := range d.sortedLogs() {
+				if l.saved > l.End() && !l.health.Load().uncut() {
+					return err
+				}
+			}
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	data, err := json.Marshal(running{runningVersion, d.store.opts.FlushBeforeAck})
+	if err == nil {
+		err = disk.Replace(d.store.fs, filepath.Join(d.path, runningFile), data)
+	}
+	if isFull(err) {
+		return nil
+	}
+	return err
+}
+
+// shut flushes and closes the directory's logs. With clean set, it then marks
+// the directory as needing no recovery.
+func (d *logDir) shut(clean bool) error {
+	logs := d.sortedLogs()
+	for _, l := range logs {
+		l.mu.Lock()
+		l.frozen = true
+		l.mu.Unlock()
+	}
+	err := d.flushAll()
+	for _, l := range logs {
+		clean = clean && !l.health.Load().uncut()
+		l.close(errClosed)
+	}
+	if err != nil || !clean {
+		return err
+	}
+	fsys := d.store.fs
+	if err := missingIsFine(fsys.Remove(filepath.Join(d.path, runningFile))); err != nil {
+		return err
+	}
+	return disk.Replace(fsys, filepath.Join(d.path, cleanStopFile), []byte(`{"version":0,"brokerEpoch":-1}`))
+}
+
+// discard queues a directory that is no log's any more for removal.
+func (d *logDir) discard(path string) {
+	d.store.mu.Lock()
+	d.trash = append(d.trash, path)
+	d.store.mu.Unlock()
+	nudge(d.anyTrash)
+}
+
+func (d *logDir) emptyTrash() {
+	d.store.mu.Lock()
+	trash := d.trash
+	d.trash = nil
+	d.store.mu.Unlock()
+	for _, path := range trash {
+		if !d.store.stopping() {
+			_ = d.fault(d.store.fs.RemoveAll(path)) // the next start tries again
+		}
+	}
+}
+
+// hung reports whether an fsync has been running since before the deadline.
+func (d *logDir) hung(deadline int64) bool {
+	late := func(since *atomic.Int64) bool { t := since.Load(); return t != 0 && t < deadline }
+	return late(&d.savingSince) || slices.ContainsFunc(d.sortedLogs(), func(l *Log) bool { return late(&l.syncingSince) })
+}
+
+// DirInfo describes a log directory.
+type DirInfo struct {
+	Path, ID string
+	// Err says why it is offline.
+	Err error
+	// Total and Usable are its volume's bytes, or -1.
+	Total, Usable int64
+	Logs          []LogInfo
+}
+
+// LogInfo describes a log in a directory.
+type LogInfo struct {
+	ID
+	Size int64
+	// Future marks the copy that a move is making, and Lag is how many offsets it lacks.
+	Future bool
+	Lag    int64
+}
+
+// Dirs describes every log directory.
+func (s *Store) Dirs() []DirInfo {
+	infos := make([]DirInfo, len(s.dirs))
+	for i, d := range s.dirs {
+		info := &infos[i]
+		*info = DirInfo{Path: d.path, ID: d.id, Err: d.offline(), Total: -1, Usable: -1}
+		if info.Err != nil {
+			continue
+		}
+		if space, err := s.fs.Space(d.path); err == nil {
+			info.Total, info.Usable = space.Total, space.Free
+		}
+		for _, l := range d.sortedLogs() {
+			info.Logs = append(info.Logs, LogInfo{ID: l.id, Size: l.Size()})
+		}
+		info.Logs = append(info.Logs, s.futuresIn(d)...)
+	}
+	return infos
+}
+
+// DirIDs lists the ids of the directories that are online.
+func (s *Store) DirIDs() []string {
+	var ids []string
+	for _, d := range s.online() {
+		ids = append(ids, d.id)
+	}
+	return ids
+}
+
+// FailDir takes a directory offline, without waiting for its disk.
+func (s *Store) FailDir(dir string, cause error) {
+	if d := s.dirAt(dir); d != nil {
+		_ = d.fail(cause)
+	}
+}

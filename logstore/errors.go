@@ -1,0 +1,53 @@
+package logstore
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/logstore/batch"
+)
+
+var (
+	// ErrDiskFull is wrapped by the error of a write that found no space.
+	// Nothing was stored, the log stays online, and a later write may succeed.
+	ErrDiskFull = refuse(kerr.KafkaStorageError, "The disk is full")
+
+	errClosed  = refuse(kerr.KafkaStorageError, "The log is closed.")
+	errDeleted = refuse(kerr.NotLeaderForPartition, "The log has been deleted.")
+)
+
+// refuse makes an error that wraps a client's error code, with its own text.
+func refuse(code *kerr.Error, format string, args ...any) error {
+	return &batch.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func isFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// isShortage reports whether the process, not the disk, ran out of something.
+func isShortage(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
+}
+
+// fault judges the error of an operation that may be tried again, and returns
+// what a client should see. Anything but a shortage takes the directory offline.
+func (d *logDir) fault(err error) error {
+	var code *kerr.Error
+	switch {
+	case err == nil || errors.As(err, &code):
+		return err
+	case isFull(err):
+		d.store.metrics.diskFull.Inc()
+		if d.fullWarning.Allow() {
+			d.log.WithError(err).Error("The disk is full; writes are refused until there is space")
+		}
+		return fmt.Errorf("%w: %v", ErrDiskFull, err)
+	case isShortage(err):
+		return refuse(kerr.KafkaStorageError, "%v", err)
+	}
+	return d.fail(err)
+}

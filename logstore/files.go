@@ -1,0 +1,219 @@
+package logstore
+
+import (
+	"errors"
+	"io"
+	"math"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+const (
+	// minMapping leaves a file room to grow, so that few are mapped twice.
+	minMapping = 64 << 20
+	// evictionReach bounds the search for a file to close.
+	evictionReach = 64
+)
+
+// fileCache bounds the open descriptors and mappings, by the clock algorithm.
+type fileCache struct {
+	fs    disk.FS
+	limit int
+	open  atomic.Int64 // also those that only a pin keeps open
+
+	mu      sync.Mutex
+	handles []*handle
+	hand    int
+}
+
+// handle is an open file. It closes when the cache and every pin have let go.
+type handle struct {
+	cache *fileCache
+	file  disk.File
+	refs  atomic.Int32
+	lent  atomic.Int32 // the pins that Slices hold
+	used  atomic.Bool
+	slot  int // in cache.handles, or -1; under cache.mu
+
+	mu       sync.Mutex
+	mappings []disk.Mapping // the last is the longest; readers may hold the others
+}
+
+// pin returns h pinned, or nil if it is nil or closed.
+func (h *handle) pin() *handle {
+	for h != nil {
+		refs := h.refs.Load()
+		if refs == 0 {
+			break
+		}
+		if h.refs.CompareAndSwap(refs, refs+1) {
+			h.used.Store(true)
+			return h
+		}
+	}
+	return nil
+}
+
+func (h *handle) unpin() {
+	if h == nil || h.refs.Add(-1) > 0 {
+		return
+	}
+	for _, m := range h.mappings {
+		_ = m.Close()
+	}
+	_ = h.file.Close() // what matters of it has been, or will be, synced
+	h.mappings = nil
+	h.cache.open.Add(-1)
+}
+
+// bytes returns the file's first size bytes, mapped. They last as long as the pin.
+func (h *handle) bytes(size int64) ([]byte, error) {
+	if size == 0 {
+		return nil, nil
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if n := len(h.mappings); n == 0 || int64(len(h.mappings[n-1].Bytes())) < size {
+		m, err := h.file.Map(int(max(min(8*size, math.MaxInt32), size, minMapping)))
+		if err != nil {
+			return nil, err
+		}
+		h.mappings = append(h.mappings, m)
+	}
+	return h.mappings[len(h.mappings)-1].Bytes()[:size:size], nil
+}
+
+// forget takes h, which may be nil, out of the cache.
+func (h *handle) forget() {
+	if h == nil {
+		return
+	}
+	h.cache.mu.Lock()
+	cached := h.slot >= 0
+	if cached {
+		h.cache.remove(h)
+	}
+	h.cache.mu.Unlock()
+	if cached {
+		h.unpin()
+	}
+}
+
+// add opens a file for reading and writing, and returns it pinned.
+func (c *fileCache) add(path string, flag int) (*handle, error) {
+	f, err := c.fs.Open(path, os.O_RDWR|flag)
+	if err != nil {
+		return nil, err
+	}
+	h := &handle{cache: c, file: f}
+	h.refs.Store(2)
+	c.open.Add(1)
+	var victims [2]*handle // one more than is added, to work off an excess
+	c.mu.Lock()
+	for i := range victims {
+		if len(c.handles) >= c.limit {
+			victims[i] = c.evict()
+		}
+	}
+	h.slot = len(c.handles)
+	c.handles = append(c.handles, h)
+	c.mu.Unlock()
+	for _, victim := range victims {
+		victim.unpin()
+	}
+	return h, nil
+}
+
+// evict removes an unpinned handle, if one is near, preferring one not used lately.
+func (c *fileCache) evict() (victim *handle) {
+	for range min(evictionReach, len(c.handles)) {
+		c.hand = (c.hand + 1) % len(c.handles)
+		if h := c.handles[c.hand]; h.refs.Load() == 1 {
+			victim = h
+			if !h.used.Swap(false) {
+				break
+			}
+		}
+	}
+	if victim != nil {
+		c.remove(victim)
+	}
+	return victim
+}
+
+func (c *fileCache) remove(h *handle) {
+	n := len(c.handles) - 1
+	last := c.handles[n]
+	c.handles[h.slot], last.slot = last, h.slot
+	c.handles[n], h.slot = nil, -1
+	c.handles = c.handles[:n]
+}
+
+// crowded reports whether pins hold so many files open that no more may be lent.
+func (c *fileCache) crowded() bool {
+	return c.open.Load() > int64(c.limit+c.limit/4)
+}
+
+// withFile opens a file for the length of one call.
+func withFile(fsys disk.FS, path string, flag int, use func(disk.File) error) error {
+	f, err := fsys.Open(path, flag)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(f), f.Close())
+}
+
+// withMapping gives read the bytes of a whole file.
+func withMapping(fsys disk.FS, path string, read func([]byte) error) error {
+	return withFile(fsys, path, os.O_RDONLY, func(f disk.File) error {
+		size, err := f.Size()
+		if err != nil {
+			return err
+		}
+		if size == 0 {
+			return read(nil)
+		}
+		m, err := f.Map(int(size))
+		if err != nil {
+			return err
+		}
+		defer m.Close()
+		return guarded(func() error { return read(m.Bytes()) })
+	})
+}
+
+// guarded runs read, and returns its error or that of a fault in a mapping.
+func guarded(read func() error) (err error) {
+	if fault := disk.Guard(func() { err = read() }); fault != nil {
+		return fault
+	}
+	return err
+}
+
+// copyRange durably writes size bytes of one file, from pos on, to a new file.
+func copyRange(fsys disk.FS, from, to string, pos, size int64) error {
+	err := withFile(fsys, from, os.O_RDONLY, func(src disk.File) error {
+		return withFile(fsys, to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, func(dst disk.File) error {
+			buf := make([]byte, max(1, min(size, chunkBytes)))
+			if _, err := io.CopyBuffer(io.NewOffsetWriter(dst, 0), io.NewSectionReader(src, pos, size), buf); err != nil {
+				return err
+			}
+			return dst.Sync()
+		})
+	})
+	if err != nil {
+		_ = fsys.Remove(to) // only to give its space back
+	}
+	return err
+}
+
+// missingIsFine passes on any error but that of a file that does not exist.
+func missingIsFine(err error) error {
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,412 @@
+package logstore
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+const (
+	// flushBytes is the unflushed tail that a busy log is flushed at. An idle
+	// one is flushed whatever it has.
+	flushBytes = 1 << 20
+	// manySyncs is the count from which one sync of the volume is cheaper.
+	manySyncs = 1024
+	// ioWorkers is how many files of a directory are worked on at once.
+	ioWorkers = 16
+)
+
+// Sync returns when all that was appended before the call is durable.
+// Appends go on meanwhile, and callers that wait together share one fsync.
+func (l *Log) Sync() error {
+	target := l.End()
+	if l.Durable() >= target {
+		return nil
+	}
+	l.syncing.Lock()
+	defer l.syncing.Unlock()
+	if l.Durable() >= target {
+		return nil
+	}
+	var room [2]*handle
+	files, newNames, end, err := l.takeUnsynced(room[:0])
+	if err != nil {
+		return err
+	}
+	begun := time.Now()
+	l.syncingSince.Store(begun.UnixNano())
+	for _, h := range files {
+		if err == nil {
+			err = h.file.Sync()
+		}
+		h.unpin()
+	}
+	if err == nil && newNames {
+		err = l.store.fs.SyncDir(l.path)
+	}
+	l.syncingSince.Store(0)
+	if isShortage(err) {
+		// Only opening the directory can have failed so.
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.newNames = true
+		return l.dir.fault(err)
+	}
+	if err != nil {
+		return l.dir.fail(err)
+	}
+	l.store.metrics.fsync.Observe(time.Since(begun).Seconds())
+	return l.raiseDurable(end)
+}
+
+// raiseDurable needs syncing.
+func (l *Log) raiseDurable(end int64) error {
+	err := l.dir.offline()
+	if err == nil && end > l.Durable() {
+		l.durable.Store(end)
+	}
+	return err
+}
+
+// takeUnsynced pins the files that have been written since it was last called.
+func (l *Log) takeUnsynced(files []*handle) (_ []*handle, newNames bool, end int64, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.usable(); err != nil {
+		return nil, false, 0, err
+	}
+	segments := l.segments[l.segmentAt(l.Durable()):]
+	for _, s := range segments {
+		if !s.unsynced {
+			continue
+		}
+		h, err := l.pinSegment(s)
+		if err != nil {
+			for _, h := range files {
+				h.unpin()
+			}
+			return nil, false, 0, l.dir.fault(err)
+		}
+		files = append(files, h)
+	}
+	for _, s := range segments {
+		s.unsynced = false
+	}
+	newNames, l.newNames = l.newNames, false
+	return files, newNames, l.End(), nil
+}
+
+// FlushDue reports whether flush.messages asks for a Sync now.
+func (l *Log) FlushDue() bool { return l.End()-l.Durable() >= max(1, l.config.Load().FlushMessages) }
+
+// watch shows the watchdog that the disk is being waited for, until done.
+func watch(since *atomic.Int64) (done func()) {
+	since.Store(time.Now().UnixNano())
+	return func() { since.Store(0) }
+}
+
+// barrier gathers files and directories, to make them durable together.
+type barrier struct{ files, dirs []string }
+
+func (d *logDir) sync(b barrier) error {
+	fsys := d.store.fs
+	if len(b.files)+len(b.dirs) >= manySyncs {
+		return d.syncFailed(fsys.SyncAll(d.path))
+	}
+	var g errgroup.Group
+	g.SetLimit(ioWorkers)
+	for _, path := range b.files {
+		g.Go(func() error { return withFile(fsys, path, os.O_RDWR, disk.File.Sync) })
+	}
+	for _, path := range b.dirs {
+		g.Go(func() error { return fsys.SyncDir(path) })
+	}
+	return d.syncFailed(g.Wait())
+}
+
+// syncFailed takes the directory offline after any failed sync, also for lack
+// of space: the kernel has dropped the writes, and a retry would hide that.
+func (d *logDir) syncFailed(err error) error {
+	if err == nil || isShortage(err) {
+		return d.fault(err)
+	}
+	return d.fail(err)
+}
+
+// flushing is one log's part in a flush.
+type flushing struct {
+	log       *Log
+	end       int64
+	bytes     int64
+	segments  []*segment
+	snapshots map[int64][]byte
+	epochs    []byte // nil if the file is right
+}
+
+// flush completes and syncs the files of those logs that are in d, and raises
+// their recovery points. With rest set, each also gives back its reserved space
+// and memory. Only one caller at a time may pass several logs.
+func (d *logDir) flush(logs []*Log, rest bool) (err error) {
+	var work []*flushing
+	var written, renamed barrier
+	defer func() {
+		for _, f := range work {
+			f.finish(err)
+		}
+	}()
+	for _, l := range logs {
+		l.upkeep.Lock()
+		defer l.upkeep.Unlock()
+		f := &flushing{log: l}
+		work = append(work, f)
+		if err := f.begin(d, rest, &written); err != nil {
+			return d.fault(err)
+		}
+		if err := f.writeState(&written); err != nil {
+			return d.fault(err)
+		}
+	}
+	if err := d.sync(written); err != nil {
+		return err
+	}
+	for _, f := range work {
+		if f.epochs != nil {
+			path := filepath.Join(f.log.path, epochFile)
+			if err := d.store.fs.Rename(path+tempExt, path); err != nil {
+				return d.fault(err)
+			}
+			renamed.dirs = append(renamed.dirs, f.log.path)
+		}
+	}
+	return d.sync(renamed)
+}
+
+// begin writes the indexes, and takes from the log what else must be written.
+func (f *flushing) begin(d *logDir, rest bool, written *barrier) error {
+	l := f.log
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.dir != d || l.closed != nil || l.health.Load().uncut() {
+		return nil
+	}
+	if err := d.offline(); err != nil {
+		return err
+	}
+	f.snapshots = map[int64][]byte{}
+	for _, s := range l.segments {
+		if s.reserved > s.size && (rest || s != l.active()) {
+			if err := l.unreserve(s); err != nil {
+				return err
+			}
+		}
+		if !s.unflushed {
+			continue
+		}
+		if err := l.completeIndexes(s, written); err != nil {
+			return err
+		}
+		if s.snapshot != nil {
+			f.snapshots[s.base] = s.snapshot
+		}
+		s.unflushed = false
+		f.segments = append(f.segments, s)
+	}
+	f.end, f.bytes = l.End(), l.unflushed
+	if f.end > l.segments[0].base && !slices.Contains(l.snapshots, f.end) {
+		f.snapshots[f.end] = l.producers.snapshot()
+	}
+	if l.epochs.stale {
+		f.epochs, l.epochs.stale = l.epochs.encode(), false
+	}
+	if rest {
+		l.tail = nil
+	}
+	return nil
+}
+
+func (l *Log) unreserve(s *segment) error {
+	h, err := l.pinSegment(s)
+	if err != nil {
+		return err
+	}
+	defer h.unpin()
+	s.reserved = s.size
+	return h.file.Truncate(s.size)
+}
+
+func (l *Log) completeIndexes(s *segment, written *barrier) error {
+	s.noteMaxTime()
+	written.files = append(written.files, offsetPath(l.path, s.base, logExt))
+	for kind := range indexKinds {
+		if kind == abortIndex && s.indexes[kind].size() == 0 {
+			continue
+		}
+		if err := l.spill(s, kind); err != nil {
+			return err
+		}
+		s.indexes[kind].close()
+		written.files = append(written.files, offsetPath(l.path, s.base, kind.ext()))
+	}
+	return nil
+}
+
+func (f *flushing) writeState(written *barrier) error {
+	l := f.log
+	files := map[string][]byte{}
+	for offset, data := range f.snapshots {
+		files[offsetPath(l.path, offset, snapshotExt)] = data
+	}
+	if f.epochs != nil {
+		files[filepath.Join(l.path, epochFile+tempExt)] = f.epochs
+	}
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		if err := disk.WriteFile(l.store.fs, path, files[path]); err != nil {
+			_ = l.store.fs.Remove(path) // nothing else knows of it
+			return err
+		}
+		written.files = append(written.files, path)
+	}
+	if len(files)+len(f.segments) > 0 {
+		written.dirs = append(written.dirs, l.path)
+	}
+	return nil
+}
+
+// finish raises the log's recovery point, or after a failure leaves the work
+// for the next flush.
+func (f *flushing) finish(err error) {
+	l := f.log
+	if f.snapshots == nil {
+		return
+	}
+	if err == nil {
+		l.syncing.Lock()
+		err = l.raiseDurable(f.end)
+		l.syncing.Unlock()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil {
+		for _, s := range f.segments {
+			s.unflushed = true
+		}
+		l.epochs.stale = l.epochs.stale || f.epochs != nil
+		return
+	}
+	for _, s := range f.segments {
+		s.snapshot = nil
+	}
+	l.unflushed -= f.bytes
+	l.snapshots = slices.AppendSeq(l.snapshots, maps.Keys(f.snapshots))
+	slices.Sort(l.snapshots)
+	l.snapshots = slices.Compact(l.snapshots)
+	if l.recoveryPoint.Swap(f.end) != f.end {
+		l.dir.touch()
+	}
+}
+
+// needsFlush reports whether a flush has anything to do, and whether the log
+// has had no append since the given time.
+func (l *Log) needsFlush(since int64) (needed, idle, large bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	needed = l.tail != nil || l.epochs.stale || slices.ContainsFunc(l.segments, func(s *segment) bool { return s.unflushed })
+	return needed, l.active().modified < since, l.unflushed >= flushBytes
+}
+
+// dropSnapshots deletes the snapshots that are neither at a segment's base nor
+// the latest. It needs upkeep.
+func (l *Log) dropSnapshots() error {
+	l.mu.Lock()
+	var stale []int64
+	if n := len(l.snapshots); n > 1 && l.usable() == nil {
+		latest := l.snapshots[n-1]
+		l.snapshots = slices.DeleteFunc(l.snapshots, func(offset int64) bool {
+			if offset == latest || l.segments[l.segmentAt(offset)].base == offset {
+				return false
+			}
+			stale = append(stale, offset)
+			return true
+		})
+	}
+	l.mu.Unlock()
+	return l.dir.fault(l.removeSnapshots(stale))
+}
+
+func (l *Log) removeSnapshots(offsets []int64) error {
+	for _, offset := range offsets {
+		if err := missingIsFine(l.store.fs.Remove(offsetPath(l.path, offset, snapshotExt))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settle checkpoints the recovery points of logs that were flushed, after which
+// their older snapshots are of no use.
+func (d *logDir) settle(logs []*Log) error {
+	err := d.checkpoint()
+	for _, l := range logs {
+		if err == nil {
+			l.upkeep.Lock()
+			err = l.dropSnapshots()
+			l.upkeep.Unlock()
+		}
+	}
+	return err
+}
+
+// flushAll flushes every log of the directory that needs it, with one barrier.
+func (d *logDir) flushAll() error {
+	logs := slices.DeleteFunc(d.sortedLogs(), func(l *Log) bool {
+		needed, _, _ := l.needsFlush(0)
+		return !needed
+	})
+	if err := d.flush(logs, true); err != nil {
+		return err
+	}
+	return d.settle(logs)
+}
+
+// flushRound flushes the logs that have gathered much, or have gone idle.
+func (d *logDir) flushRound() {
+	since := time.Now().Add(-d.store.opts.FlushInterval).UnixMilli()
+	var flushed []*Log
+	for _, l := range d.sortedLogs() {
+		if d.store.stopping() {
+			return
+		}
+		if needed, idle, large := l.needsFlush(since); needed && (idle || large) && d.flush([]*Log{l}, idle) == nil {
+			flushed = append(flushed, l)
+		}
+	}
+	_ = d.settle(flushed) // the directory has taken note
+}
+
+// flushSoon asks for a flush of a log that has rolled.
+func (d *logDir) flushSoon(l *Log) {
+	d.store.mu.Lock()
+	d.rolled[l] = struct{}{}
+	d.store.mu.Unlock()
+	nudge(d.anyRolled)
+}
+
+func (d *logDir) flushRolled() {
+	d.store.mu.Lock()
+	logs := slices.Collect(maps.Keys(d.rolled))
+	clear(d.rolled)
+	d.store.mu.Unlock()
+	for _, l := range logs {
+		if !d.store.stopping() {
+			_ = d.flush([]*Log{l}, false) // the directory has taken note
+		}
+	}
+	_ = d.settle(logs)
+}

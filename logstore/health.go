@@ -1,0 +1,172 @@
+package logstore
+
+import (
+	"encoding/json"
+	"errors"
+	"path/filepath"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+const healthVersion = 1
+
+// health is the content of a log's zurau-health file. A value never changes.
+type health struct {
+	Version int64 `json:"version"`
+	// Torn says that a tail was lost, and the broker has not yet fenced itself.
+	Torn    bool `json:"torn,omitempty"`
+	Damaged bool `json:"damaged,omitempty"`
+	// Uncut says that the bytes from Offset on are still in the segments.
+	Uncut  bool  `json:"uncut,omitempty"`
+	Offset int64 `json:"offset,omitempty"`
+	// End is how far the log is known to have reached.
+	End   int64  `json:"end,omitempty"`
+	Cause string `json:"cause,omitempty"`
+}
+
+func (h *health) uncut() bool { return h != nil && h.Uncut }
+
+func (h *health) value() health {
+	if h == nil {
+		return health{}
+	}
+	return *h
+}
+
+func (h *health) refusal(id ID) error {
+	return refuse(kerr.KafkaStorageError, "This replica of %s is damaged from offset %d: %s", id, h.Offset, h.Cause)
+}
+
+// withDamage returns h with damage from offset on, in a log that reached end.
+func (h health) withDamage(offset, end int64, cause string) health {
+	if !h.Uncut || offset < h.Offset {
+		h.Offset, h.Cause = offset, cause
+	}
+	h.Damaged, h.Uncut, h.End = true, true, max(h.End, end)
+	return h
+}
+
+func parseHealth(data []byte) (*health, error) {
+	var h health
+	if err := json.Unmarshal(data, &h); err != nil {
+		return nil, err
+	}
+	if h.Version != healthVersion {
+		return nil, unknownVersion(h.Version)
+	}
+	return &h, nil
+}
+
+// setHealth needs upkeep. Bad news takes effect at once, good news once it is durable.
+func (l *Log) setHealth(h health) error {
+	path := filepath.Join(l.path, healthFile)
+	if !h.Torn && !h.Damaged {
+		if err := missingIsFine(l.store.fs.Remove(path)); err != nil {
+			return l.dir.fault(err)
+		}
+		err := l.dir.syncFailed(l.store.fs.SyncDir(l.path))
+		if err == nil {
+			l.health.Store(nil)
+		}
+		return err
+	}
+	h.Version = healthVersion
+	data, err := json.Marshal(h)
+	if err == nil {
+		err = disk.Replace(l.store.fs, path, data)
+	}
+	if err == nil || h.Uncut || l.health.Load() == nil {
+		l.health.Store(&h)
+	}
+	return l.dir.fault(err)
+}
+
+// changeHealth applies change to the log's health, durably.
+func (l *Log) changeHealth(change func(health) health) error {
+	l.upkeep.Lock()
+	defer l.upkeep.Unlock()
+	l.mu.Lock()
+	err := l.usable()
+	l.mu.Unlock()
+	before := l.health.Load().value()
+	if after := change(before); err == nil && after != before {
+		return l.setHealth(after)
+	}
+	return err
+}
+
+// Torn reports whether a start found the log's tail lost, until Store.Fenced.
+func (l *Log) Torn() bool { return l.health.Load().value().Torn }
+
+// Damaged reports whether the log lacks records that it once had. The mark
+// outlives restarts until Healed, and appends are refused until CutDamage.
+func (l *Log) Damaged() bool { return l.health.Load().value().Damaged }
+
+// MarkDamaged marks a log whose batches are sound, but which may lack some.
+func (l *Log) MarkDamaged(cause string) error {
+	return l.changeHealth(func(h health) health { return h.withDamage(l.End(), l.End(), cause) })
+}
+
+// Healed clears the mark of a damaged log. Call it after CutDamage, once the
+// log has copied up to an end that a leader has reported since.
+func (l *Log) Healed() error {
+	if !l.Damaged() {
+		return nil
+	}
+	if err := l.Sync(); err != nil {
+		return err
+	}
+	var refusal error
+	err := l.changeHealth(func(h health) health {
+		if h.Uncut {
+			refusal = h.refusal(l.id)
+			return h
+		}
+		return health{Torn: h.Torn}
+	})
+	return errors.Join(err, refusal)
+}
+
+// foundDamage marks the log for a bad batch that a reader met, unless the log
+// has been rewritten since, and returns the reader's error.
+func (l *Log) foundDamage(bad *badBatch, rewrites int64) error {
+	news := false
+	_ = l.changeHealth(func(h health) health { // the mark holds in memory whatever the disk says
+		if l.rewrites.Load() != rewrites {
+			return h
+		}
+		news = !h.Uncut
+		return h.withDamage(bad.offset, l.End(), bad.cause.Error())
+	})
+	if news {
+		l.reportDamage()
+		if tell := l.store.opts.OnDamage; tell != nil {
+			go tell(l)
+		}
+	}
+	return refuse(kerr.KafkaStorageError, "This replica of %s has a %v", l.id, bad)
+}
+
+func (l *Log) reportDamage() {
+	h := l.health.Load().value()
+	l.logger().WithField("offset", h.Offset).WithField("cause", h.Cause).
+		Error("The log is damaged. It heals from another replica; if none is left, see `zurau recover`")
+}
+
+// Fenced says that the broker has acted on CleanStart and on every Torn log.
+// Until then both outlive a restart, however cleanly the store is closed.
+func (s *Store) Fenced() error {
+	var errs []error
+	for _, l := range s.Logs() {
+		if l.Torn() {
+			errs = append(errs, l.changeHealth(func(h health) health {
+				h.Torn = false
+				return h
+			}))
+		}
+	}
+	s.fenced.Store(true)
+	return errors.Join(errs...)
+}

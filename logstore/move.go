@@ -1,0 +1,409 @@
+package logstore
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+// move copies a log's segments to a -future directory while the log is in use.
+// Once little is left it stops the log, copies the rest, and switches over.
+type move struct {
+	log  *Log
+	to   *logDir
+	path string
+
+	size, offset atomic.Int64 // how far the copy has come
+
+	// Only the mover uses these.
+	copied   map[*segment]int64
+	rewrites int64
+	buf      []byte
+}
+
+// errInterrupted ends work on a log that was rewritten, or is no longer wanted.
+var errInterrupted = refuse(kerr.KafkaStorageError, "The log changed meanwhile.")
+
+// Move begins to move a log to another of the store's directories, or cancels
+// its move if it is in that one. For a log that does not exist it fails with
+// REPLICA_NOT_AVAILABLE, and remembers the directory for its creation.
+func (s *Store) Move(id ID, dir string) error {
+	to := s.dirAt(filepath.Clean(dir))
+	if to == nil {
+		return refuse(kerr.LogDirNotFound, "%s is not one of this broker's log directories.", dir)
+	}
+	if err := to.offline(); err != nil {
+		return err
+	}
+	name := id.tagged(futureTag)
+	if parsed, _, _ := parseDirName(name); parsed != id {
+		return refuse(kerr.InvalidTopicException, "The name of %q is invalid, or too long to be moved.", id)
+	}
+	s.admin.Lock()
+	defer s.admin.Unlock()
+	s.mu.Lock()
+	l, running := s.logs[id], s.moves[id]
+	if l == nil {
+		s.preferred[id] = to
+	}
+	s.mu.Unlock()
+	if l == nil {
+		return refuse(kerr.ReplicaNotAvailable, "This broker has no replica of %s.", id)
+	}
+	if running != nil && running.to == to {
+		return nil
+	}
+	s.cancelMove(id)
+	if l.home() == to {
+		return nil
+	}
+	m := &move{log: l, to: to, path: filepath.Join(to.path, name)}
+	m.offset.Store(l.Start())
+	// The directory is what resumes the move after a restart.
+	if err := errors.Join(s.fs.MkdirAll(m.path), s.fs.SyncDir(to.path)); err != nil {
+		return to.fault(err)
+	}
+	s.mu.Lock()
+	s.moves[id] = m
+	s.mu.Unlock()
+	nudge(s.anyMove)
+	return nil
+}
+
+// cancelMove needs admin.
+func (s *Store) cancelMove(id ID) {
+	s.mu.Lock()
+	m := s.moves[id]
+	delete(s.moves, id)
+	s.mu.Unlock()
+	if m != nil && m.to.offline() == nil {
+		_ = m.to.fault(m.to.retire(id, m.path)) // the next start deals with what is left
+	}
+}
+
+// retire durably marks a log's directory for deletion.
+func (d *logDir) retire(id ID, path string) error {
+	trash := filepath.Join(d.path, id.tagged(deleteTag))
+	if err := d.store.fs.Rename(path, trash); err != nil {
+		return err
+	}
+	if err := d.syncFailed(d.store.fs.SyncDir(d.path)); err != nil {
+		return err
+	}
+	d.discard(trash)
+	return nil
+}
+
+func (s *Store) pendingMoves() []*move {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(s.moves), func(a, b *move) int { return a.log.id.compare(b.log.id) })
+}
+
+func (s *Store) futuresIn(d *logDir) (infos []LogInfo) {
+	for _, m := range s.pendingMoves() {
+		if m.to == d {
+			infos = append(infos, LogInfo{ID: m.log.id, Size: m.size.Load(), Future: true, Lag: max(0, m.log.End()-m.offset.Load())})
+		}
+	}
+	return infos
+}
+
+func (m *move) wanted() bool {
+	s := m.log.store
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.moves[m.log.id] == m && !s.stopping()
+}
+
+func (s *Store) moveRound() {
+	pace := s.newThrottle(s.opts.MoveBytesPerSecond)
+	for _, m := range s.pendingMoves() {
+		err := m.run(pace)
+		for errors.Is(err, errInterrupted) && m.wanted() {
+			err = m.run(pace)
+		}
+		s.admin.Lock()
+		if err != nil && m.wanted() {
+			m.log.logger().WithError(err).WithField("to", m.to.path).Error("The move has failed; the log stays where it is")
+			s.cancelMove(m.log.id)
+		}
+		s.admin.Unlock()
+	}
+}
+
+func (m *move) run(pace throttle) error {
+	l := m.log
+	l.chore.Lock()
+	defer l.chore.Unlock()
+	m.copied, m.rewrites, m.buf = map[*segment]int64{}, l.rewrites.Load(), make([]byte, chunkBytes)
+	defer func() { m.copied, m.buf = nil, nil }()
+	m.size.Store(0)
+	if err := m.onTarget(func() error { return m.prune(nil) }); err != nil {
+		return err
+	}
+	for synced := false; ; synced = true {
+		n, err := m.catchUp(pace)
+		if err != nil {
+			return err
+		}
+		if synced && n <= 4*chunkBytes {
+			return m.switchOver()
+		}
+		if err := l.dir.flush([]*Log{l}, false); err != nil && l.dir.offline() != nil {
+			return err
+		}
+		if err := m.onTarget(m.syncTarget); err != nil {
+			return err
+		}
+	}
+}
+
+// onTarget runs I/O on the future directory, which a cancellation takes away.
+func (m *move) onTarget(work func() error) error {
+	err := work()
+	if err != nil && !m.wanted() {
+		return errInterrupted
+	}
+	return m.to.fault(err)
+}
+
+// catchUp copies what the log holds now, and returns how many bytes that were.
+func (m *move) catchUp(pace throttle) (total int64, err error) {
+	l := m.log
+	l.mu.Lock()
+	segments, size := slices.Clone(l.segments), l.active().size
+	l.mu.Unlock()
+	for i, s := range segments {
+		for n := 1; n > 0 && (i < len(segments)-1 || m.copied[s] < size); {
+			if n, err = m.copyChunk(s); err == nil {
+				err = pace.spend(n)
+			}
+			if err != nil {
+				return 0, err
+			}
+			total += int64(n)
+		}
+	}
+	return total, nil
+}
+
+func (m *move) copyChunk(s *segment) (int, error) {
+	l := m.log
+	l.layout.RLock()
+	defer l.layout.RUnlock()
+	l.mu.Lock()
+	err, i := l.writable(), slices.Index(l.segments, s)
+	var size, end int64
+	if i >= 0 { // or retention has deleted it
+		size, end = min(s.size, m.copied[s]+chunkBytes), l.segmentEnd(i)
+		if size == s.size {
+			defer m.offset.Store(end)
+		}
+	}
+	l.mu.Unlock()
+	if err != nil || i < 0 {
+		return 0, err
+	}
+	if l.rewrites.Load() != m.rewrites || !m.wanted() {
+		return 0, errInterrupted
+	}
+	n := size - m.copied[s]
+	return int(n), m.copySegment(s, size)
+}
+
+// copySegment brings the copy of s to size bytes.
+func (m *move) copySegment(s *segment, size int64) error {
+	pos := m.copied[s]
+	err := m.copyFile(filepath.Base(offsetPath("", s.base, logExt)), pos, size)
+	m.copied[s] = size
+	m.size.Add(size - pos)
+	return err
+}
+
+func (m *move) copyFile(name string, pos, size int64) error {
+	l := m.log
+	for {
+		chunk := m.buf[:min(size-pos, chunkBytes)]
+		err := withFile(l.store.fs, filepath.Join(l.path, name), os.O_RDONLY, func(f disk.File) error {
+			_, err := f.ReadAt(chunk, pos)
+			return err
+		})
+		if err != nil {
+			return l.dir.fault(err)
+		}
+		err = m.onTarget(func() error {
+			return withFile(l.store.fs, filepath.Join(m.path, name), os.O_WRONLY|os.O_CREATE, func(f disk.File) error {
+				_, err := f.WriteAt(chunk, pos)
+				return err
+			})
+		})
+		if pos += int64(len(chunk)); err != nil || pos == size {
+			return err
+		}
+	}
+}
+
+// prune removes the copy's files but for the given segments'.
+func (m *move) prune(segments []*segment) error {
+	fsys := m.log.store.fs
+	keep := map[int64]bool{}
+	for _, s := range segments {
+		keep[s.base] = true
+	}
+	files, err := fsys.ReadDir(m.path)
+	for _, file := range files {
+		if base, _, ok := parseOffsetName(file.Name()); err == nil && (!ok || !keep[base]) {
+			err = fsys.Remove(filepath.Join(m.path, file.Name()))
+		}
+	}
+	return err
+}
+
+func (m *move) syncTarget() error {
+	fsys := m.log.store.fs
+	files, err := fsys.ReadDir(m.path)
+	for _, file := range files {
+		if err == nil {
+			err = withFile(fsys, filepath.Join(m.path, file.Name()), os.O_RDWR, func(f disk.File) error { return m.to.syncFailed(f.Sync()) })
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return fsys.SyncDir(m.path)
+}
+
+// switchOver makes the copy the log. The old directory is retired before the
+// new one takes its name, so a -future directory that stands alone is complete.
+func (m *move) switchOver() error {
+	l, s := m.log, m.log.store
+	s.admin.Lock()
+	defer s.admin.Unlock()
+	defer l.lockAll()()
+	if l.rewrites.Load() != m.rewrites || !m.wanted() {
+		return errInterrupted
+	}
+	if err := l.writable(); err != nil {
+		return err
+	}
+	if err := m.copyRest(); err != nil {
+		return err
+	}
+	// Both checkpoints name the log while either directory may turn out to hold it.
+	from := l.dir
+	from.saving.Lock()
+	s.mu.Lock()
+	m.to.logs[l.id], m.to.sorted = l, nil
+	s.mu.Unlock()
+	m.to.touch()
+	err := m.to.checkpoint()
+	if err == nil {
+		err = from.fault(from.retire(l.id, l.path))
+	}
+	stays, leaves := m.to, from
+	if err != nil {
+		stays, leaves = from, m.to
+	}
+	s.mu.Lock()
+	delete(leaves.logs, l.id)
+	leaves.sorted = nil
+	if err == nil || from.offline() != nil {
+		delete(s.moves, l.id) // the copy may be all there is
+	}
+	s.mu.Unlock()
+	from.saving.Unlock()
+	leaves.touch()
+	if err != nil {
+		return err
+	}
+	for _, seg := range l.segments {
+		seg.closeFiles()
+		seg.reserved, seg.unchecked = seg.size, spans{{0, seg.size}}
+	}
+	l.dir, l.path, l.tail = stays, filepath.Join(stays.path, l.id.String()), nil
+	if err := errors.Join(s.fs.Rename(m.path, l.path), s.fs.SyncDir(stays.path)); err != nil {
+		return stays.fail(err)
+	}
+	return from.checkpoint()
+}
+
+// copyRest completes the copy, durably. It needs all of the log's locks.
+func (m *move) copyRest() error {
+	l, fsys := m.log, m.log.store.fs
+	if err := m.onTarget(func() error { return m.prune(l.segments) }); err != nil {
+		return err
+	}
+	for _, s := range l.segments {
+		if copied, begun := m.copied[s]; !begun || copied < s.size {
+			if err := m.copySegment(s, s.size); err != nil {
+				return err
+			}
+		}
+	}
+	files, err := fsys.ReadDir(l.path)
+	if err != nil {
+		return l.dir.fault(err)
+	}
+	for _, file := range files {
+		name := file.Name()
+		info, err := fsys.Stat(filepath.Join(l.path, name))
+		switch {
+		case err != nil:
+			return l.dir.fault(err)
+		case strings.HasSuffix(name, logExt):
+			err = m.onTarget(func() error { return fsys.SetModTime(filepath.Join(m.path, name), info.ModTime()) })
+		case !info.IsDir():
+			err = m.copyFile(name, 0, info.Size())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return m.onTarget(m.syncTarget)
+}
+
+// adoptFutures deals with the moves that the last stop interrupted, before
+// logs are loaded. It returns those to begin again.
+func (s *Store) adoptFutures(surveys map[*logDir]*dirSurvey) map[ID]*logDir {
+	present := map[ID]bool{}
+	for _, survey := range surveys {
+		for _, l := range survey.logs {
+			present[l.id] = true
+		}
+	}
+	resume := map[ID]*logDir{}
+	allOnline := len(s.online()) == len(s.dirs)
+	for _, d := range s.online() {
+		survey := surveys[d]
+		for _, future := range survey.futures {
+			var err error
+			switch {
+			case present[future.id]:
+				resume[future.id] = d
+				err = d.retire(future.id, future.path)
+			case allOnline:
+				// Its source was retired, or has been lost; then it may be short.
+				present[future.id], survey.clean = true, false
+				h := future.health.value()
+				h.Version, h.Torn = healthVersion, true
+				from := future.path
+				future.path, future.health = filepath.Join(d.path, future.id.String()), &h
+				survey.logs = append(survey.logs, future)
+				err = errors.Join(s.fs.Rename(from, future.path), s.fs.SyncDir(d.path))
+			}
+			if err != nil {
+				_ = d.fail(err)
+			}
+		}
+	}
+	return resume
+}

@@ -1,0 +1,93 @@
+package logstore
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Files of a log directory.
+const (
+	metaFile      = "meta.properties"
+	lockFile      = ".lock"
+	cleanStopFile = ".kafka_cleanshutdown"
+	runningFile   = "zurau-running"
+)
+
+// Files of a log, and their endings.
+const (
+	topicIDFile = "partition.metadata"
+	epochFile   = "leader-epoch-checkpoint"
+	healthFile  = "zurau-health"
+
+	logExt      = ".log"
+	snapshotExt = ".snapshot"
+	cleanedExt  = ".cleaned"
+	swapExt     = ".swap"
+	deletedExt  = ".deleted"
+	asideExt    = ".aside"
+	tempExt     = ".tmp"
+)
+
+// Endings of the directory of a log that is not in service.
+const (
+	deleteTag = "delete"
+	futureTag = "future"
+	strayTag  = "stray"
+)
+
+// ID names a partition.
+type ID struct {
+	Topic     string
+	Partition int32
+}
+
+// String is the name of the partition's directory.
+func (id ID) String() string { return id.Topic + "-" + strconv.Itoa(int(id.Partition)) }
+
+func (id ID) compare(other ID) int {
+	return cmp.Or(strings.Compare(id.Topic, other.Topic), cmp.Compare(id.Partition, other.Partition))
+}
+
+// tagged returns a fresh directory name for the log, with one of the tags.
+func (id ID) tagged(tag string) string {
+	var unique [16]byte
+	_, _ = rand.Read(unique[:]) // it never fails
+	tail := fmt.Sprintf("-%d.%x-%s", id.Partition, unique, tag)
+	return id.Topic[:min(len(id.Topic), 255-len(tail))] + tail
+}
+
+var dirNamePattern = regexp.MustCompile(`^([a-zA-Z0-9._-]+)-(0|[1-9][0-9]*)(?:\.[0-9a-zA-Z]+-(delete|future|stray))?$`)
+
+func parseDirName(name string) (id ID, tag string, ok bool) {
+	m := dirNamePattern.FindStringSubmatch(name)
+	if m == nil {
+		return ID{}, "", false
+	}
+	partition, err := strconv.ParseInt(m[2], 10, 32)
+	return ID{m[1], int32(partition)}, m[3], err == nil
+}
+
+// valid reports whether the id makes a directory name that reads back as itself.
+func (id ID) valid() bool {
+	name := id.String()
+	parsed, _, ok := parseDirName(name)
+	return ok && parsed == id && len(name) <= 255
+}
+
+func offsetPath(dir string, offset int64, ext string) string {
+	return filepath.Join(dir, fmt.Sprintf("%020d%s", offset, ext))
+}
+
+// parseOffsetName splits a name that offsetPath made.
+func parseOffsetName(name string) (offset int64, ext string, ok bool) {
+	if len(name) <= 20 {
+		return 0, "", false
+	}
+	n, err := strconv.ParseUint(name[:20], 10, 63)
+	return int64(n), name[20:], err == nil
+}

@@ -1,0 +1,132 @@
+// Package logstore keeps partitions' logs in Kafka's files: segments and their
+// indexes, leader epochs, producer state and checkpoints. It recovers them
+// after a crash, and runs retention, compaction, moves and a scrub by itself.
+//
+// A Store and its Logs are safe for concurrent use. An idle Log holds no
+// goroutine, and no descriptor or mapping that the store cannot take back.
+// Locks are taken in this order:
+//
+//	Log.chore     a compaction or a move, for its whole length
+//	Store.admin   creating, deleting or relocating logs
+//	Log.upkeep    flushing, or changing anything but the tail
+//	Log.syncing   one fsync at a time
+//	Log.layout    shared by reads that search files; excludes their removal
+//	Log.mu        appends, and all of a Log's fields in memory
+//	logDir.saving one checkpoint at a time
+//	Store.mu, fileCache.mu
+package logstore
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
+
+	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+// Options says how to open a Store. A zero interval or limit means its default.
+type Options struct {
+	FS        disk.FS // default: the real one
+	Dirs      []string
+	BrokerID  int32
+	ClusterID string
+	Log       *logrus.Entry
+	Metrics   prometheus.Registerer
+	Codec     *batch.Codec
+	// Config gives a topic's settings, when a log is opened and on Reconfigure.
+	Config func(topic string) Config
+	// FlushBeforeAck promises that no high watermark passes the durable end,
+	// so that data missing below one is damage and not a lost cache.
+	FlushBeforeAck bool
+	// OnDirFailure is called once for a directory that goes offline, in a
+	// goroutine of its own. The logs have left the Store, and refuse all I/O.
+	OnDirFailure func(dir string, logs []*Log)
+	// OnDamage is called in a goroutine of its own when a read or the scrub
+	// has found a bad batch, and the log has been marked.
+	OnDamage func(*Log)
+
+	CheckpointInterval time.Duration // of high watermarks; default 5 s
+	FlushInterval      time.Duration // of recovery points; default 1 min
+	RetentionInterval  time.Duration // default 5 min
+	CleanerBackoff     time.Duration // default 15 s
+	SyncTimeout        time.Duration // a longer fsync fails its directory; default 30 s
+	ProducerExpiry     time.Duration // default 1 day
+
+	CleanerDisabled       bool
+	CleanerBufferBytes    int64 // the most for one compaction's keys; default 128 MiB
+	CleanerBytesPerSecond int64 // default: no limit
+	MoveBytesPerSecond    int64 // default: no limit
+	ScrubBytesPerSecond   int64 // per directory; default 4 MiB; negative: no scrub
+	MaxOpenFiles          int   // default: two fifths of the process's limit, at most 12,000
+	MaxProducers          int64 // over all logs; default 1,000,000
+}
+
+func (o Options) withDefaults() Options {
+	if o.FS == nil {
+		o.FS = disk.OS{}
+	}
+	if o.Log == nil {
+		o.Log = logrus.NewEntry(logrus.New())
+	}
+	if o.Codec == nil {
+		o.Codec = batch.NewCodec()
+	}
+	if o.Config == nil {
+		o.Config = func(string) Config { return DefaultConfig() }
+	}
+	o.CheckpointInterval = cmp.Or(o.CheckpointInterval, 5*time.Second)
+	o.FlushInterval = cmp.Or(o.FlushInterval, time.Minute)
+	o.RetentionInterval = cmp.Or(o.RetentionInterval, 5*time.Minute)
+	o.CleanerBackoff = cmp.Or(o.CleanerBackoff, 15*time.Second)
+	o.SyncTimeout = cmp.Or(o.SyncTimeout, 30*time.Second)
+	o.ProducerExpiry = cmp.Or(o.ProducerExpiry, 24*time.Hour)
+	o.CleanerBufferBytes = cmp.Or(o.CleanerBufferBytes, 128<<20)
+	o.ScrubBytesPerSecond = cmp.Or(o.ScrubBytesPerSecond, 4<<20)
+	o.MaxOpenFiles = cmp.Or(o.MaxOpenFiles, defaultOpenFiles())
+	o.MaxProducers = cmp.Or(o.MaxProducers, 1_000_000)
+	return o
+}
+
+func defaultOpenFiles() int {
+	limit := unix.Rlimit{Cur: 1024}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // the usual limit stands in
+	return int(min(limit.Cur/5*2, 12_000))
+}
+
+// Config is one log's settings, named after Kafka's topic configs. Start from
+// DefaultConfig.
+type Config struct {
+	SegmentBytes       int64
+	SegmentAge         time.Duration
+	SegmentJitter      time.Duration
+	SegmentIndexBytes  int64
+	IndexIntervalBytes int64
+	FlushMessages      int64
+	FlushAge           time.Duration
+
+	Delete         bool
+	RetentionAge   time.Duration // negative: for ever
+	RetentionBytes int64         // negative: no limit
+
+	Compact           bool
+	DeleteRetention   time.Duration
+	MinCompactionLag  time.Duration
+	MaxCompactionLag  time.Duration
+	MinCleanableRatio float64
+}
+
+// DefaultConfig returns Kafka's defaults.
+func DefaultConfig() Config {
+	const week = 7 * 24 * time.Hour
+	return Config{
+		SegmentBytes: 1 << 30, SegmentAge: week, SegmentIndexBytes: 10 << 20, IndexIntervalBytes: 4096,
+		FlushMessages: math.MaxInt64, FlushAge: math.MaxInt64,
+		Delete: true, RetentionAge: week, RetentionBytes: -1,
+		DeleteRetention: 24 * time.Hour, MaxCompactionLag: math.MaxInt64, MinCleanableRatio: 0.5,
+	}
+}

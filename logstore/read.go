@@ -1,0 +1,288 @@
+package logstore
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// chunkBytes is how much background work reads at a time.
+const chunkBytes = 1 << 20
+
+// Slice is whole batches of one segment. It keeps them readable and unchanged
+// until Release, which must be called once. The zero Slice is empty.
+type Slice struct {
+	handle    *handle // nil if data is a copy
+	data      []byte
+	pos, next int64
+}
+
+// Len is the number of bytes.
+func (s Slice) Len() int { return len(s.data) }
+
+// Next is the offset after the last batch. In an empty Slice it is where to read on.
+func (s Slice) Next() int64 { return s.next }
+
+// Bytes is the mapped batches. A failing disk makes reading them fault, so
+// hand them only to the kernel, or read them under disk.Guard or View.
+func (s Slice) Bytes() []byte { return s.data }
+
+// View calls read with the bytes, and turns a fault in them into an error.
+func (s Slice) View(read func([]byte) error) error {
+	var readErr error
+	if err := guarded(func() error { readErr = read(s.data); return nil }); err != nil {
+		return refuse(kerr.KafkaStorageError, "%v", err)
+	}
+	return readErr
+}
+
+// AppendTo appends the bytes to dst.
+func (s Slice) AppendTo(dst []byte) ([]byte, error) {
+	err := s.View(func(data []byte) error {
+		dst = append(dst, data...)
+		return nil
+	})
+	return dst, err
+}
+
+// File says where sendfile finds the bytes, if it can.
+func (s Slice) File() (fd int, pos int64, ok bool) {
+	if s.handle == nil {
+		return 0, 0, false
+	}
+	fd, ok = s.handle.file.Fd()
+	return fd, s.pos, ok
+}
+
+// Release ends the use of the Slice and of its copies.
+func (s Slice) Release() {
+	if s.handle != nil {
+		s.handle.lent.Add(-1)
+		s.handle.unpin()
+	}
+}
+
+// lend makes a Slice of a pinned file's bytes. It needs Log.mu or Log.layout.
+func lend(h *handle, data []byte, r span, next int64) Slice {
+	h.pin().lent.Add(1)
+	return Slice{handle: h, data: data[r.from:r.to:r.to], pos: r.from, next: next}
+}
+
+// readRequest is the arguments of a read.
+type readRequest struct {
+	offset, upTo, maxBytes int64
+	minOne                 bool
+	recheck                bool // check CRCs even of bytes known to be good
+}
+
+// Read returns batches from the one that holds offset, all wholly below upTo,
+// and no more than maxBytes unless minOne lets a first batch exceed that. An
+// offset outside the log is OFFSET_OUT_OF_RANGE.
+func (l *Log) Read(offset, upTo int64, maxBytes int, minOne bool) (Slice, error) {
+	r := readRequest{offset: offset, upTo: upTo, maxBytes: int64(max(0, maxBytes)), minOne: minOne}
+	s, done, err := l.readTail(r)
+	if !done {
+		s, err = l.read(r)
+	}
+	if err == nil && s.handle != nil && l.store.files.crowded() {
+		defer s.Release()
+		data, err := s.AppendTo(nil)
+		return Slice{data: data, next: s.next}, err
+	}
+	return s, err
+}
+
+// readTail answers the reads that need no search.
+func (l *Log) readTail(r readRequest) (_ Slice, done bool, _ error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.readable(r.offset); err != nil {
+		return Slice{}, true, err
+	}
+	upTo := min(r.upTo, l.End())
+	if r.offset >= upTo || r.maxBytes == 0 && !r.minOne {
+		return Slice{next: r.offset}, true, nil
+	}
+	if l.tail == nil {
+		return Slice{}, false, nil
+	}
+	s := l.active()
+	from, fromKnown := l.tail.find(r.offset - s.base)
+	to, toKnown := l.tail.find(upTo - s.base)
+	if !fromKnown || !toKnown || to-from > r.maxBytes {
+		return Slice{}, false, nil
+	}
+	h, err := l.pinSegment(s)
+	if err != nil {
+		return Slice{}, true, l.dir.fault(err)
+	}
+	defer h.unpin()
+	data, err := h.bytes(to)
+	if err != nil {
+		return Slice{}, true, l.dir.fault(err)
+	}
+	return lend(h, data, span{from, to}, upTo), true, nil
+}
+
+func (l *Log) readable(offset int64) error {
+	if err := l.usable(); err != nil {
+		return err
+	}
+	// Out of range would make a reader skip records that another replica has.
+	if h := l.health.Load(); h.uncut() && offset >= h.Offset {
+		return h.refusal(l.id)
+	}
+	if offset < l.Start() || offset > l.End() {
+		return refuse(kerr.OffsetOutOfRange, "Offset %d is outside %s, which runs from %d to %d.", offset, l.id, l.Start(), l.End())
+	}
+	return nil
+}
+
+// search runs find, which reads mappings without holding mu, and acts on the
+// damage or failure that it meets.
+func (l *Log) search(find func() error) error {
+	l.layout.RLock()
+	dir, rewrites := l.dir, l.rewrites.Load()
+	err := guarded(find)
+	l.layout.RUnlock()
+	if err == nil {
+		return nil
+	}
+	if bad, ok := errors.AsType[*badBatch](err); ok {
+		return l.foundDamage(bad, rewrites)
+	}
+	return dir.fault(err)
+}
+
+func (l *Log) read(r readRequest) (s Slice, err error) {
+	err = l.search(func() (err error) {
+		for more := true; more && err == nil; r.offset = s.next {
+			s, more, err = l.readSegment(r)
+		}
+		return err
+	})
+	return s, err
+}
+
+// readSegment reads in the segment that holds the offset. If it has nothing
+// from there on, more is true and the empty Slice says where the next begins.
+func (l *Log) readSegment(r readRequest) (_ Slice, more bool, _ error) {
+	l.mu.Lock()
+	if err := l.readable(r.offset); err != nil || r.offset >= min(r.upTo, l.End()) {
+		l.mu.Unlock()
+		return Slice{next: r.offset}, false, err
+	}
+	i := l.segmentAt(r.offset)
+	unchecked := l.segments[i].unchecked
+	v, err := l.pinView(i)
+	l.mu.Unlock()
+	if err != nil {
+		return Slice{}, false, err
+	}
+	defer v.unpin()
+
+	if err := v.seek(&v.index, r.offset); err != nil {
+		return Slice{}, false, err
+	}
+	if v.done() {
+		return Slice{next: min(v.limit, r.upTo)}, true, nil
+	}
+	end, err := v.reach(r)
+	if err != nil || end.pos == v.pos {
+		return Slice{next: r.offset}, false, err
+	}
+	found := span{v.pos, end.pos}
+	if r.recheck || unchecked.overlaps(found) {
+		if err := l.checkCRCs(&v, found); err != nil {
+			return Slice{}, false, err
+		}
+	}
+	return lend(v.handle, v.data, found, end.next), false, nil
+}
+
+// reach returns a cursor after the last batch that a read from v's may have.
+func (v *view) reach(r readRequest) (cursor, error) {
+	end := v.cursor
+	first, err := end.peek()
+	if err != nil {
+		return end, err
+	}
+	if r.minOne {
+		r.maxBytes = max(r.maxBytes, int64(len(first)))
+	}
+	limit := v.pos + min(r.maxBytes, int64(len(v.data))-v.pos)
+	n := v.index.belowValue(limit)
+	if r.upTo < v.limit {
+		n = min(n, v.index.belowOffset(r.upTo))
+	}
+	// The last entry's batch may not fit. From the entry before it, at least
+	// one batch is passed, which tells the offset to read on from.
+	end.jump(&v.index, n-1)
+	err = end.advance(r.upTo, limit)
+	return end, err
+}
+
+func (l *Log) checkCRCs(v *view, r span) error {
+	for c := v.cursor; c.pos < r.to; {
+		b, err := c.check()
+		if err != nil {
+			return err
+		}
+		c.skip(b)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	v.segment.unchecked = v.segment.unchecked.without(r)
+	return nil
+}
+
+// Aborted returns the aborted transactions that overlap the offsets from
+// from up to upTo, in the order of their markers.
+func (l *Log) Aborted(from, upTo int64) ([]AbortedTxn, error) {
+	var found []AbortedTxn
+	err := l.eachAbort(from, upTo, func(a abort) { found = append(found, a.AbortedTxn) })
+	return found, err
+}
+
+func (l *Log) eachAbort(from, upTo int64, use func(abort)) error {
+	return l.search(func() error {
+		for offset, more := from, true; more; {
+			index, next, err := l.pinAborts(offset)
+			if err != nil || next < 0 {
+				return err
+			}
+			more, offset = index.visitAborts(from, upTo, use), next
+		}
+		return nil
+	})
+}
+
+// pinAborts pins the first index with any aborts from offset's segment on,
+// and returns the offset after its segment, or -1 if there is none.
+func (l *Log) pinAborts(offset int64) (entries, int64, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err := l.usable()
+	for i := l.segmentAt(offset); err == nil && offset < l.End() && i < len(l.segments); i++ {
+		if l.segments[i].indexes[abortIndex].size() > 0 {
+			index, err := l.pinIndex(l.segments[i], abortIndex)
+			return index, l.segmentEnd(i), err
+		}
+	}
+	return entries{}, -1, err
+}
+
+// visitAborts unpins the index, and reports whether later ones may hold more.
+func (e *entries) visitAborts(from, upTo int64, use func(abort)) bool {
+	defer e.handle.unpin()
+	for i := e.belowOffset(from); i < e.len(); i++ {
+		a := parseAbort(e.at(i))
+		if a.First < upTo {
+			use(a)
+		}
+		if a.lastStable >= upTo {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,87 @@
+package logstore
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+)
+
+const (
+	snapshotVersion    = 1
+	snapshotHeaderSize = 10
+	snapshotEntrySize  = 46
+)
+
+var errBadSnapshot = errors.New("not a valid producer snapshot")
+
+func snapshotCRC(data []byte) uint32 {
+	return crc32.Checksum(data[6:], crc32.MakeTable(crc32.Castagnoli))
+}
+
+// snapshot encodes the state as a .snapshot file. Kafka writes a producer's
+// last batch only, and on reading lets the last entry for an id win. So all
+// recent batches go in, oldest first, and any retry is known after a restart.
+func (ps *producers) snapshot() []byte {
+	data := make([]byte, snapshotHeaderSize, snapshotHeaderSize+len(ps.byID)*snapshotEntrySize)
+	for _, id := range slices.Sorted(maps.Keys(ps.byID)) {
+		p := ps.byID[id]
+		last := p.last()
+		last.timestamp = p.timestamp
+		for _, sent := range p.recent[:max(0, p.count-1)] {
+			data = p.appendEntry(data, id, sent)
+		}
+		data = p.appendEntry(data, id, last)
+	}
+	binary.BigEndian.PutUint16(data, snapshotVersion)
+	binary.BigEndian.PutUint32(data[6:], uint32((len(data)-snapshotHeaderSize)/snapshotEntrySize))
+	binary.BigEndian.PutUint32(data[2:], snapshotCRC(data))
+	return data
+}
+
+func (p *producer) appendEntry(data []byte, id int64, sent sentBatch) []byte {
+	data = kbin.AppendInt64(data, id)
+	data = kbin.AppendInt16(data, p.epoch)
+	data = kbin.AppendInt32(data, sent.lastSequence)
+	data = kbin.AppendInt64(data, sent.lastOffset)
+	data = kbin.AppendInt32(data, sent.delta)
+	data = kbin.AppendInt64(data, sent.timestamp)
+	data = kbin.AppendInt32(data, p.coordinatorEpoch)
+	return kbin.AppendInt64(data, p.txnStart)
+}
+
+func checkSnapshot(data []byte) error {
+	r := kbin.Reader{Src: data}
+	version, crc, count := r.Int16(), r.Uint32(), r.Uint32()
+	if !r.Ok() || version != snapshotVersion || crc != snapshotCRC(data) || int64(len(r.Src)) != int64(count)*snapshotEntrySize {
+		return errBadSnapshot
+	}
+	return nil
+}
+
+// restore loads a snapshot into an empty state.
+func (ps *producers) restore(data []byte, now int64) error {
+	if err := checkSnapshot(data); err != nil {
+		return err
+	}
+	for r := (kbin.Reader{Src: data[snapshotHeaderSize:]}); len(r.Src) > 0; {
+		p := ps.at(r.Int64(), r.Int16())
+		sent := sentBatch{lastSequence: r.Int32(), lastOffset: r.Int64(), delta: r.Int32(), timestamp: r.Int64()}
+		if sent.lastOffset >= 0 {
+			p.remember(sent)
+		}
+		p.timestamp, p.seen = sent.timestamp, min(sent.timestamp, now)
+		p.coordinatorEpoch, p.txnStart = r.Int32(), r.Int64()
+	}
+	for _, p := range ps.byID {
+		if p.txnStart >= 0 {
+			ps.txns = append(ps.txns, txn{p.txnStart, stillOpen})
+		}
+	}
+	slices.SortFunc(ps.txns, func(a, b txn) int { return cmp.Compare(a.first, b.first) })
+	return nil
+}

@@ -1,0 +1,304 @@
+package logstore
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+// readerPatience is how long a truncation waits for the Slices of its segment.
+// After that it leaves them the old file, and goes on with a copy.
+const readerPatience = 250 * time.Millisecond
+
+// Truncate durably drops every batch that reaches offset, so the log may end
+// below it. Bytes from below the high watermark are kept in .aside files.
+func (l *Log) Truncate(offset int64) error {
+	if offset < 0 {
+		return refuse(kerr.OffsetOutOfRange, "Cannot truncate %s to offset %d.", l.id, offset)
+	}
+	if l.onlyEpochsFrom(offset) {
+		return nil
+	}
+	defer l.lockAll()()
+	if err := l.writable(); err != nil {
+		return err
+	}
+	return l.truncate(offset, false)
+}
+
+// onlyEpochsFrom makes the truncation that cuts no records, and reports whether this is one.
+func (l *Log) onlyEpochsFrom(offset int64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if offset < l.End() || l.writable() != nil {
+		return false
+	}
+	l.epochs.starts = l.epochs.starts[:l.epochs.before(l.End())]
+	return true
+}
+
+// TruncateFully durably empties the log, and makes it start at an offset.
+func (l *Log) TruncateFully(start int64) error {
+	if start < 0 {
+		return refuse(kerr.OffsetOutOfRange, "Cannot start %s at offset %d.", l.id, start)
+	}
+	defer l.lockAll()()
+	if err := l.writable(); err != nil {
+		return err
+	}
+	return l.reset(start, start < l.HighWatermark() && l.Start() < l.HighWatermark())
+}
+
+// CutDamage moves everything from a damaged log's first bad batch on into
+// .aside files, after which the log can follow. Call it only when another
+// replica leads. It does nothing to a log with no such batch.
+func (l *Log) CutDamage() error {
+	if !l.health.Load().uncut() {
+		return nil
+	}
+	defer l.lockAll()()
+	h := l.health.Load().value()
+	if err := l.usable(); err != nil || !h.Uncut {
+		return err
+	}
+	if err := l.truncate(min(h.Offset, l.End()), true); err != nil {
+		return err
+	}
+	if now := l.health.Load(); now.Offset < h.Offset {
+		return now.refusal(l.id) // the next call cuts there
+	}
+	h.Uncut = false
+	return l.setHealth(h)
+}
+
+// truncate cuts the files, and then recovers as from a crash. It needs all locks.
+func (l *Log) truncate(offset int64, damaged bool) error {
+	if offset < l.segments[0].base {
+		return l.reset(offset, damaged || l.Start() < l.HighWatermark())
+	}
+	i := l.segmentAt(offset)
+	at, err := l.cutPoint(i, offset)
+	if err != nil {
+		return l.dir.fault(err)
+	}
+	aside := damaged || offset < l.HighWatermark() || at.straddles && at.next < l.HighWatermark()
+	if err := l.lowerCheckpoints(at.next); err != nil {
+		return err
+	}
+	s := l.segments[i]
+	if err := l.prepareCut(s, at.pos, aside); err != nil {
+		return l.dir.fault(err)
+	}
+
+	l.beyond = slices.Concat(l.segments[i+1:], l.beyond)
+	l.segments, l.tail = l.segments[:i+1], nil
+	s.size = at.pos
+	l.end.Store(at.next)
+	l.durable.Store(min(l.Durable(), at.next))
+	l.epochs.trimEnd(at.next)
+	trusted := l.recoveryPoint.Load()
+	r := recovery{trusted: trusted, committed: l.HighWatermark(), dense: math.MaxInt64, first: l.segmentAt(trusted), nothingTorn: true}
+	err = l.finishCut(aside)
+	if err == nil {
+		err = l.syncSegments(l.segments[r.first:])
+	}
+	if err == nil {
+		err = l.recover(&r)
+	}
+	if err == nil {
+		err = l.saveEpochs()
+	}
+	if err != nil {
+		return l.dir.fail(err) // memory and files no longer agree
+	}
+	l.setHighWatermark(l.HighWatermark())
+	if tell := l.store.opts.OnDamage; tell != nil && !damaged && l.health.Load().uncut() {
+		l.reportDamage()
+		go tell(l)
+	}
+	return nil
+}
+
+// cutPlace is the boundary before the first batch that a truncation drops.
+type cutPlace struct {
+	pos, next int64
+	straddles bool // that batch begins below the offset asked for
+}
+
+func (l *Log) cutPoint(i int, offset int64) (at cutPlace, err error) {
+	v, err := l.pinView(i)
+	if err != nil {
+		return at, err
+	}
+	defer v.unpin()
+	err = guarded(func() error {
+		// A bad batch on the way stops the cursor, and is cut with the rest.
+		sound := v.seek(&v.index, offset) == nil
+		at = cutPlace{v.pos, v.next, !sound}
+		if b, err := v.peek(); err == nil {
+			at.straddles = b.BaseOffset() < offset
+		}
+		return nil
+	})
+	return at, err
+}
+
+// lowerCheckpoints comes before a cut, lest a crash make the cut look like damage.
+func (l *Log) lowerCheckpoints(offset int64) error {
+	l.rewrites.Add(1)
+	for _, n := range []*atomic.Int64{&l.recoveryPoint, &l.start, &l.highWatermark, &l.lastStable, &l.firstDirty} {
+		n.Store(min(n.Load(), offset))
+	}
+	return l.dir.checkpointBelow(l, offset)
+}
+
+// saveEpochs writes the epochs after a cut, since Kafka's recovery would keep
+// those that were cut. Ours does not, so a full disk may put that off.
+func (l *Log) saveEpochs() error {
+	if !l.epochs.stale {
+		return nil
+	}
+	err := disk.Replace(l.store.fs, filepath.Join(l.path, epochFile), l.epochs.encode())
+	l.epochs.stale = err != nil
+	if isFull(err) {
+		return nil
+	}
+	return err
+}
+
+func (l *Log) syncSegments(segments []*segment) error {
+	b := barrier{dirs: []string{l.path}}
+	for _, s := range segments {
+		if s.unsynced {
+			b.files = append(b.files, offsetPath(l.path, s.base, logExt))
+		}
+	}
+	return l.dir.sync(b)
+}
+
+// cutFiles drops what lies after the log's end: the rest of the active
+// segment's file, and the segments beyond it.
+func (l *Log) cutFiles(aside bool) error {
+	if err := l.prepareCut(l.active(), l.active().size, aside); err != nil {
+		return err
+	}
+	return l.finishCut(aside)
+}
+
+// prepareCut makes the copies that cutting s at pos needs. It may fail for lack
+// of space, and leaves the log as it was.
+func (l *Log) prepareCut(s *segment, pos int64, aside bool) error {
+	fsys, path := l.store.fs, offsetPath(l.path, s.base, logExt)
+	info, err := fsys.Stat(path)
+	if err != nil || info.Size() == pos {
+		return err
+	}
+	if size := info.Size() - pos; aside {
+		to := l.asidePath(s.base)
+		if err := copyRange(fsys, path, to, pos, size); err != nil {
+			return err
+		}
+		if err := l.dir.syncFailed(fsys.SyncDir(l.path)); err != nil {
+			return err
+		}
+		l.reportAside(to, size)
+	}
+	for deadline := time.Now().Add(readerPatience); s.handle != nil && s.handle.lent.Load() > 0; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			return l.leaveToReaders(s, path, info.Size())
+		}
+	}
+	return nil
+}
+
+// leaveToReaders replaces a segment's file with a copy that nobody reads.
+func (l *Log) leaveToReaders(s *segment, path string, size int64) error {
+	if err := copyRange(l.store.fs, path, path+tempExt, 0, size); err != nil {
+		return err
+	}
+	if err := l.store.fs.Rename(path+tempExt, path); err != nil {
+		return err
+	}
+	s.closeFiles()
+	return l.dir.syncFailed(l.store.fs.SyncDir(l.path))
+}
+
+// finishCut removes segments from the last backwards, so that a crash leaves a prefix.
+func (l *Log) finishCut(aside bool) error {
+	if err := l.dropBeyond(aside); err != nil {
+		return err
+	}
+	s := l.active()
+	s.reserved, s.unflushed = s.size, true
+	return withFile(l.store.fs, offsetPath(l.path, s.base, logExt), os.O_RDWR, func(f disk.File) error {
+		if err := f.Truncate(s.size); err != nil {
+			return err
+		}
+		return l.dir.syncFailed(f.Sync())
+	})
+}
+
+func (l *Log) dropBeyond(aside bool) error {
+	fsys := l.store.fs
+	for _, s := range slices.Backward(l.beyond) {
+		if aside && s.size > 0 {
+			path, to := offsetPath(l.path, s.base, logExt), l.asidePath(s.base)
+			if err := fsys.Rename(path, to); err != nil {
+				return err
+			}
+			l.reportAside(to, s.size)
+		}
+		if err := errors.Join(l.removeSegment(s), l.dir.syncFailed(fsys.SyncDir(l.path))); err != nil {
+			return err
+		}
+	}
+	l.beyond = nil
+	return nil
+}
+
+func (l *Log) asidePath(base int64) string {
+	return offsetPath(l.path, base, fmt.Sprintf(".%d%s", time.Now().UnixNano(), asideExt))
+}
+
+func (l *Log) reportAside(path string, size int64) {
+	l.store.metrics.setAside.Add(float64(size))
+	l.logger().WithField("file", path).WithField("bytes", size).
+		Error("Committed or damaged records were cut from the log; they are kept in this file until you delete it")
+}
+
+// reset empties the log. It needs all locks.
+func (l *Log) reset(start int64, aside bool) error {
+	if err := l.lowerCheckpoints(min(start, l.Start())); err != nil {
+		return err
+	}
+	kept := l.segments
+	l.beyond, l.segments = slices.Concat(l.segments, l.beyond), nil
+	l.producers.clear()
+	l.epochs.trimEnd(0)
+	err := errors.Join(l.removeSnapshots(l.snapshots), l.dropBeyond(aside))
+	if err == nil {
+		_, err = l.addSegment(start, time.Now().UnixMilli())
+	}
+	if err == nil {
+		err = errors.Join(l.saveEpochs(), l.syncSegments(nil))
+	}
+	if err != nil {
+		l.segments = kept
+		return l.dir.fail(err)
+	}
+	l.snapshots, l.unflushed = nil, 0
+	for _, n := range []*atomic.Int64{&l.end, &l.durable, &l.start, &l.recoveryPoint} {
+		n.Store(start)
+	}
+	l.setHighWatermark(start)
+	return nil
+}
