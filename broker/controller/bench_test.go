@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/zurau-mq/zurau/broker/metadata"
 )
 
@@ -39,8 +41,8 @@ func BenchmarkLargeCluster(b *testing.B) {
 		w.run()
 		for _, p := range sorted(w.machine.hosted[id]) {
 			w.ask(w.proposal(p.name(), p.Replicas))
-			w.ask(ballot(p.name(), preferredType))
 		}
+		w.ask(&kmsg.ElectLeadersRequest{ElectionType: preferredType})
 	}
 	measure := func(name string, event, undo func()) {
 		b.Run(name, func(b *testing.B) {

@@ -29,20 +29,22 @@ type orders struct {
 // broker gets its roles before the metadata, so that clients it sends to a new
 // leader find that leader ready.
 func (m *Machine) publish() {
+	due := len(m.told) > 0 || len(m.shown) > 0 || m.roster
+	for _, b := range m.brokers {
+		b.shed()
+		due = due || b.greet || b.brief
+	}
+	if !due {
+		return
+	}
 	brokers := m.sortedBrokers()
 	var known, greeted []*broker
-	briefing := false
 	for _, b := range brokers {
-		b.shed()
 		if b.greet {
 			greeted = append(greeted, b)
 		} else {
 			known = append(known, b)
 		}
-		briefing = briefing || b.greet || b.brief
-	}
-	if len(m.told) == 0 && len(m.shown) == 0 && !m.roster && !briefing {
-		return
 	}
 	m.round++
 	m.shown.addAll(m.told)

@@ -28,7 +28,9 @@ func (m *Machine) changeAssignment(p *partition, next Assignment) {
 // reviewMove ends a reassignment whose target is in sync, and drops a change
 // that would leave no replica in sync.
 func (m *Machine) reviewMove(p *partition, isr []int32) {
-	if a := p.intended(); a.moving() && subset(a.target(), isr) {
+	// The old replicas are deleted at the end, so a new one must be able to serve.
+	up := func(id int32) bool { return m.up(p, id) }
+	if a := p.intended(); a.moving() && subset(a.target(), isr) && slices.ContainsFunc(a.target(), up) {
 		p.next, p.renew = &Assignment{Replicas: a.target()}, true
 		m.rewrites.add(p.topic.name)
 	}

@@ -1,0 +1,183 @@
+package member
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/logstore"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+// markWorkers is how many damage marks are synced at once.
+const markWorkers = 32
+
+// Fence returns the state that a partition must have before a broker registers
+// that stopped uncleanly or found damage, and whether that is a change. The
+// broker may have lost a tail that followers hold, so it must not go on in the
+// same leader epoch. If its log is harmed, that is torn or damaged, it may lack
+// committed records too, and leaves the ISR unless it is the last member.
+func Fence(s zkmeta.PartitionState, broker int32, harmed bool) (zkmeta.PartitionState, bool) {
+	switch at := slices.Index(s.ISR, broker); {
+	case harmed && at >= 0 && len(s.ISR) > 1:
+		s.ISR = slices.Concat(s.ISR[:at], s.ISR[at+1:])
+		if s.Leader == broker {
+			s.Leader = metadata.NoLeader
+		}
+	case s.Leader != broker:
+		return s, false
+	}
+	s.LeaderEpoch++
+	return s, true
+}
+
+// selfFence finds the logs that were lost with a directory, and fences.
+func (m *Member) selfFence(ctx context.Context) error {
+	missing, err := m.checkDirectories(ctx)
+	if err != nil {
+		return err
+	}
+	var pending []zkmeta.TopicPartition
+	for _, s := range missing {
+		pending = append(pending, zkmeta.TopicPartition(s.ID))
+	}
+	for _, l := range m.opts.Store.Logs() {
+		if harmed(l) || !m.opts.Store.CleanStart() {
+			pending = append(pending, zkmeta.TopicPartition(l.ID()))
+		}
+	}
+	for len(pending) > 0 {
+		if pending, err = m.fenceOnce(ctx, pending); err != nil {
+			return fmt.Errorf("self-fencing: %w", err)
+		}
+	}
+	return m.opts.Store.Fenced()
+}
+
+// harmed is true also of a log that has gone with its directory.
+func harmed(l *logstore.Log) bool { return l == nil || l.Torn() || l.Damaged() }
+
+// fenceOnce returns the partitions that the controller wrote meanwhile.
+func (m *Member) fenceOnce(ctx context.Context, partitions []zkmeta.TopicPartition) ([]zkmeta.TopicPartition, error) {
+	states, err := m.session.PartitionStates(ctx, partitions)
+	if err != nil {
+		return nil, err
+	}
+	var writes []zkmeta.StateWrite
+	for i, found := range states {
+		// No controller can hand out the lead of a state that is missing or malformed.
+		if errors.Is(found.Err, zkmeta.ErrNoNode) || errors.Is(found.Err, zkmeta.ErrMalformed) {
+			continue
+		} else if found.Err != nil {
+			return nil, found.Err
+		}
+		if next, changed := Fence(found.Value, m.id, harmed(m.opts.Store.Log(partitions[i].Topic, partitions[i].Partition))); changed {
+			writes = append(writes, zkmeta.StateWrite{TopicPartition: partitions[i], State: next})
+		}
+	}
+	errs, err := m.session.WritePartitionStates(ctx, zkmeta.Term{}, writes)
+	if err != nil {
+		return nil, err
+	}
+	var again []zkmeta.TopicPartition
+	for i, err := range errs {
+		if errors.Is(err, zkmeta.ErrBadVersion) || errors.Is(err, zkmeta.ErrNoNode) {
+			again = append(again, writes[i].TopicPartition)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return again, nil
+}
+
+// checkDirectories compares the log directories with those of the last start.
+// If one is gone, every replica without a log counts as damaged: empty, it would
+// pass for a full copy. The marks are on disk before ZooKeeper forgets the old id.
+//
+// A directory that is only offline may come back, so nothing is marked or
+// recorded; the replicas that lack a log are returned, to be fenced all the same.
+func (m *Member) checkDirectories(ctx context.Context) ([]logstore.Spec, error) {
+	ids := m.opts.Store.DirIDs()
+	if len(ids) < len(m.opts.Store.Dirs()) {
+		empty, err := m.emptyReplicas(ctx)
+		return m.withoutLogs(empty), err
+	}
+	known, err := m.session.DirectoryIDs(ctx, m.id)
+	if err != nil {
+		return nil, err
+	}
+	gone := slices.DeleteFunc(slices.Clone(known), func(id string) bool { return slices.Contains(ids, id) })
+	if len(gone) == 0 && len(known) == len(ids) {
+		return nil, nil
+	}
+	if len(gone) > 0 {
+		if err := m.markLost(ctx, gone[0]); err != nil {
+			return nil, err
+		}
+	}
+	return nil, m.session.SetDirectoryIDs(ctx, m.id, ids)
+}
+
+func (m *Member) withoutLogs(specs []logstore.Spec) []logstore.Spec {
+	return slices.DeleteFunc(slices.Clone(specs), func(s logstore.Spec) bool { return m.opts.Store.Log(s.Topic, s.Partition) != nil })
+}
+
+func (m *Member) markLost(ctx context.Context, directoryID string) error {
+	lost, err := m.emptyReplicas(ctx)
+	if err != nil || len(lost) == 0 {
+		return err
+	}
+	m.opts.Log.Warnf("A log directory was wiped or replaced (it had id %s); %d replicas count as damaged until they are copied again", directoryID, len(lost))
+	if _, errs := m.opts.Store.Create(m.withoutLogs(lost), true); cmp.Or(errs...) != nil {
+		return cmp.Or(errs...)
+	}
+	var g errgroup.Group
+	g.SetLimit(markWorkers)
+	for _, s := range lost {
+		g.Go(func() error {
+			l := m.opts.Store.Log(s.Topic, s.Partition)
+			if l == nil {
+				return fmt.Errorf("the directory of %s failed", s.ID)
+			}
+			return l.MarkDamaged("its log directory was wiped or replaced")
+		})
+	}
+	return g.Wait()
+}
+
+// emptyReplicas returns the partitions that count on this broker, and of which
+// it holds nothing. An empty log may be one that a crashed start had yet to mark.
+func (m *Member) emptyReplicas(ctx context.Context) ([]logstore.Spec, error) {
+	names, err := m.session.TopicNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	topics, err := m.session.Topics(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	var empty []logstore.Spec
+	var partitions []zkmeta.TopicPartition
+	for _, t := range topics {
+		for index, replicas := range t.Value.Partitions {
+			if l := m.opts.Store.Log(t.Value.Name, index); slices.Contains(replicas, m.id) && (l == nil || l.End() == 0) {
+				id := logstore.ID{Topic: t.Value.Name, Partition: index}
+				empty, partitions = append(empty, logstore.Spec{ID: id, TopicID: t.Value.ID}), append(partitions, zkmeta.TopicPartition(id))
+			}
+		}
+	}
+	// A partition that never had a leader has no records to lose, and no leader to heal from.
+	states, err := m.session.PartitionStates(ctx, partitions)
+	var lost []logstore.Spec
+	for i, found := range states {
+		if !errors.Is(found.Err, zkmeta.ErrNoNode) {
+			lost = append(lost, empty[i])
+		}
+	}
+	return lost, err
+}

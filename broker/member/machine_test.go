@@ -1,0 +1,150 @@
+package member
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+var (
+	kindNames = map[Kind]string{
+		Connect: "connect", Inspect: "inspect", Challenge: "challenge", Pause: "pause", Listen: "listen", Evict: "evict",
+		AwaitExpiry: "await-expiry", SelfFence: "fence", Register: "register", Serve: "serve", HandOver: "hand-over",
+		End: "end", Dial: "dial", Hold: "hold",
+	}
+	results = map[string]Result{
+		"done": {}, "vacant": {Outcome: Vacant}, "taken": {Outcome: Taken}, "vetoed": {Outcome: Vetoed},
+		"refused": {Outcome: Refused}, "expired": {Outcome: Expired}, "evicted": {Outcome: Evicted}, "stopping": {Outcome: Stopping},
+		"self": {Outcome: HeldBySelf}, "twin": {Outcome: HeldByTwin}, "zurau": {Outcome: HeldByZurau}, "java": {Outcome: HeldByJava},
+		"error": {Err: errors.New("error")}, "fatal": {Err: errors.New("fatal"), Fatal: true},
+	}
+)
+
+// play checks a script of "result>action" steps. A wait runs to its end, and a
+// word such as +2s lets time pass.
+func play(t *testing.T, step func(time.Time, Result) Action, script string) {
+	t.Helper()
+	now := time.Unix(1e9, 0)
+	for i, word := range strings.Fields(script) {
+		if d, err := time.ParseDuration(word); err == nil {
+			now = now.Add(d)
+			continue
+		}
+		given, want, _ := strings.Cut(word, ">")
+		r, known := results[given]
+		if !known {
+			t.Fatalf("unknown result %q", given)
+		}
+		a := step(now, r)
+		got := kindNames[a.Kind]
+		switch {
+		case a.Kind == Pause:
+			got, now = fmt.Sprintf("pause(%v)", a.Until.Sub(now)), a.Until
+		case a.FalseAlarm:
+			got += "(false-alarm)"
+		case errors.Is(a.Err, ErrDuplicateID):
+			got += "(duplicate)"
+		case a.Err != nil:
+			got += "(" + a.Err.Error() + ")"
+		}
+		if got != want {
+			t.Fatalf("step %d, %s: the action is %s", i, word, got)
+		}
+	}
+}
+
+func TestMachine(t *testing.T) {
+	const start = "done>inspect vacant>fence done>register done>serve "
+	const challenge = "done>pause(100ms) done>listen "
+	const veto = "zurau>challenge " + challenge + "vetoed>inspect "
+	for name, script := range map[string]string{
+		"a start and a stop":              start + "stopping>hand-over done>end",
+		"its own registration goes first": "done>inspect self>evict done>inspect vacant>fence done>register",
+		"a peer's challenge interferes":   "done>inspect self>evict vetoed>inspect self>evict vacant>inspect vacant>fence",
+		"a silent twin is evicted":        "done>inspect twin>challenge " + challenge + "done>evict done>inspect vacant>fence",
+		"a silent stranger is waited for": "done>inspect zurau>challenge " + challenge + "done>await-expiry done>inspect vacant>fence",
+		"a live duplicate fails at once":  "done>inspect " + veto + veto + "twin>challenge " + challenge + "vetoed>end(duplicate)",
+		"Java is waited for, but not for ever": "done>inspect java>await-expiry +19s done>inspect java>await-expiry " +
+			"+1s done>inspect java>end(duplicate)",
+		"the id is taken at the last moment": "done>inspect vacant>fence done>register taken>inspect java>await-expiry",
+		"an error fails the start":           "done>inspect vacant>fence error>end(error)",
+		"after expiry there is no fencing":   start + "expired>connect done>inspect vacant>register done>serve",
+		"a false eviction is reported once": start + "evicted>connect done>inspect vacant>register(false-alarm) done>serve " +
+			"expired>connect done>inspect vacant>register",
+		"a running broker never evicts its twin": start + "evicted>connect done>inspect twin>challenge " + challenge + "done>await-expiry",
+		"an outage is waited out":                start + "expired>connect error>pause(1s) done>connect done>inspect",
+		"another cluster is fatal":               start + "expired>connect fatal>end(fatal)",
+		"a stop while unregistered":              start + "expired>connect stopping>end",
+		"a handover waits for a controller":      start + "stopping>hand-over error>pause(20ms) stopping>hand-over done>end",
+		"but not for ever":                       start + "stopping>hand-over +15s error>end",
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, NewMachine(Settings{ExpiryPatience: 20 * time.Second, HandoverPatience: 15 * time.Second}).Step, script)
+		})
+	}
+}
+
+func TestSentry(t *testing.T) {
+	const broken = "done>hold +1m done>pause(0s) done>dial "
+	const challenged = broken + "refused>inspect zurau>challenge done>pause(100ms) done>evict "
+	for name, script := range map[string]string{
+		"a dead process is evicted":          challenged + "done>end",
+		"a veto ends the attempt":            challenged + "vetoed>pause(1ms) done>dial refused>pause(2ms)",
+		"a port never reached means nothing": "refused>pause(0s) done>dial refused>pause(1ms) done>dial refused>pause(2ms)",
+		"silence is left to the session":     broken + "error>pause(1ms) done>dial error>pause(2ms)",
+		"an idle connection is made again":   broken + "done>hold +10m done>pause(0s)",
+		"a dying process accepts once more":  broken + "done>hold done>pause(1ms) done>dial refused>inspect",
+		"a later life is not touched":        broken + "refused>inspect vacant>end",
+		"an exempt broker is not challenged": broken + "refused>inspect java>pause(1ms) done>dial refused>pause(2ms)",
+		"an error ends the attempt":          broken + "refused>inspect zurau>challenge error>pause(1ms) done>dial refused>pause(2ms)",
+	} {
+		t.Run(name, func(t *testing.T) { play(t, NewSentry().Step, script) })
+	}
+}
+
+func TestFence(t *testing.T) {
+	for _, c := range []struct {
+		leader int32
+		isr    []int32
+		harmed bool
+		want   string
+	}{
+		{1, []int32{1, 2}, false, "1 [1 2] 6"},
+		{2, []int32{1, 2}, false, "unchanged"},
+		{1, []int32{1, 2}, true, "-1 [2] 6"},
+		{2, []int32{2, 1, 3}, true, "2 [2 3] 6"},
+		{-1, []int32{1, 2}, true, "-1 [2] 6"},
+		{1, []int32{1}, true, "1 [1] 6"},
+		{-1, []int32{1}, true, "unchanged"},
+		{2, []int32{2}, true, "unchanged"},
+	} {
+		got := "unchanged"
+		if s, changed := Fence(zkmeta.PartitionState{Leader: c.leader, ISR: c.isr, LeaderEpoch: 5}, 1, c.harmed); changed {
+			got = fmt.Sprint(s.Leader, s.ISR, s.LeaderEpoch)
+		}
+		if got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestSuccessorsGoAroundTheRingAndSkipJava(t *testing.T) {
+	var members []zkmeta.Member
+	for id := range int32(6) {
+		members = append(members, zkmeta.Member{Broker: zkmeta.Broker{ID: id}, Zurau: id != 1})
+	}
+	for id, want := range map[int32][]int32{0: {2, 3, 4}, 4: {5, 0, 2}, 5: {0, 2, 3}} {
+		var got []int32
+		for _, b := range successors(members, id) {
+			got = append(got, b.ID)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("broker %d watches %v, not %v", id, got, want)
+		}
+	}
+}

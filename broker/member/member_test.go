@@ -1,0 +1,395 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/sirupsen/logrus"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/logstore"
+	"github.com/zurau-mq/zurau/zkmeta"
+	"github.com/zurau-mq/zurau/zkmeta/zkserver"
+)
+
+const patience = 20 * time.Second
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting until %s", what)
+		}
+	}
+}
+
+// bed is a ZooKeeper with a prepared cluster.
+type bed struct {
+	t       *testing.T
+	log     *logrus.Entry
+	server  *zkserver.Server
+	session *zkmeta.Session
+	cluster string
+}
+
+func newBed(t *testing.T) *bed {
+	t.Parallel()
+	logger := logrus.New()
+	logger.SetOutput(t.Output())
+	b := &bed{t: t, log: logrus.NewEntry(logger)}
+	b.server = must(zkserver.Start(zkserver.Options{Addr: "127.0.0.1:0", Dir: t.TempDir(), Log: b.log}))
+	t.Cleanup(func() { check(t, b.server.Close()) })
+	b.session = b.connect()
+	b.cluster = must(Prepare(t.Context(), b.session)).ID
+	return b
+}
+
+// zookeeper asks for a session that outlasts the tests, so that none passes by expiry.
+func (b *bed) zookeeper() zkmeta.Options {
+	return zkmeta.Options{Connect: b.server.Addr(), SessionTimeout: 2 * patience}
+}
+
+func (b *bed) connect() *zkmeta.Session {
+	s := must(zkmeta.Connect(b.t.Context(), b.zookeeper()))
+	b.t.Cleanup(s.Close)
+	return s
+}
+
+// port accepts connections and says nothing.
+type port struct {
+	listener net.Listener
+	mu       sync.Mutex
+	conns    []net.Conn
+	done     chan struct{}
+}
+
+func (b *bed) listen() *port {
+	p := &port{listener: must(net.Listen("tcp", "127.0.0.1:0")), done: make(chan struct{})}
+	go func() {
+		defer close(p.done)
+		for {
+			conn, err := p.listener.Accept()
+			if err != nil {
+				return
+			}
+			p.mu.Lock()
+			p.conns = append(p.conns, conn)
+			p.mu.Unlock()
+		}
+	}()
+	b.t.Cleanup(p.close)
+	return p
+}
+
+func (p *port) number() int32 { return int32(p.listener.Addr().(*net.TCPAddr).Port) }
+
+func (p *port) watched() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.conns) > 0
+}
+
+// close does what the kernel does when a process dies.
+func (p *port) close() {
+	p.listener.Close()
+	<-p.done
+	for _, conn := range p.conns {
+		conn.Close()
+	}
+}
+
+func (p *port) broker(id int32) zkmeta.Broker {
+	return zkmeta.Broker{ID: id, Endpoints: []zkmeta.Endpoint{{Listener: "PLAINTEXT", Protocol: "PLAINTEXT", Host: "127.0.0.1", Port: p.number()}}}
+}
+
+// ghost registers a broker that never answers a challenge.
+func (b *bed) ghost(id int32, p *port, directoryIDs ...string) *zkmeta.Session {
+	s := b.connect()
+	must(s.Register(b.t.Context(), p.broker(id), zkmeta.Witness{DirectoryIDs: directoryIDs}))
+	return s
+}
+
+func (b *bed) open(id int32, dir string) *logstore.Store {
+	live := config.NewLive(must(config.New(map[string]string{"zookeeper.connect": b.server.Addr()})))
+	return must(logstore.Open(logstore.Options{
+		Dirs: []string{dir}, BrokerID: id, ClusterID: b.cluster, Log: b.log,
+		Config: func(topic string) logstore.Config {
+			return logstore.Config{SegmentBytes: int64(live.Topic(topic).SegmentBytes)}
+		},
+	}))
+}
+
+// node is a Member and what it has reported.
+type node struct {
+	*Member
+	port    *port
+	store   *logstore.Store
+	metrics *prometheus.Registry
+	lives   chan int64
+	losses  chan struct{}
+	session *zkmeta.Session // of the first life
+	stop    func()
+}
+
+func (b *bed) node(id int32, dir string, p *port) *node {
+	n := &node{port: p, store: b.open(id, dir), metrics: prometheus.NewRegistry(), lives: make(chan int64, 10), losses: make(chan struct{}, 10)}
+	n.Member = New(Options{
+		Config: config.NewLive(must(config.New(map[string]string{
+			"broker.id": fmt.Sprint(id), "zookeeper.connect": b.server.Addr(), "controlled.shutdown.enable": "false",
+		}))),
+		ZooKeeper: b.zookeeper(), ClusterID: b.cluster, Store: n.store, Log: b.log, Metrics: n.metrics,
+		Listeners: []config.Listener{{Name: "PLAINTEXT", Host: "127.0.0.1", Port: p.number()}},
+		OnRegistered: func(s *zkmeta.Session, epoch int64) {
+			if n.session == nil {
+				n.session = s
+			}
+			n.lives <- epoch
+		},
+		OnLost: func() { n.losses <- struct{}{} },
+	})
+	n.stop = sync.OnceFunc(func() {
+		n.Shutdown(context.Background())
+		check(b.t, n.store.Close())
+	})
+	b.t.Cleanup(n.stop)
+	return n
+}
+
+func (b *bed) start(id int32, dir string) *node {
+	n := b.node(id, dir, b.listen())
+	check(b.t, n.Start(b.t.Context()))
+	return n
+}
+
+func (n *node) count(name string) float64 {
+	for _, family := range must(n.metrics.Gather()) {
+		if family.GetName() == name {
+			return family.Metric[0].Counter.GetValue()
+		}
+	}
+	panic(name)
+}
+
+// epoch is 0 for a broker that is not registered.
+func (b *bed) epoch(id int32) int64 {
+	broker, err := b.session.Broker(b.t.Context(), id)
+	if !errors.Is(err, zkmeta.ErrNoNode) {
+		check(b.t, err)
+	}
+	return broker.Epoch
+}
+
+// settle returns when a sentry that saw a port close has had time to act: a
+// ghost that dies later has been evicted.
+func (b *bed) settle() {
+	p := b.listen()
+	b.ghost(9, p)
+	eventually(b.t, "the ghost is watched", p.watched)
+	p.close()
+	eventually(b.t, "the ghost is evicted", func() bool { return b.epoch(9) == 0 })
+}
+
+func TestADeadControllerIsEvictedWithItsOffice(t *testing.T) {
+	b := newBed(t)
+	p := b.listen()
+	must(b.ghost(2, p).Elect(t.Context(), 2))
+	n := b.start(1, t.TempDir())
+	eventually(t, "it is watched", p.watched)
+	p.close()
+	eventually(t, "the eviction is counted", func() bool { return n.count("zurau_evictions_total") == 1 })
+	if _, err := b.session.Controller(t.Context()); !errors.Is(err, zkmeta.ErrNoNode) || b.epoch(2) != 0 {
+		t.Fatalf("it is still there: %v", err)
+	}
+}
+
+func TestABrokerWhosePortIsRejectedStaysRegistered(t *testing.T) {
+	b := newBed(t)
+	b.start(1, t.TempDir())
+	n := b.start(2, t.TempDir())
+	before := must(b.session.Life(t.Context(), 2))
+	eventually(t, "it is watched", n.port.watched)
+	n.port.close()
+	eventually(t, "it is challenged", func() bool { return must(b.session.Answered(t.Context(), before)) })
+	b.settle()
+	if b.epoch(2) != before.Epoch {
+		t.Fatal("it was evicted")
+	}
+}
+
+func TestAJavaBrokerIsLeftToItsSession(t *testing.T) {
+	b := newBed(t)
+	p := b.listen()
+	data := fmt.Appendf(nil, `{"version":5,"endpoints":["PLAINTEXT://127.0.0.1:%d"],"listener_security_protocol_map":{"PLAINTEXT":"PLAINTEXT"}}`, p.number())
+	must(b.connect().Create(t.Context(), zkmeta.BrokerPath(2), data, zkmeta.Ephemeral))
+	b.start(1, t.TempDir())
+	b.settle()
+	if p.watched() || b.epoch(2) == 0 {
+		t.Fatal("it was watched")
+	}
+}
+
+func TestABrokerEvictedAliveRegistersAgainAndIsExempt(t *testing.T) {
+	b := newBed(t)
+	n := b.start(2, t.TempDir())
+	first := <-n.lives
+	check(t, b.session.Evict(t.Context(), must(b.session.Life(t.Context(), 2))))
+	if second := <-n.lives; second <= first || len(n.losses) != 1 || n.count("zurau_false_evictions_total") != 1 {
+		t.Fatalf("epoch %d after %d, with %d losses", second, first, len(n.losses))
+	}
+	n.stop()
+
+	b.start(1, t.TempDir())
+	p := b.listen()
+	b.ghost(2, p)
+	eventually(t, "it is watched", p.watched)
+	p.close()
+	b.settle()
+	if b.epoch(2) == 0 {
+		t.Fatal("it was evicted again")
+	}
+}
+
+func TestAnExpiredSessionIsReplaced(t *testing.T) {
+	b := newBed(t)
+	n := b.start(1, t.TempDir())
+	first := <-n.lives
+	b.server.Expire(n.session.ID())
+	if second := <-n.lives; second <= first || second != b.epoch(1) || len(n.losses) != 1 {
+		t.Fatalf("epoch %d after %d, with %d losses", second, first, len(n.losses))
+	}
+	if !must(b.session.LastFalseAlarm(t.Context(), 1)).IsZero() {
+		t.Fatal("the expiry passed for a false eviction")
+	}
+}
+
+func TestADuplicateIDFailsTheStartAndHarmsNobody(t *testing.T) {
+	b := newBed(t)
+	original := t.TempDir()
+	epoch := <-b.start(1, original).lives
+	copied := t.TempDir()
+	check(t, os.CopyFS(copied, os.DirFS(original)))
+	for _, dir := range []string{t.TempDir(), copied} {
+		if err := b.node(1, dir, b.listen()).Start(t.Context()); !errors.Is(err, ErrDuplicateID) || b.epoch(1) != epoch {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestARestartClearsItsOwnRegistration(t *testing.T) {
+	b := newBed(t)
+	n := b.node(1, t.TempDir(), b.listen())
+	must(b.ghost(1, n.port, n.store.DirIDs()...).Elect(t.Context(), 1))
+	old := b.epoch(1)
+	check(t, n.Start(t.Context()))
+	if _, err := b.session.Controller(t.Context()); !errors.Is(err, zkmeta.ErrNoNode) || b.epoch(1) <= old {
+		t.Fatalf("the old life lingers: %v", err)
+	}
+}
+
+func TestAStrangersRegistrationIsWaitedOut(t *testing.T) {
+	b := newBed(t)
+	stranger := b.ghost(1, b.listen(), "another directory")
+	before := must(b.session.Life(t.Context(), 1))
+	n := b.node(1, t.TempDir(), b.listen())
+	started := make(chan error)
+	go func() { started <- n.Start(t.Context()) }()
+	eventually(t, "it is challenged", func() bool { return must(b.session.Answered(t.Context(), before)) })
+	b.start(2, t.TempDir())
+	b.settle()
+	if b.epoch(1) != before.Epoch {
+		t.Fatal("it was evicted")
+	}
+	stranger.Close()
+	check(t, <-started)
+}
+
+// partitions makes topic t: broker 1 leads 0, follows in 1, and is alone in 2.
+func (b *bed) partitions(store *logstore.Store) {
+	ctx, id := b.t.Context(), "AAAAAAAAAAAAAAAAAAAAAg"
+	check(b.t, must(b.session.CreateTopics(ctx, []zkmeta.NewTopic{{Topic: zkmeta.Topic{
+		Name: "t", ID: id, Partitions: zkmeta.Assignment{0: {1, 2}, 1: {2, 1}, 2: {1}, 3: {1}},
+	}}}))...)
+	for index, isr := range [][]int32{{1, 2}, {2, 1}, {1}} {
+		tp := zkmeta.TopicPartition{Topic: "t", Partition: int32(index)}
+		write := zkmeta.StateWrite{TopicPartition: tp, Create: true, State: zkmeta.PartitionState{Leader: isr[0], ISR: isr}}
+		check(b.t, must(b.session.WritePartitionStates(ctx, zkmeta.Term{}, []zkmeta.StateWrite{write}))...)
+		_, errs := store.Create([]logstore.Spec{{ID: logstore.ID(tp), TopicID: id}}, true)
+		check(b.t, errs...)
+	}
+}
+
+func (b *bed) wantStates(want string) {
+	b.t.Helper()
+	got := ""
+	for _, f := range must(b.session.PartitionStates(b.t.Context(), []zkmeta.TopicPartition{{Topic: "t"}, {Topic: "t", Partition: 1}, {Topic: "t", Partition: 2}})) {
+		got += fmt.Sprintf("(leader %d, epoch %d, %v)", f.Value.Leader, f.Value.LeaderEpoch, f.Value.ISR)
+	}
+	if got != want {
+		b.t.Fatalf("the states are %s, not %s", got, want)
+	}
+}
+
+func TestOnlyAnUncleanStartRaisesLeaderEpochs(t *testing.T) {
+	b := newBed(t)
+	dir, crashed := t.TempDir(), t.TempDir()
+	n := b.start(1, dir)
+	b.partitions(n.store)
+	check(t, os.CopyFS(crashed, os.DirFS(dir)))
+	n.stop()
+	b.start(1, dir).stop()
+	b.wantStates("(leader 1, epoch 0, [1 2])(leader 2, epoch 0, [2 1])(leader 1, epoch 0, [1])")
+
+	// A start that never reaches ZooKeeper leaves the debt to the next.
+	check(t, b.open(1, crashed).Close())
+	b.start(1, crashed)
+	b.wantStates("(leader 1, epoch 1, [1 2])(leader 2, epoch 0, [2 1])(leader 1, epoch 1, [1])")
+}
+
+func TestAWipedDirectoryCountsAsDamage(t *testing.T) {
+	b := newBed(t)
+	n := b.start(1, t.TempDir())
+	b.partitions(n.store)
+	n.stop()
+	replaced := t.TempDir()
+	b.start(1, replaced).stop()
+	b.wantStates("(leader -1, epoch 1, [2])(leader 2, epoch 1, [2])(leader 1, epoch 1, [1])")
+	store := b.start(1, replaced).store
+	for index := range int32(3) {
+		if l := store.Log("t", index); l == nil || !l.Damaged() {
+			t.Errorf("partition %d is not marked", index)
+		}
+	}
+	if store.Log("t", 3) != nil {
+		t.Error("a partition that never had a leader is marked")
+	}
+}
+
+func TestAChangeOfDirectoriesIsAnnounced(t *testing.T) {
+	b := newBed(t)
+	b.start(7, t.TempDir()).LogDirChanged()
+	eventually(t, "it is announced", func() bool {
+		brokers, _, err := b.session.LogDirFailures(t.Context())
+		return err == nil && len(brokers) == 1 && brokers[0] == 7
+	})
+}
