@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/net/server"
-	"github.com/zurau-mq/zurau/net/wire"
 )
 
 // Route is how one kind of request is served, in versions from 0.
@@ -30,8 +29,7 @@ type Route struct {
 func serve[R kmsg.Request](key kmsg.Key, maxVersion int16, handle func(*call, R) kmsg.Response) Route {
 	return Route{key: key, maxVersion: maxVersion, handle: func(c *call, rest []byte) error {
 		req := key.Request()
-		req.SetVersion(c.version)
-		if err := wire.DecodeRequest(req, rest); err != nil {
+		if err := c.decode(req, rest); err != nil {
 			return err
 		}
 		if resp := handle(c, req.(R)); resp != nil {

@@ -31,6 +31,9 @@ type call struct {
 	began         time.Time
 	// hungUp, if set, closes the connection after this request.
 	hungUp error
+
+	produce produceState
+	fetch   fetchState
 }
 
 // Serve handles one request.
@@ -69,13 +72,18 @@ func (c *call) Serve(frame []byte) error {
 }
 
 // Close releases what the connection holds.
-func (c *call) Close() {}
+func (c *call) Close() { c.fetch.dropSession() }
 
 func (h *Handler) find(key kmsg.Key) (*Route, error) {
 	if key < 0 || int(key) >= len(h.routes) || h.routes[key] == nil {
 		return nil, fmt.Errorf("request key %d (%s) is not served", key, key.Name())
 	}
 	return h.routes[key], nil
+}
+
+func (c *call) decode(req kmsg.Request, rest []byte) error {
+	req.SetVersion(c.version)
+	return wire.DecodeRequest(req, rest)
 }
 
 // hangUp closes the connection once the handler has returned, after its reply
@@ -124,9 +132,11 @@ func (r replyTo) encode(resp kmsg.Response) (*wire.Buffer, error) {
 		return nil, err
 	}
 	buf.B = frame
-	r.route.latency.Observe(time.Since(r.began).Seconds())
+	r.observe()
 	return buf, nil
 }
+
+func (r replyTo) observe() { r.route.latency.Observe(time.Since(r.began).Seconds()) }
 
 func (c *call) reply(resp kmsg.Response) error {
 	buf, err := c.replyTo().encode(resp)

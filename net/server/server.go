@@ -36,7 +36,7 @@ type Limits struct {
 	Connections int
 	PerAddress  int
 	// Overrides replace PerAddress for some addresses.
-	Overrides map[netip.Addr]int
+	Overrides map[netip.Addr]int32
 }
 
 // Options configure a Server.
@@ -113,9 +113,9 @@ func (s *Server) Serve(l Listener) {
 func (s *Server) admit(l Listener, socket *net.TCPConn) {
 	limits := s.opts.Limits()
 	addr := socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
-	perAddress, ok := limits.Overrides[addr]
-	if !ok {
-		perAddress = limits.PerAddress
+	perAddress := limits.PerAddress
+	if override, ok := limits.Overrides[addr]; ok {
+		perAddress = int(override)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,0 +1,48 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// The kinds of endpoint that DescribeCluster may ask for.
+const (
+	brokerEndpoints     = 1
+	controllerEndpoints = 2
+)
+
+// describeCluster serves v0-1. v1 may ask for KRaft controllers, of which there are none.
+func (m Cluster) describeCluster(c *call, req *kmsg.DescribeClusterRequest) kmsg.Response {
+	resp := kmsg.NewPtrDescribeClusterResponse()
+	switch req.EndpointType {
+	case brokerEndpoints:
+	case controllerEndpoints:
+		resp.ErrorCode = kerr.MismatchedEndpointType.Code
+		resp.ErrorMessage = new("The request was sent to an endpoint of type BROKER, but we wanted an endpoint of type CONTROLLER")
+		return resp
+	default:
+		resp.ErrorCode, resp.ErrorMessage = kerr.UnsupportedEndpointType.Code, new("Unsupported endpoint type")
+		return resp
+	}
+	cluster := m.snapshot(c)
+	resp.ClusterID, resp.ControllerID = m.ID, -1
+	for _, b := range cluster.Brokers {
+		if e, ok := b.Endpoint(c.listener); ok {
+			resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: b.ID, Host: e.Host, Port: e.Port, Rack: b.Rack})
+			if b.ID == cluster.ControllerID {
+				resp.ControllerID = b.ID
+			}
+		}
+	}
+	if req.IncludeClusterAuthorizedOperations {
+		resp.ClusterAuthorizedOperations = c.clusterOperations()
+	}
+	return resp
+}
+
+func (c *call) clusterOperations() int32 {
+	if !c.mayCluster() {
+		return 0
+	}
+	return c.authorizedOperations(clusterResource, clusterName)
+}

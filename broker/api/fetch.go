@@ -1,0 +1,247 @@
+package api
+
+import (
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/logstore"
+	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+// convertBytes bounds a reply in an old format, which is built in memory.
+const convertBytes = 1 << 20
+
+// fetching is a Fetch request being served.
+type fetching struct {
+	*Records
+	c       *call
+	req     *kmsg.FetchRequest
+	session *fetchSession
+
+	maxBytes int
+	bytes    int
+	urgent   bool
+}
+
+// fetch serves v0-17. v0-3 read message formats 0 and 1; v3 adds a bound on the
+// reply, v4 isolation, v7 sessions, v9 leader epochs, v10 zstd, v11 reading from
+// followers, v12 diverging epochs, v13 topic ids, v15 the follower's broker epoch
+// and v16 the leader's address.
+func (r *Records) fetch(c *call, req *kmsg.FetchRequest) error {
+	who := fetcher{req.ReplicaID, replica.Isolation(req.IsolationLevel)}
+	if req.Version >= 15 {
+		who.replicaID = req.ReplicaState.ID
+	}
+	s, full, err := r.enter(c, req, who)
+	if err != nil {
+		return c.reply(&kmsg.FetchResponse{ErrorCode: wire.Code(err)})
+	}
+	f := fetching{Records: r, c: c, req: req, session: s, maxBytes: int(min(req.MaxBytes, r.Config.Broker().FetchMaxBytes))}
+	throttle, err := f.serve(full)
+	if err != nil {
+		return err
+	}
+	return c.pause(throttle)
+}
+
+func (f *fetching) serve(full bool) (throttle time.Duration, err error) {
+	c, s := f.c, f.session
+	defer c.fetch.leave(s)
+	if !s.fetcher.follower() {
+		f.maxBytes = min(f.maxBytes, f.FetchQuota.Burst(c.principal, c.clientID))
+	}
+	if f.req.Version <= 3 {
+		f.maxBytes = min(f.maxBytes, convertBytes)
+	}
+	if err := f.gather(); err != nil {
+		return 0, err
+	}
+	if !s.fetcher.follower() {
+		throttle = f.FetchQuota.Record(c.principal, c.clientID, f.bytes)
+	}
+	reply := &c.fetch.reply
+	defer reply.release()
+	reply.begin(c.version, c.correlationID, throttle, s.id)
+	for _, it := range s.round {
+		if it.changed() || full {
+			reply.add(it, f.leaderOf(it, &reply.hints))
+		}
+	}
+	parts := reply.finish()
+	c.replyTo().observe()
+	return throttle, c.conn.Write(parts...)
+}
+
+// gather reads partitions as they wake, until there is enough or the time is up.
+func (f *fetching) gather() error {
+	c, s := f.c, f.session
+	enough := min(int(f.req.MinBytes), f.maxBytes)
+	for waiting := false; ; waiting = true {
+		for _, it := range s.takeWoken() {
+			f.refresh(it)
+		}
+		if f.bytes >= enough || f.urgent || f.req.MaxWaitMillis <= 0 || len(s.items) == 0 {
+			return nil
+		}
+		if !waiting {
+			wait := time.Duration(f.req.MaxWaitMillis) * time.Millisecond
+			if c.fetch.timer == nil {
+				c.fetch.timer = time.NewTimer(wait)
+			} else {
+				c.fetch.timer.Reset(wait)
+			}
+			defer c.fetch.timer.Stop()
+		}
+		select {
+		case <-s.signal:
+		case <-c.fetch.timer.C:
+			return nil
+		case <-c.ctx.Done():
+			return c.ctx.Err()
+		}
+	}
+}
+
+// refresh reads an item, in place of what this request read of it before.
+func (f *fetching) refresh(it *fetchItem) {
+	if !it.inRound {
+		it.inRound = true
+		f.session.round = append(f.session.round, it)
+	}
+	f.bytes -= it.size()
+	it.reset()
+	if err := f.read(it); err != nil {
+		it.reset()
+		it.unwatch() // the partition may be gone for good
+		if it.err = err; f.req.Version <= 5 && errors.Is(err, kerr.KafkaStorageError) {
+			it.err = kerr.NotLeaderForPartition // such a client would not retry the other
+		}
+	}
+	f.bytes += it.size()
+	// A partition that has more than it may give is no reason to wait.
+	f.urgent = f.urgent || it.err != nil || it.result.Urgent || it.result.More && it.size() > 0
+}
+
+func (f *fetching) read(it *fetchItem) (err error) {
+	if err := f.watch(it); err != nil {
+		return err
+	}
+	who := f.session.fetcher
+	room := max(0, min(int(it.want.PartitionMaxBytes), f.maxBytes-f.bytes))
+	it.result, err = it.watched.Read(replica.ReadRequest{
+		ReplicaID: who.replicaID, BrokerEpoch: f.req.ReplicaState.Epoch, Isolation: who.isolation,
+		Offset: it.want.FetchOffset, LogStart: it.want.LogStartOffset,
+		CurrentLeaderEpoch: it.want.CurrentLeaderEpoch, LastFetchedEpoch: it.want.LastFetchedEpoch,
+		MaxBytes: room, MinOne: f.bytes == 0,
+		FromFollower: f.req.Version >= 11, Rack: f.req.Rack,
+	})
+	if err != nil || f.req.Version >= 10 {
+		return err
+	}
+	return f.forOldClient(it, room)
+}
+
+// watch checks that the client may read an item, and has its partition wake it.
+func (f *fetching) watch(it *fetchItem) error {
+	follower := f.session.fetcher.follower()
+	if follower && !f.c.mayCluster() {
+		return kerr.TopicAuthorizationFailed
+	}
+	if it.watched == nil && f.session.byID {
+		t := f.Cluster.Load().TopicByID(it.key.id)
+		if t == nil {
+			return kerr.UnknownTopicID
+		}
+		it.topic = t.Name
+	}
+	if !follower && !f.c.mayTopic(it.topic) {
+		return kerr.TopicAuthorizationFailed
+	}
+	if it.watched != nil {
+		return nil
+	}
+	p, err := f.Replicas.Partition(it.topic, it.key.partition)
+	if err != nil {
+		return err
+	}
+	if id := p.TopicID(); f.session.byID && !id.IsZero() && id != it.key.id {
+		return kerr.InconsistentTopicID
+	}
+	it.watched = p
+	p.Watch(it, follower)
+	return nil
+}
+
+// forOldClient makes what was read fit a client from before zstd, or before batches.
+func (f *fetching) forOldClient(it *fetchItem, room int) (err error) {
+	settings := f.Config.Topic(it.topic)
+	switch {
+	case settings.CompressionType == "zstd":
+		return kerr.UnsupportedCompressionType
+	case f.req.Version > 3:
+		return nil
+	case !settings.MessageDownconversionEnable:
+		return kerr.UnsupportedVersion
+	}
+	to := batch.Conversion{Magic: 1, From: it.want.FetchOffset, MaxBytes: room}
+	if f.req.Version <= 1 {
+		to.Magic = 0
+	}
+	// Old formats have no markers or empty batches. A client that got nothing for
+	// a run of them would ask for the same offset for ever, so read on past it.
+	for it.result.Records.Len() > 0 {
+		var next int64
+		err = it.result.Records.View(func(stored []byte) (err error) {
+			it.converted, next, err = f.Codec.DownConvert(nil, stored, to)
+			return err
+		})
+		it.releaseRecords()
+		if err != nil || len(it.converted) > 0 || !it.result.More || next <= to.From {
+			break
+		}
+		to.From = next
+		it.result, err = it.watched.Read(replica.ReadRequest{
+			ReplicaID: -1, Offset: next, CurrentLeaderEpoch: -1, LastFetchedEpoch: -1, MaxBytes: room, MinOne: true,
+		})
+	}
+	return err
+}
+
+// leaderOf returns the hint for a client that is at the wrong broker.
+func (f *fetching) leaderOf(it *fetchItem, hints *leaderHints) (hint leaderHint) {
+	hint = leaderHint{-1, -1}
+	if f.req.Version >= 16 && (errors.Is(it.err, kerr.NotLeaderForPartition) || errors.Is(it.err, kerr.FencedLeaderEpoch)) {
+		hint.id, hint.epoch = hints.add(f.Records, f.c.listener, metadata.TopicPartition{Topic: it.topic, Partition: it.key.partition})
+	}
+	return hint
+}
+
+func (it *fetchItem) size() int { return it.result.Records.Len() + len(it.converted) }
+
+func (it *fetchItem) releaseRecords() {
+	it.result.Records.Release()
+	it.result.Records = logstore.Slice{}
+}
+
+// reset releases what was read, and leaves the values that go with an error.
+func (it *fetchItem) reset() {
+	it.releaseRecords()
+	it.converted, it.err = nil, nil
+	it.result = replica.ReadResult{
+		HighWatermark: -1, LastStable: -1, LogStart: -1, PreferredReplica: -1,
+		Diverging: replica.EpochEnd{Epoch: -1, End: -1},
+	}
+}
+
+// changed reports whether the client has something to hear, and notes that it has.
+func (it *fetchItem) changed() bool {
+	before, now := it.told, &it.result
+	it.told.highWatermark, it.told.lastStable, it.told.logStart = now.HighWatermark, now.LastStable, now.LogStart
+	return it.told != before || it.size() > 0 || it.err != nil || now.Urgent
+}

@@ -1,0 +1,247 @@
+package api
+
+import (
+	"math"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/replica"
+)
+
+// Session epochs with a meaning of their own.
+const (
+	epochOpen = 0
+	epochNone = -1
+)
+
+// fetchState is what a connection keeps between its Fetch requests. A session
+// lives and dies with its connection, so it needs no lock and no eviction; a
+// client that reconnects is told that it is gone, and opens another.
+type fetchState struct {
+	session *fetchSession
+	slots   *atomic.Int32 // counts session
+	timer   *time.Timer
+	reply   fetchReply
+}
+
+// fetcher is who reads. Its kind decides when a partition wakes it.
+type fetcher struct {
+	replicaID int32
+	isolation replica.Isolation
+}
+
+func (f fetcher) follower() bool { return f.replicaID >= 0 }
+
+// fetchSession is a set of partitions being read. Only those that have been
+// changed by the client or woken by their partition are looked at. A request
+// without a session has one that lasts as long as it does.
+type fetchSession struct {
+	id, epoch int32
+	byID      bool // topics are named by id
+	fetcher   fetcher
+	items     map[fetchKey]*fetchItem
+	// round holds the items that the current request has read, in the reply's order.
+	round []*fetchItem
+	spare []*fetchItem
+
+	signal chan struct{}
+	mu     sync.Mutex // taken under a partition's lock
+	woken  []*fetchItem
+}
+
+type fetchKey struct {
+	name      string // or id
+	id        metadata.TopicID
+	partition int32
+}
+
+// fetchItem is one partition of a session.
+type fetchItem struct {
+	session *fetchSession
+	key     fetchKey
+	topic   string // the name, once known
+	want    kmsg.FetchRequestTopicPartition
+	watched *replica.Partition
+	queued  bool // under session.mu: it is in woken
+
+	inRound   bool
+	result    replica.ReadResult
+	converted []byte // the records, if they had to be given in an old format
+	err       error
+	// told is what the client last heard.
+	told struct{ highWatermark, lastStable, logStart int64 }
+}
+
+// Wake implements replica.Watcher.
+func (it *fetchItem) Wake() {
+	if it.enqueue() {
+		select {
+		case it.session.signal <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (it *fetchItem) enqueue() bool {
+	s := it.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if it.queued {
+		return false
+	}
+	it.queued = true
+	s.woken = append(s.woken, it)
+	return true
+}
+
+func (it *fetchItem) unwatch() {
+	if it.watched != nil {
+		it.watched.Unwatch(it)
+		it.watched = nil
+	}
+}
+
+// takeWoken returns the items to read. The slice is valid until the next call.
+func (s *fetchSession) takeWoken() []*fetchItem {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	taken := s.spare[:0]
+	for _, it := range s.woken {
+		if s.items[it.key] == it {
+			it.queued = false
+			taken = append(taken, it)
+		}
+	}
+	clear(s.woken)
+	s.woken, s.spare = s.woken[:0], taken
+	return taken
+}
+
+// enter finds or makes the request's session, and applies the request to it.
+// full says that the reply must name every partition.
+func (r *Records) enter(c *call, req *kmsg.FetchRequest, who fetcher) (s *fetchSession, full bool, err error) {
+	state, byID := &c.fetch, req.Version >= 13
+	s, full = state.session, req.SessionEpoch == epochOpen || req.SessionEpoch == epochNone
+	known := s != nil && s.id == req.SessionID
+	switch {
+	case full:
+		if known || req.SessionEpoch == epochOpen {
+			state.dropSession()
+		}
+		s = &fetchSession{byID: byID, fetcher: who, items: map[fetchKey]*fetchItem{}, signal: make(chan struct{}, 1)}
+		if req.SessionEpoch == epochOpen {
+			r.keep(c, s)
+		}
+	case !known:
+		return nil, false, kerr.FetchSessionIDNotFound
+	case s.epoch != req.SessionEpoch:
+		return nil, false, kerr.InvalidFetchSessionEpoch
+	case s.byID != byID:
+		return nil, false, kerr.FetchSessionTopicIDError
+	}
+	if s.epoch == math.MaxInt32 {
+		s.epoch = 0
+	}
+	s.epoch++
+	if s.fetcher != who {
+		s.fetcher = who
+		for _, it := range s.items {
+			it.unwatch()
+			it.enqueue()
+		}
+	}
+	if !s.update(req, int(r.Config.Broker().MaxPartitionsPerRequest)) {
+		state.leave(s)
+		state.dropSession()
+		return nil, false, kerr.InvalidRequest
+	}
+	if !full && len(s.items) == 0 {
+		state.dropSession()
+	}
+	return s, full, nil
+}
+
+// keep makes s outlast its request, if there is a slot. Followers always get one.
+func (r *Records) keep(c *call, s *fetchSession) {
+	open := r.sessions.Add(1)
+	if open > r.Config.Broker().MaxIncrementalFetchSessionCacheSlots && (!s.fetcher.follower() || !c.mayCluster()) {
+		r.sessions.Add(-1)
+		return
+	}
+	s.id = 1 + rand.Int32N(math.MaxInt32)
+	c.fetch.session, c.fetch.slots = s, &r.sessions
+}
+
+// update reports false if the session would hold more than limit partitions.
+func (s *fetchSession) update(req *kmsg.FetchRequest, limit int) bool {
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			key := fetchKey{t.Topic, t.TopicID, p.Partition}
+			it := s.items[key]
+			if it == nil {
+				if len(s.items) == limit {
+					return false
+				}
+				it = &fetchItem{session: s, key: key, topic: t.Topic}
+				it.told.highWatermark = -1
+				s.items[key] = it
+			}
+			p.UnknownTags = kmsg.Tags{} // they point into the frame
+			it.want = p
+			it.enqueue()
+		}
+	}
+	for _, t := range req.ForgottenTopics {
+		for _, p := range t.Partitions {
+			key := fetchKey{t.Topic, t.TopicID, p}
+			if it := s.items[key]; it != nil {
+				it.unwatch()
+				delete(s.items, key)
+			}
+		}
+	}
+	return true
+}
+
+// leave ends a request. What the client has not got past is read again next
+// time, those that got nothing first, so that a full reply starves no partition.
+func (f *fetchState) leave(s *fetchSession) {
+	for _, it := range s.round {
+		if it.size() == 0 && (it.err != nil || it.result.More || it.result.Urgent) {
+			it.enqueue()
+		}
+	}
+	for _, it := range s.round {
+		if it.size() > 0 {
+			it.enqueue()
+		}
+		it.reset()
+		it.inRound = false
+	}
+	clear(s.round)
+	s.round = s.round[:0]
+	if s != f.session {
+		s.close()
+	}
+}
+
+func (f *fetchState) dropSession() {
+	if f.session != nil {
+		f.session.close()
+		f.slots.Add(-1)
+		f.session = nil
+	}
+}
+
+func (s *fetchSession) close() {
+	s.id = 0
+	for _, it := range s.items {
+		it.unwatch()
+	}
+}

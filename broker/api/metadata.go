@@ -1,0 +1,205 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+// metadataPatience is how long a request waits for the controller's first word,
+// or for a topic that it created. A client that is told to come back takes longer.
+const metadataPatience = time.Second
+
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// Cluster serves the requests in which clients find their way.
+type Cluster struct {
+	ID     string
+	Config *config.Live
+	Cache  *metadata.Cache
+	// EnsureTopic creates a topic with the defaults, unless it exists.
+	EnsureTopic func(ctx context.Context, name string) error
+}
+
+// Routes lists the family's requests.
+func (m Cluster) Routes() []Route {
+	return []Route{serve(kmsg.Metadata, 12, m.metadata), serve(kmsg.DescribeCluster, 1, m.describeCluster)}
+}
+
+func (m Cluster) snapshot(c *call) *metadata.Snapshot {
+	return m.await(c, func(s *metadata.Snapshot) bool { return len(s.Brokers) > 0 })
+}
+
+func (m Cluster) await(c *call, ok func(*metadata.Snapshot) bool) *metadata.Snapshot {
+	if s := m.Cache.Load(); ok(s) {
+		return s
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, metadataPatience)
+	defer cancel()
+	s, _ := m.Cache.Await(ctx, ok) // else the reply says what is missing
+	return s
+}
+
+// metadata serves v0-12. In v0 an empty list means every topic, and later a null
+// one does. v4 lets the client forbid creating topics; v12 may name them by id.
+func (m Cluster) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
+	resp, cluster := kmsg.NewPtrMetadataResponse(), m.snapshot(c)
+	hasID := func(t kmsg.MetadataRequestTopic) bool { return !metadata.TopicID(t.TopicID).IsZero() }
+	nameless := func(t kmsg.MetadataRequestTopic) bool { return t.Topic == nil }
+	switch byID := slices.ContainsFunc(req.Topics, hasID); {
+	case req.Topics == nil || req.Version == 0 && len(req.Topics) == 0:
+		for _, name := range slices.Sorted(maps.Keys(cluster.Topics)) {
+			if c.can(opDescribe, topicResource, name) {
+				resp.Topics = append(resp.Topics, c.describeTopic(cluster, cluster.Topics[name]))
+			}
+		}
+	case byID && req.Version >= 12:
+		resp.Topics = topicsByID(c, cluster, req)
+	case byID || slices.ContainsFunc(req.Topics, nameless):
+		for _, t := range req.Topics {
+			name := ""
+			if t.Topic != nil {
+				name = *t.Topic
+			}
+			resp.Topics = append(resp.Topics, absentTopic(&name, t.TopicID, kerr.InvalidRequest))
+		}
+		return resp
+	default:
+		cluster, resp.Topics = m.topicsByName(c, cluster, req)
+	}
+	for i := range resp.Topics {
+		if t := &resp.Topics[i]; req.IncludeTopicAuthorizedOperations && t.Topic != nil && t.ErrorCode != kerr.TopicAuthorizationFailed.Code {
+			t.AuthorizedOperations = c.authorizedOperations(topicResource, *t.Topic)
+		}
+	}
+	if req.IncludeClusterAuthorizedOperations {
+		resp.AuthorizedOperations = c.clusterOperations()
+	}
+	resp.ClusterID, resp.ControllerID = &m.ID, cluster.ControllerID
+	for _, b := range cluster.Brokers {
+		if e, ok := b.Endpoint(c.listener); ok {
+			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: e.Host, Port: e.Port, Rack: b.Rack})
+		}
+	}
+	return resp
+}
+
+func topicsByID(c *call, cluster *metadata.Snapshot, req *kmsg.MetadataRequest) (topics []kmsg.MetadataResponseTopic) {
+	seen := map[metadata.TopicID]bool{{}: true}
+	for _, asked := range req.Topics {
+		switch t := cluster.TopicByID(asked.TopicID); {
+		case seen[asked.TopicID]:
+		case t == nil:
+			topics = append(topics, absentTopic(nil, asked.TopicID, kerr.UnknownTopicID))
+		case !c.mayTopic(t.Name):
+			topics = append(topics, absentTopic(nil, asked.TopicID, kerr.TopicAuthorizationFailed))
+		default:
+			topics = append(topics, c.describeTopic(cluster, t))
+		}
+		seen[asked.TopicID] = true
+	}
+	return topics
+}
+
+// topicsByName creates the topics that are missing, where it may, and returns
+// the snapshot that it then described.
+func (m Cluster) topicsByName(c *call, cluster *metadata.Snapshot, req *kmsg.MetadataRequest) (_ *metadata.Snapshot, topics []kmsg.MetadataResponseTopic) {
+	create := m.Config.Broker().AutoCreateTopicsEnable && (req.AllowAutoTopicCreation || req.Version < 4)
+	var names, created []string
+	faults := map[string]error{}
+	for _, asked := range req.Topics {
+		name := *asked.Topic
+		if _, seen := faults[name]; seen {
+			continue
+		}
+		names = append(names, name)
+		switch {
+		case !c.mayTopic(name):
+			faults[name] = kerr.TopicAuthorizationFailed
+		case cluster.Topics[name] != nil:
+			faults[name] = nil
+		default:
+			if faults[name] = m.create(c, name, create); faults[name] == nil {
+				created = append(created, name)
+			}
+		}
+	}
+	if len(created) > 0 {
+		cluster = m.await(c, func(s *metadata.Snapshot) bool {
+			return !slices.ContainsFunc(created, func(name string) bool { return s.Topics[name] == nil })
+		})
+	}
+	for _, name := range names {
+		switch t, err := cluster.Topics[name], faults[name]; {
+		case err != nil:
+			topics = append(topics, absentTopic(&name, metadata.TopicID{}, err))
+		case t == nil:
+			topics = append(topics, absentTopic(&name, metadata.TopicID{}, kerr.LeaderNotAvailable))
+		default:
+			topics = append(topics, c.describeTopic(cluster, t))
+		}
+	}
+	return cluster, topics
+}
+
+func (m Cluster) create(c *call, name string, wanted bool) error {
+	switch {
+	case wanted && !c.can(opCreate, clusterResource, clusterName) && !c.authorize(opCreate, topicResource, name, false):
+		return kerr.TopicAuthorizationFailed
+	case !topicName.MatchString(name) || name == "." || name == "..":
+		return kerr.InvalidTopicException
+	case !wanted:
+		return kerr.UnknownTopicOrPartition
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, m.Config.Broker().ZookeeperSessionTimeout)
+	defer cancel()
+	err := m.EnsureTopic(ctx, name)
+	if _, coded := errors.AsType[*kerr.Error](err); err != nil && (!coded || errors.Is(err, kerr.TopicAlreadyExists) || errors.Is(err, kerr.RequestTimedOut)) {
+		return kerr.LeaderNotAvailable // the client asks again
+	}
+	return err
+}
+
+func absentTopic(name *string, id metadata.TopicID, err error) kmsg.MetadataResponseTopic {
+	out := kmsg.NewMetadataResponseTopic()
+	out.Topic, out.TopicID, out.ErrorCode = name, id, wire.Code(err)
+	out.IsInternal = name != nil && metadata.IsInternal(*name) && !errors.Is(err, kerr.TopicAuthorizationFailed)
+	return out
+}
+
+func (c *call) describeTopic(cluster *metadata.Snapshot, t *metadata.Topic) kmsg.MetadataResponseTopic {
+	out := absentTopic(&t.Name, t.ID, nil)
+	out.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
+	unreachable := func(id int32) bool {
+		_, ok := cluster.Endpoint(id, c.listener)
+		return !ok
+	}
+	for i, p := range t.Partitions {
+		q := &out.Partitions[i]
+		q.Partition, q.Leader, q.LeaderEpoch = p.Index, p.Leader, p.LeaderEpoch
+		q.Replicas, q.ISR, q.OfflineReplicas = p.Replicas, p.ISR, p.Offline
+		// The oldest clients fail on a replica that is not among the brokers.
+		if c.version == 0 && slices.ContainsFunc(p.Replicas, unreachable) {
+			q.ErrorCode = kerr.ReplicaNotAvailable.Code
+			q.Replicas = slices.DeleteFunc(slices.Clone(p.Replicas), unreachable)
+			q.ISR = slices.DeleteFunc(slices.Clone(p.ISR), unreachable)
+		}
+		if unreachable(p.Leader) {
+			q.Leader, q.ErrorCode = metadata.NoLeader, kerr.LeaderNotAvailable.Code
+			if _, live := cluster.Broker(p.Leader); live && c.version >= 6 {
+				q.ErrorCode = kerr.ListenerNotFound.Code
+			}
+		}
+	}
+	return out
+}

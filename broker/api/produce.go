@@ -1,0 +1,225 @@
+package api
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+// produceState is what a connection keeps between its Produce requests.
+type produceState struct {
+	reader          flexReader
+	request         produceRequest
+	topic           string // the last one named: most requests repeat it
+	transactionalID string
+	refused         refusedSequences
+}
+
+// producing is a Produce request whose batches have been appended, until it is answered.
+type producing struct {
+	records  *Records
+	listener string
+	writes   []write
+	throttle time.Duration
+	reply    pending
+	waiting  atomic.Int32
+
+	response   kmsg.ProduceResponse
+	partitions []kmsg.ProduceResponseTopicPartition
+}
+
+// write is the fate of one partition's batch.
+type write struct {
+	request   *producing
+	tp        metadata.TopicPartition
+	partition *replica.Partition
+	appended  replica.Appended
+	err       error
+}
+
+var producings = sync.Pool{New: func() any { return new(producing) }}
+
+var errInternalTopic = wire.Errorf(kerr.InvalidTopicException, "Cannot append to an internal topic")
+
+// produce serves v0-11. v0-2 carry message formats 0 and 1; v3 adds the
+// transactional id, v7 zstd, v8 errors by record and v10 the leader's address.
+func (r *Records) produce(c *call, rest []byte) error {
+	req := &c.produce.request
+	defer req.forget()
+	if err := req.decode(&c.produce.reader, c.version, rest, int(r.Config.Broker().MaxPartitionsPerRequest)); err != nil {
+		return err
+	}
+	p := producings.Get().(*producing)
+	p.records, p.listener = r, c.listener
+	waits := p.appendAll(c, req)
+	throttle := r.ProduceQuota.Record(c.principal, c.clientID, c.size)
+	p.throttle = throttle
+
+	switch {
+	case req.acks == 0:
+		// Closing is the only way to tell such a producer to refresh its metadata.
+		if slices.ContainsFunc(p.writes, func(w write) bool { return w.err != nil }) {
+			c.hangUp("a write with acks=0 failed")
+		}
+		p.release()
+	case req.acks == 1 || waits == 0:
+		err := c.reply(p.respond(c.version))
+		if p.release(); err != nil {
+			return err
+		}
+	default:
+		p.await(c, waits, c.began.Add(time.Duration(req.timeoutMillis)*time.Millisecond))
+	}
+	return c.pause(throttle)
+}
+
+// appendAll appends each entry, and returns how many were taken.
+func (p *producing) appendAll(c *call, req *produceRequest) (taken int32) {
+	state := &c.produce
+	if state.transactionalID != string(req.transactionalID) {
+		state.transactionalID = string(req.transactionalID)
+	}
+	mayTransact := !slices.ContainsFunc(req.entries, produceEntry.transactional) ||
+		req.transactionalID != nil && c.mayTransaction(state.transactionalID)
+	allowed := false
+	for i, entry := range req.entries {
+		if changed := state.topic != string(entry.topic); changed || i == 0 {
+			if changed {
+				state.topic = string(entry.topic)
+			}
+			allowed = c.mayTopic(state.topic)
+		}
+		w := write{
+			request:  p,
+			tp:       metadata.TopicPartition{Topic: state.topic, Partition: entry.partition},
+			appended: replica.Appended{BaseOffset: -1, LogAppendTime: -1, LogStart: -1},
+			err:      kerr.TransactionalIDAuthorizationFailed,
+		}
+		if mayTransact {
+			w.err = p.append(c, &w, allowed, replica.Write{
+				Records: entry.records, Acks: req.acks, Version: c.version, TransactionalID: state.transactionalID,
+			})
+		}
+		if w.err == nil {
+			taken++
+		}
+		p.writes = append(p.writes, w)
+	}
+	return taken
+}
+
+func (e produceEntry) transactional() bool {
+	b, err := batch.Next(e.records)
+	return err == nil && b.Transactional()
+}
+
+func (p *producing) append(c *call, w *write, allowed bool, data replica.Write) (err error) {
+	w.partition, err = p.records.partition(allowed, w.tp.Topic, w.tp.Partition)
+	switch {
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		return err
+	case errors.Is(err, kerr.UnknownTopicOrPartition):
+	case data.Acks < -1 || data.Acks > 1:
+		return kerr.InvalidRequiredAcks
+	case metadata.IsInternal(w.tp.Topic):
+		return errInternalTopic
+	}
+	if err == nil {
+		err = c.produce.refused.check(w.tp, w.partition, data.Records)
+	}
+	if err == nil {
+		w.appended, err = w.partition.Append(c.ctx, data)
+	}
+	if err != nil {
+		w.appended.BaseOffset, w.appended.LogAppendTime = -1, -1
+		if !c.produce.refused.note(w.tp, data.Records, err) {
+			c.hangUp("too many refused producers")
+		}
+	}
+	return err
+}
+
+// await answers once the replicas have each of the waits batches.
+func (p *producing) await(c *call, waits int32, deadline time.Time) {
+	p.reply = c.later()
+	p.waiting.Store(waits + 1) // one for this loop, which still reads p
+	for i := range p.writes {
+		if w := &p.writes[i]; w.err == nil {
+			w.partition.Await(w.appended, deadline, w)
+		}
+	}
+	p.done()
+}
+
+// Done implements replica.Waiter.
+func (w *write) Done(err error) {
+	w.err = err
+	w.request.done()
+}
+
+func (p *producing) done() {
+	if p.waiting.Add(-1) == 0 {
+		p.reply.reply(p.respond(p.reply.version))
+		p.release()
+	}
+}
+
+func (p *producing) release() {
+	clear(p.writes)
+	p.writes, p.reply, p.records = p.writes[:0], pending{}, nil
+	producings.Put(p)
+}
+
+func (p *producing) respond(version int16) *kmsg.ProduceResponse {
+	resp := &p.response
+	resp.Topics, resp.Brokers, resp.ThrottleMillis = resp.Topics[:0], nil, int32(p.throttle.Milliseconds())
+	p.partitions = slices.Grow(p.partitions[:0], len(p.writes))
+	var hints leaderHints
+	first := 0
+	for i := range p.writes {
+		w := &p.writes[i]
+		p.partitions = append(p.partitions, w.respond(version, &hints))
+		if i+1 == len(p.writes) || p.writes[i+1].tp.Topic != w.tp.Topic {
+			resp.Topics = append(resp.Topics, kmsg.ProduceResponseTopic{Topic: w.tp.Topic, Partitions: p.partitions[first:]})
+			first = i + 1
+		}
+	}
+	for _, b := range hints {
+		resp.Brokers = append(resp.Brokers, kmsg.ProduceResponseBroker{NodeID: b.ID, Host: b.Endpoints[0].Host, Port: b.Endpoints[0].Port, Rack: b.Rack})
+	}
+	return resp
+}
+
+func (w *write) respond(version int16, hints *leaderHints) kmsg.ProduceResponseTopicPartition {
+	out := kmsg.NewProduceResponseTopicPartition()
+	out.Partition, out.ErrorCode = w.tp.Partition, wire.Code(w.err)
+	out.BaseOffset, out.LogAppendTime, out.LogStartOffset = w.appended.BaseOffset, w.appended.LogAppendTime, w.appended.LogStart
+	if w.err == nil {
+		return out
+	}
+	if _, bare := w.err.(*kerr.Error); !bare { //nolint:errorlint // only a wrapped code says more than the code
+		out.ErrorMessage = wire.Message(w.err)
+	}
+	if invalid, ok := errors.AsType[*batch.Error](w.err); ok {
+		for _, record := range invalid.Records {
+			out.ErrorRecords = append(out.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: record.Index, ErrorMessage: &record.Message})
+		}
+	}
+	switch {
+	case out.ErrorCode == kerr.KafkaStorageError.Code && version <= 3: // such a client would not retry it
+		out.ErrorCode = kerr.NotLeaderForPartition.Code
+	case out.ErrorCode == kerr.NotLeaderForPartition.Code && version >= 10:
+		out.CurrentLeader.LeaderID, out.CurrentLeader.LeaderEpoch = hints.add(w.request.records, w.request.listener, w.tp)
+	}
+	return out
+}

@@ -1,0 +1,89 @@
+package api
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/logstore/batch"
+)
+
+// ByteQuota limits the bytes that clients move in one direction.
+type ByteQuota interface {
+	// Record counts bytes, and returns how long the client must now wait.
+	Record(principal, clientID string, bytes int) time.Duration
+	// Burst is the most that one reply should carry.
+	Burst(principal, clientID string) int
+}
+
+// Records serves the requests that write and read partitions.
+type Records struct {
+	Config       *config.Live
+	Cluster      *metadata.Cache
+	Replicas     *replica.Manager
+	Codec        *batch.Codec
+	ProduceQuota ByteQuota
+	FetchQuota   ByteQuota
+	Metrics      prometheus.Registerer
+
+	sessions atomic.Int32
+}
+
+// Routes lists the family's requests.
+func (r *Records) Routes() []Route {
+	promauto.With(r.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "zurau_fetch_sessions", Help: "Open fetch sessions."},
+		func() float64 { return float64(r.sessions.Load()) })
+	fetch := func(c *call, rest []byte) error {
+		req := kmsg.NewFetchRequest()
+		if err := c.decode(&req, rest); err != nil {
+			return err
+		}
+		return r.fetch(c, &req)
+	}
+	return []Route{
+		{key: kmsg.Produce, maxVersion: 11, handle: r.produce},
+		{key: kmsg.Fetch, maxVersion: 17, handle: fetch},
+		serve(kmsg.ListOffsets, 9, r.listOffsets),
+		serve(kmsg.OffsetForLeaderEpoch, 4, r.offsetForLeaderEpoch),
+	}
+}
+
+// partition finds this broker's replica for a client that is allowed to ask.
+func (r *Records) partition(allowed bool, topic string, index int32) (*replica.Partition, error) {
+	if !allowed {
+		return nil, kerr.TopicAuthorizationFailed
+	}
+	return r.Replicas.Partition(topic, index)
+}
+
+// leaderHints tells a client that came to the wrong broker where to go, which
+// spares it a Metadata request.
+type leaderHints []metadata.Broker
+
+// add returns the partition's leader and its epoch, or -1 for both, and keeps its address.
+func (h *leaderHints) add(r *Records, listener string, tp metadata.TopicPartition) (leader, epoch int32) {
+	cluster := r.Cluster.Load()
+	leader, epoch = -1, -1
+	if p, ok := cluster.Partition(tp); ok {
+		leader, epoch = p.Leader, p.LeaderEpoch
+	}
+	if p, err := r.Replicas.Partition(tp.Topic, tp.Partition); err == nil {
+		if ownLeader, ownEpoch := p.Leader(); ownEpoch >= epoch {
+			leader, epoch = ownLeader, ownEpoch
+		}
+	}
+	b, _ := cluster.Broker(leader)
+	if e, ok := b.Endpoint(listener); ok && !slices.ContainsFunc(*h, func(b metadata.Broker) bool { return b.ID == leader }) {
+		b.Endpoints = []metadata.Endpoint{e}
+		*h = append(*h, b)
+	}
+	return leader, epoch
+}

@@ -1,0 +1,63 @@
+package broker
+
+import (
+	"context"
+	"errors"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/member"
+	"github.com/zurau-mq/zurau/logstore"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+// identify finds out which cluster this is and which broker, and with that
+// settles the settings.
+func (s *Server) identify(ctx context.Context) error {
+	settings := s.opts.Config
+	for _, finding := range settings.Findings() {
+		if finding.Class != config.Honoured {
+			s.log.Warn(finding)
+		}
+	}
+	s.zkOptions = zkmeta.Options{
+		Connect:        settings.ZookeeperConnect,
+		SessionTimeout: settings.ZookeeperSessionTimeout,
+		ConnectTimeout: settings.ZookeeperConnectionTimeout,
+		Log:            s.log,
+	}
+	s.zookeeper = zkmeta.NewClient(s.zkOptions)
+	s.onStop(s.zookeeper.Close)
+	session, err := s.zookeeper.Session(ctx)
+	if err != nil {
+		return err
+	}
+	cluster, err := member.Prepare(ctx, session)
+	if err != nil {
+		return err
+	}
+	if settings, err = settings.InCluster(cluster.Native); err != nil {
+		return err
+	}
+	id, err := s.brokerID(ctx, session, settings)
+	if err != nil {
+		return err
+	}
+	s.clusterID, s.config = cluster.ID, config.NewLive(settings.WithID(id))
+	s.log = s.log.WithField("broker", id)
+	return nil
+}
+
+// brokerID is the id that was set, else the one on disk, else a new one.
+func (s *Server) brokerID(ctx context.Context, session *zkmeta.Session, settings *config.Broker) (int32, error) {
+	if settings.BrokerID >= 0 {
+		return settings.BrokerID, nil
+	}
+	stored, err := logstore.ReadIdentity(s.opts.FS, settings.LogDirs)
+	switch {
+	case err != nil || stored.BrokerID >= 0:
+		return stored.BrokerID, err
+	case !settings.BrokerIDGenerationEnable:
+		return 0, errors.New("broker.id must be set, since broker.id.generation.enable is false")
+	}
+	return session.GenerateBrokerID(ctx, settings.ReservedBrokerMaxID)
+}

@@ -1,0 +1,65 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+
+	"github.com/zurau-mq/zurau/broker/api"
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/net/server"
+)
+
+type boundListener struct {
+	config.Listener
+	socket net.Listener
+}
+
+// listen binds the ports. Peers take a refusal for death, so they are open from
+// before the broker registers until after it has left.
+func (s *Server) listen(ctx context.Context) error {
+	settings := s.config.Broker()
+	s.advertised = slices.Clone(settings.AdvertisedListeners)
+	for _, l := range settings.Listeners {
+		socket, err := new(net.ListenConfig).Listen(ctx, "tcp", l.Address())
+		if err != nil {
+			return fmt.Errorf("cannot open listener %s: %w", l, err)
+		}
+		s.onStop(func() { socket.Close() })
+		s.listeners = append(s.listeners, boundListener{l, socket})
+		for i, a := range s.advertised {
+			if a.Name == l.Name && a.Port == 0 {
+				s.advertised[i].Port = int32(socket.Addr().(*net.TCPAddr).Port)
+			}
+		}
+	}
+	return nil
+}
+
+// serve starts answering requests.
+func (s *Server) serve(context.Context) error {
+	settings := s.config.Broker()
+	handler := api.New(api.Options{Metrics: s.metrics}, s.routes()...)
+	connections := server.New(server.Options{Limits: s.limits, HeldBytes: settings.QueuedMaxRequestBytes, Log: s.log, Metrics: s.metrics})
+	s.onStop(connections.Close)
+	for _, l := range s.listeners {
+		between := l.Name == settings.InterBrokerListenerName || l.Name == settings.ControlPlaneListenerName
+		connections.Serve(server.Listener{
+			Listener:       l.socket,
+			Open:           handler.Opener(api.Listener{Name: l.Name}),
+			BetweenBrokers: between && len(s.listeners) > 1,
+		})
+	}
+	return nil
+}
+
+func (s *Server) limits() server.Limits {
+	settings := s.config.Broker()
+	return server.Limits{
+		FrameBytes:  int(settings.SocketRequestMaxBytes),
+		Idle:        settings.ConnectionsMaxIdle,
+		Connections: int(settings.MaxConnections),
+		PerAddress:  int(settings.MaxConnectionsPerIP),
+	}
+}

@@ -1,0 +1,41 @@
+package broker
+
+import (
+	"context"
+	"sync"
+
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+// office runs the controller for the length of one registration.
+type office struct {
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+// join registers the broker, which from then on is given work.
+func (s *Server) join(ctx context.Context) error {
+	if err := s.member.Start(ctx); err != nil {
+		return err
+	}
+	go func() {
+		<-s.member.Done()
+		if err := s.member.Err(); err != nil {
+			s.fail(err)
+		}
+	}()
+	return nil
+}
+
+func (s *Server) registered(session *zkmeta.Session, brokerEpoch int64) {
+	s.replicas.SetBrokerEpoch(brokerEpoch)
+	ctx, cancel := context.WithCancel(context.Background())
+	s.office.cancel = cancel
+	s.office.running.Go(func() { s.controller.Run(ctx, session) })
+}
+
+func (s *Server) deregistered() {
+	s.office.cancel()
+	s.replicas.Fence()
+	s.office.running.Wait()
+}

@@ -1,0 +1,153 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/logstore"
+	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+// acksAll asks for every in-sync replica.
+const acksAll = -1
+
+// Write is one partition's part of a Produce request.
+type Write struct {
+	// Records are changed in place, and not kept.
+	Records         []byte
+	Acks            int16
+	Version         int16 // of the request
+	TransactionalID string
+}
+
+// Appended tells where a write went.
+type Appended struct {
+	BaseOffset    int64
+	LogAppendTime int64 // -1 unless the broker set the timestamps
+	LogStart      int64 // set with an error too
+
+	end   int64
+	reign uint64
+}
+
+// Append validates a client's records and writes them to the leader's log. It blocks while a
+// transaction's first write is verified. For acks=all, Await the result.
+func (p *Partition) Append(ctx context.Context, w Write) (Appended, error) {
+	refused := Appended{BaseOffset: -1, LogAppendTime: -1, LogStart: p.log.Start()}
+	now := time.Now()
+	b, err := p.validate(w.Records, w.Version, false, now)
+	if err != nil {
+		if notLeading := p.leading(); notLeading != nil {
+			err = notLeading
+		}
+		return refused, err
+	}
+	e := entry{Write: logstore.Write{Records: b, Origin: logstore.FromClient}, needsISR: w.Acks == acksAll}
+	if b.Transactional() && p.m.verifies() {
+		e.Verify = true
+		e.Guard, err = p.verify(ctx, w.TransactionalID, b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())
+		if err != nil {
+			return refused, produceRefusal(err, w.Version)
+		}
+		now = time.Now()
+	}
+	stored, reign, mustDeliver, err := p.write(now, &e)
+	if mustDeliver {
+		p.deliver()
+	}
+	if err != nil {
+		return refused, err
+	}
+	a := Appended{BaseOffset: stored.First, LogAppendTime: -1, LogStart: refused.LogStart, end: stored.Last + 1, reign: reign}
+	if stored.Duplicate || b.LogAppendTime() {
+		a.LogAppendTime = stored.Timestamp
+	}
+	return a, nil
+}
+
+func (p *Partition) leading() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.serving(-1, true)
+}
+
+func (p *Partition) validate(records []byte, version int16, internal bool, now time.Time) (batch.Batch, error) {
+	t := p.m.config.Topic(p.id.Topic)
+	rules := batch.Rules{
+		Version: version, Internal: internal, Now: now.UnixMilli(),
+		MaxBytes: int(t.MaxMessageBytes), Compacted: t.Compact, LogAppendTime: t.LogAppendTime,
+		MaxBefore: t.MessageTimestampBeforeMax.Milliseconds(), MaxAfter: t.MessageTimestampAfterMax.Milliseconds(),
+		Levels: batch.Levels{Gzip: int(t.CompressionGzipLevel), LZ4: int(t.CompressionLZ4Level), Zstd: int(t.CompressionZstdLevel)},
+	}
+	rules.Compression, rules.Recompress = batch.ParseCompression(t.CompressionType)
+	return p.m.codec.Validate(records, &rules)
+}
+
+// entry is a validated batch on its way into the leader's log.
+type entry struct {
+	logstore.Write
+	needsISR bool
+	// journal, if set, confines the write to that journal's epoch.
+	journal *Journal
+	// await, if set, gives the waiter for the write. It joins the queue before any later write's.
+	await func(j *Journal, baseOffset int64) pending
+}
+
+// write appends e. Where it says so, the caller must deliver, also after an error.
+func (p *Partition) write(now time.Time, e *entry) (stored logstore.Appended, reign uint64, mustDeliver bool, err error) {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+
+	p.mu.Lock()
+	leader, reign := p.leader, p.reign.Load()
+	e.Epoch, err = p.assigned.LeaderEpoch, p.writable(e)
+	p.mu.Unlock()
+	if err != nil {
+		return stored, reign, false, err
+	}
+
+	stored, err = p.log.AppendAsLeader(e.Write)
+	if err == nil {
+		err = p.flushIfDue()
+	}
+	if err != nil {
+		if errors.Is(err, logstore.ErrDiskFull) {
+			p.diskFull(now)
+		}
+		return stored, reign, false, err
+	}
+	p.m.metrics.bytesIn.Add(float64(len(e.Records)))
+
+	var buf effectBuffer
+	p.mu.Lock()
+	if p.leader != leader {
+		p.mu.Unlock()
+		return stored, reign, false, kerr.NotLeaderForPartition
+	}
+	p.health.full = false
+	if e.await != nil {
+		w := e.await(p.journal, stored.First)
+		w.end = stored.Last + 1
+		p.commits.add(w, leader.HighWatermark())
+	}
+	return stored, reign, p.unlock(leader.Appended(now, p.log.End(), p.durable(), buf[:0])), nil
+}
+
+// writable reports why e may not be appended now. The caller holds mu.
+func (p *Partition) writable(e *entry) error {
+	if err := p.serving(-1, true); err != nil {
+		return err
+	}
+	if e.journal != nil && e.journal != p.journal {
+		return kerr.NotLeaderForPartition
+	}
+	if e.needsISR && !p.leader.Writable() {
+		return wire.Errorf(kerr.NotEnoughReplicas, "Partition %s has the in-sync replicas %v, and min.insync.replicas asks for %d.",
+			p.id, p.leader.assigned.ISR, p.leader.rules.MinISR)
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+package replica
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// tickInterval is how late a timeout may be, or a follower's news of the high watermark.
+	tickInterval = 50 * time.Millisecond
+	// reviewRest bounds the cost of reviews: each is followed by this many times its length.
+	reviewRest = 10
+)
+
+// tickBusy lets time pass for the partitions to which it matters. Each puts itself back on the
+// list for as long as it does.
+func (m *Manager) tickBusy(ctx context.Context) {
+	var due []*Partition
+	for m.busy.filled.wait(ctx) && sleep(ctx, tickInterval) {
+		due = m.busy.take(due)
+		now := time.Now()
+		for _, p := range due {
+			p.tick(now)
+		}
+	}
+}
+
+// reviewAll shows every partition each change of the cluster or of the settings.
+func (m *Manager) reviewAll(ctx context.Context) {
+	for {
+		clusterChanged := m.cluster.Changed()
+		began, cluster := time.Now(), m.cluster.Load()
+		askAgain := false
+		for p := range m.Partitions() {
+			askAgain = p.review(began, cluster) || askAgain
+		}
+		if askAgain {
+			m.onStorageChange()
+		}
+		sleep(ctx, reviewRest*min(time.Since(began), tickInterval))
+		select {
+		case <-clusterChanged:
+		case <-m.reconfigured:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

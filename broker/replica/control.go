@@ -1,0 +1,239 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/logstore"
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+// Admit checks a request from the controller against the epochs of the controller and of this
+// broker. While the broker is not registered it waits: only the new registration's epoch tells a
+// request for it from one that was meant for an earlier life.
+func (m *Manager) Admit(ctx context.Context, controllerEpoch int32, brokerEpoch int64) error {
+	if err := m.enter(ctx, controllerEpoch, brokerEpoch); err != nil {
+		return err
+	}
+	m.control.Unlock()
+	return nil
+}
+
+// enter is Admit that keeps control locked if it succeeds.
+func (m *Manager) enter(ctx context.Context, controllerEpoch int32, brokerEpoch int64) error {
+	m.control.Lock()
+	for m.BrokerEpoch() < 0 {
+		registered := m.registered
+		m.control.Unlock()
+		select {
+		case <-registered:
+		case <-ctx.Done():
+			return kerr.StaleBrokerEpoch
+		case <-m.ctx.Done():
+			return kerr.StaleBrokerEpoch
+		}
+		m.control.Lock()
+	}
+	var err error
+	switch {
+	case brokerEpoch >= 0 && brokerEpoch < m.BrokerEpoch():
+		err = kerr.StaleBrokerEpoch
+	case controllerEpoch < m.controllerEpoch:
+		err = kerr.StaleControllerEpoch
+	default:
+		m.controllerEpoch = controllerEpoch
+		return nil
+	}
+	m.control.Unlock()
+	return err
+}
+
+// leave ends a change of roles.
+func (m *Manager) leave() {
+	for key, f := range m.fetchers {
+		if f.assigned == 0 {
+			f.cancel()
+			delete(m.fetchers, key)
+		}
+	}
+	m.control.Unlock()
+}
+
+// ApplyLeaderAndIsr creates the logs that are missing, and makes each partition a leader or a follower.
+func (m *Manager) ApplyLeaderAndIsr(ctx context.Context, req *kmsg.LeaderAndISRRequest) *kmsg.LeaderAndISRResponse {
+	orders := ordersOf(req)
+	err := m.enter(ctx, req.ControllerEpoch, req.BrokerEpoch)
+	if err == nil {
+		m.apply(orders)
+		m.leave()
+	}
+
+	resp := req.ResponseKind().(*kmsg.LeaderAndISRResponse)
+	resp.ErrorCode = wire.Code(err)
+	for i, o := range orders {
+		if err != nil {
+			o.err = err
+		}
+		// Replies name topics by id from v5, and by name before. Each version encodes its own list.
+		result := kmsg.LeaderAndISRResponseTopicPartition{Topic: o.id.Topic, Partition: o.id.Partition, ErrorCode: wire.Code(o.err)}
+		resp.Partitions = append(resp.Partitions, result)
+		if i == 0 || o.id.Topic != orders[i-1].id.Topic {
+			resp.Topics = append(resp.Topics, kmsg.LeaderAndISRResponseTopic{TopicID: o.topicID})
+		}
+		topic := &resp.Topics[len(resp.Topics)-1]
+		topic.Partitions = append(topic.Partitions, result)
+	}
+	return resp
+}
+
+func ordersOf(req *kmsg.LeaderAndISRRequest) []*order {
+	var orders []*order
+	add := func(topic string, id metadata.TopicID, s kmsg.LeaderAndISRRequestTopicPartition) {
+		orders = append(orders, &order{
+			Assignment: Assignment{Leader: s.Leader, LeaderEpoch: s.LeaderEpoch, PartitionEpoch: s.ZKVersion, Replicas: s.Replicas, ISR: s.ISR},
+			id:         metadata.TopicPartition{Topic: topic, Partition: s.Partition},
+			topicID:    id, adding: len(s.AddingReplicas), isNew: s.IsNew,
+		})
+	}
+	for _, s := range req.PartitionStates {
+		add(s.Topic, metadata.TopicID{}, s)
+	}
+	for _, t := range req.TopicStates {
+		for _, s := range t.PartitionStates {
+			add(t.Topic, t.TopicID, s)
+		}
+	}
+	return orders
+}
+
+// apply changes the roles of open partitions first, so that no failover waits for new directories.
+func (m *Manager) apply(orders []*order) {
+	var fresh, old []*order
+	for _, o := range orders {
+		p := m.lookup(o.id)
+		switch {
+		case !slices.Contains(o.Replicas, m.id):
+			o.err = kerr.UnknownTopicOrPartition
+		case p != nil && (o.topicID == metadata.TopicID{} || o.topicID == p.TopicID()):
+			o.err = p.obey(o)
+		case p == nil && o.isNew:
+			fresh = append(fresh, o)
+		default:
+			old = append(old, o)
+		}
+	}
+	m.open(old, false)
+	m.open(fresh, true)
+}
+
+// open finds or creates the orders' logs, with one sync for all, and carries the orders out.
+func (m *Manager) open(orders []*order, isNew bool) {
+	if len(orders) == 0 {
+		return
+	}
+	specs := make([]logstore.Spec, len(orders))
+	for i, o := range orders {
+		specs[i].ID = logstore.ID(o.id)
+		if o.topicID != (metadata.TopicID{}) {
+			specs[i].TopicID = o.topicID.String()
+		}
+	}
+	logs, errs := m.store.Create(specs, isNew)
+	for i, o := range orders {
+		if o.err = errs[i]; o.err != nil {
+			m.reportUnopened(o)
+			continue
+		}
+		p := m.lookup(o.id)
+		if p == nil {
+			p = &Partition{m: m, id: o.id, log: logs[i], topicID: o.topicID, assigned: Assignment{Leader: -1, LeaderEpoch: -1}}
+			m.partitions.Store(o.id, p)
+		}
+		o.err = p.obey(o)
+	}
+}
+
+func (m *Manager) reportUnopened(o *order) {
+	log := m.log.WithField("topic", o.id.Topic).WithField("partition", o.id.Partition).WithError(o.err)
+	if stray := m.store.Log(o.id.Topic, o.id.Partition); stray != nil && errors.Is(o.err, kerr.InconsistentTopicID) {
+		log.WithField("dir", stray.Dir()).Error("The partition's directory belongs to an earlier topic of that name. " +
+			"It is left as it is: stop the broker, move it out of the log directory, and start again.")
+		return
+	}
+	log.Error("The partition's log cannot be opened, so this replica is offline.")
+}
+
+// ApplyStopReplica stops the named partitions from following, and deletes those that it says to.
+// That includes logs which were on the disk but never given a role.
+func (m *Manager) ApplyStopReplica(ctx context.Context, req *kmsg.StopReplicaRequest) *kmsg.StopReplicaResponse {
+	resp := req.ResponseKind().(*kmsg.StopReplicaResponse)
+	err := m.enter(ctx, req.ControllerEpoch, req.BrokerEpoch)
+	if err == nil {
+		defer m.leave()
+	}
+	resp.ErrorCode = wire.Code(err)
+
+	var doomed []logstore.ID
+	var answers []int
+	for _, topic := range req.Topics {
+		for _, s := range stopsOf(req, topic) {
+			id := metadata.TopicPartition{Topic: topic.Topic, Partition: s.Partition}
+			refusal := err
+			if refusal == nil {
+				refusal = m.stopReplica(id, s)
+			}
+			if refusal == nil && s.Delete {
+				doomed, answers = append(doomed, logstore.ID(id)), append(answers, len(resp.Partitions))
+			}
+			resp.Partitions = append(resp.Partitions, kmsg.StopReplicaResponsePartition{Topic: id.Topic, Partition: id.Partition, ErrorCode: wire.Code(refusal)})
+		}
+	}
+	if len(doomed) > 0 {
+		for i, err := range m.store.Delete(doomed) {
+			resp.Partitions[answers[i]].ErrorCode = wire.Code(err)
+		}
+	}
+	return resp
+}
+
+// stopsOf gives one topic's partitions in the form of v3, whatever the request's version.
+func stopsOf(req *kmsg.StopReplicaRequest, topic kmsg.StopReplicaRequestTopic) []kmsg.StopReplicaRequestTopicPartitionState {
+	stops := topic.PartitionStates
+	if req.Version == 0 {
+		topic.Partitions = []int32{topic.Partition}
+	}
+	for _, partition := range topic.Partitions {
+		stops = append(stops, kmsg.StopReplicaRequestTopicPartitionState{Partition: partition, LeaderEpoch: -1, Delete: req.DeletePartitions})
+	}
+	return stops
+}
+
+func (m *Manager) stopReplica(id metadata.TopicPartition, s kmsg.StopReplicaRequestTopicPartitionState) error {
+	p := m.lookup(id)
+	if p == nil {
+		return nil
+	}
+	p.mu.Lock()
+	failed, epoch := p.health.failed, p.assigned.LeaderEpoch
+	p.mu.Unlock()
+	switch {
+	case failed:
+		return kerr.KafkaStorageError
+	case s.LeaderEpoch >= 0 && s.LeaderEpoch < epoch:
+		return kerr.FencedLeaderEpoch
+	case s.Delete:
+		m.partitions.Delete(id)
+		p.mu.Lock()
+		p.health.deleted = true
+		p.mu.Unlock()
+		p.stop()
+	default:
+		p.stopFollowing()
+	}
+	return nil
+}

@@ -1,0 +1,23 @@
+// Package replica makes a broker's logs into replicated partitions. As a leader, a Partition takes
+// writes, serves reads, and moves the high watermark and the ISR. As a follower it copies its leader.
+//
+// The decisions are made by two machines without I/O, Leader and Follower. The rest of the package
+// feeds them and carries out their effects.
+//
+// # Concurrency
+//
+// Everything exported but the two machines is safe for concurrent use. Work is done in the
+// caller's goroutine where it can be. The package's own goroutines are one fetcher for each leader
+// followed, a bounded number of fsyncs for each directory, one sender of ISR changes, and two that
+// keep time. None belongs to a partition, and none looks at an idle one.
+//
+// Locks are taken in this order:
+//
+//	Manager.control    changes of role
+//	Partition.writing  writes to the log, and the start of a role
+//	Partition.mu       the Leader, waiters and watchers; never held across a write
+//	leaves             the queues of fetchers, syncer, proposer and clock
+//
+// A Follower belongs to its fetcher's goroutine. Waiters are called under no lock of a partition,
+// one at a time and in the order of the log. Watchers are woken under Partition.mu.
+package replica

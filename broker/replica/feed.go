@@ -1,0 +1,185 @@
+package replica
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/logstore"
+)
+
+// feed is one partition's following of its leader, in one leader epoch.
+type feed struct {
+	p       *Partition
+	fetcher *fetcher
+	epoch   int32
+	topicID metadata.TopicID
+	ended   atomic.Bool
+
+	awaited bool // the fetcher waits for its fsync; guarded by fetcher.mu
+
+	// The rest belongs to the fetcher's goroutine.
+	machine *Follower
+	effects []Effect
+	active  bool  // on the fetcher's active list
+	need    Need  // as of the request being planned
+	behind  bool  // its log ends below the leader's high watermark
+	warned  int16 // the last error code that was logged
+}
+
+// newFeed is called under Manager.control and Partition.writing.
+func (m *Manager) newFeed(p *Partition, o *order) *feed {
+	f := m.fetcherFor(o.Leader, p.id)
+	f.assigned++
+	return &feed{
+		p: p, fetcher: f, epoch: o.LeaderEpoch, topicID: p.TopicID(), behind: true,
+		machine: NewFollower(p.position(), p.log.Damaged(), m.config.Broker().ReplicaFetchBackoff),
+	}
+}
+
+// next says what to ask the leader, or until when to ask nothing.
+func (s *feed) next(now time.Time) (Need, time.Time) {
+	if s.ended.Load() {
+		return NeedNothing, time.Time{}
+	}
+	if at := s.machine.Position(); at.Durable < at.End && s.p.durable() >= at.End {
+		s.run(now, s.machine.Moved(s.p.position(), s.effects), nil)
+	}
+	need, until := s.machine.Need(now)
+	if throttle := &s.p.m.followerThrottle; need == NeedRecords && s.behind && throttle.covers(s.p.id) {
+		if delay := throttle.delay(now); delay > 0 {
+			return NeedNothing, now.Add(delay)
+		}
+	}
+	return need, until
+}
+
+// fetched takes the leader's answer to a fetch. Its records are written before it returns.
+func (s *feed) fetched(now time.Time, r *kmsg.FetchResponseTopicPartition) {
+	switch r.ErrorCode {
+	case 0:
+	case kerr.OffsetOutOfRange.Code:
+		s.machine.OutOfRange()
+		return
+	default:
+		s.refused(now, r.ErrorCode)
+		return
+	}
+	reply := Reply{
+		Start: r.LogStartOffset, HighWatermark: r.HighWatermark, HasRecords: len(r.RecordBatches) > 0,
+		Diverging: EpochEnd{Epoch: r.DivergingEpoch.Epoch, End: r.DivergingEpoch.EndOffset},
+	}
+	if reply.Diverging.End >= 0 {
+		reply.Own.Epoch, reply.Own.End = s.p.log.EndOfEpoch(reply.Diverging.Epoch)
+	}
+	s.run(now, s.machine.Fetched(now, reply, s.effects), r.RecordBatches)
+	s.behind = s.machine.Position().End < r.HighWatermark
+	if m := s.p.m; reply.HasRecords {
+		m.metrics.bytesReplicated.Add(float64(len(r.RecordBatches)))
+		if m.followerThrottle.covers(s.p.id) {
+			m.followerThrottle.record(now, len(r.RecordBatches))
+		}
+	}
+}
+
+func (s *feed) refused(now time.Time, code int16) {
+	s.machine.Failed(now)
+	switch code {
+	case kerr.NotLeaderForPartition.Code, kerr.UnknownLeaderEpoch.Code, kerr.FencedLeaderEpoch.Code,
+		kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code, kerr.InconsistentTopicID.Code:
+		// One of the two has not yet heard the controller's news.
+	default:
+		s.warn(kerr.ErrorForCode(code))
+	}
+}
+
+// warn logs an error once, however often it comes in a row.
+func (s *feed) warn(err error) {
+	code := kerr.UnknownServerError
+	errors.As(err, &code)
+	if code.Code != s.warned && !s.ended.Load() {
+		s.p.logger().WithField("leader", s.fetcher.leader).WithError(err).Warn("The follower cannot copy from its leader. It keeps trying.")
+	}
+	s.warned = code.Code
+}
+
+// run carries out the machine's effects, and those that follow from them.
+func (s *feed) run(now time.Time, effects []Effect, records []byte) {
+	if len(effects) == 0 {
+		return
+	}
+	p := s.p
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	for i := 0; i < len(effects) && !s.ended.Load(); i++ {
+		e := effects[i]
+		if err := s.carryOut(now, e, records); err != nil {
+			s.machine.Failed(now)
+			s.warn(err)
+		}
+		switch e.Kind {
+		case Store:
+			effects = s.machine.Stored(now, p.position(), effects)
+		case Truncate, CutDamage, Restart:
+			effects = s.machine.Moved(p.position(), effects)
+		}
+	}
+	s.effects = effects[:0]
+}
+
+func (s *feed) carryOut(now time.Time, e Effect, records []byte) error {
+	p := s.p
+	switch e.Kind {
+	case Store:
+		return s.store(now, records)
+	case Sync:
+		s.fetcher.await(s)
+		p.mu.Lock()
+		queued := p.syncing
+		p.syncing = true
+		p.mu.Unlock()
+		if !queued {
+			p.m.syncer.add(p)
+		}
+	case Commit:
+		p.log.SetHighWatermark(e.Offset)
+		p.mu.Lock()
+		p.wake(false)
+		p.mu.Unlock()
+	case Trim:
+		return p.log.AdvanceStart(e.Offset)
+	case Truncate:
+		if end := p.log.End(); e.Offset < end {
+			p.logger().WithField("from", e.Offset).WithField("end", end).Info("Cutting records that the leader does not have.")
+		}
+		return p.log.Truncate(e.Offset)
+	case Restart:
+		p.logger().WithField("start", e.Offset).Info("The leader's log starts after this one's end. Starting over from there.")
+		return p.log.TruncateFully(e.Offset)
+	case CutDamage:
+		return p.log.CutDamage()
+	case Healed:
+		if err := p.log.Healed(); err != nil {
+			return err
+		}
+		p.logger().Info("The damaged replica has been copied again from the leader, and is whole.")
+		p.m.onStorageChange()
+	}
+	return nil
+}
+
+func (s *feed) store(now time.Time, records []byte) error {
+	err := s.p.log.AppendAsFollower(records, s.epoch)
+	if err == nil {
+		s.warned = 0
+		return s.p.flushIfDue()
+	}
+	if errors.Is(err, logstore.ErrDiskFull) {
+		s.p.diskFull(now)
+	}
+	return err
+}

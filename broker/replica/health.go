@@ -1,0 +1,103 @@
+package replica
+
+import (
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/logstore"
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+// handoverPause keeps a lead from circling among brokers whose disks are all full.
+const handoverPause = 10 * time.Second
+
+// health is what is wrong with a replica's storage, damage aside, which the log records itself.
+//
+// A replica has one way to step back, and every controller understands it: the broker announces a
+// change in its storage, the controller sends LeaderAndIsr again, and the replica answers
+// KAFKA_STORAGE_ERROR. It comes back the same way.
+type health struct {
+	deleted    bool
+	failed     bool // its directory is offline
+	full       bool // a write found no space, and the controller has been asked to look
+	aside      bool // its last answer was a refusal that may not last
+	handedOver time.Time
+}
+
+// unfit reports why the replica may not take its place under that leader and ISR. The caller holds mu.
+func (p *Partition) unfit(leader int32, isr []int32) error {
+	inISR := slices.Contains(isr, p.m.id)
+	switch {
+	case p.health.failed:
+		return wire.Errorf(kerr.KafkaStorageError, "The replica's log directory is offline.")
+	case p.log.Damaged() && (inISR || leader < 0 || leader == p.m.id):
+		return wire.Errorf(kerr.KafkaStorageError, "The replica is damaged.")
+	case p.health.full && inISR && len(isr) > 1:
+		return wire.Errorf(kerr.KafkaStorageError, "The replica's disk is full.")
+	}
+	return nil
+}
+
+func (p *Partition) standAside(o *order) {
+	p.stop()
+	if p.log.Damaged() && (o.Leader < 0 || slices.Equal(o.ISR, []int32{p.m.id})) {
+		p.logger().Error("This replica is damaged, and no other is leading, so the partition is offline. " +
+			"If no whole replica comes back, run `zurau recover` to see the choices.")
+	}
+}
+
+// diskFull makes way for the other in-sync replicas. A leader without any stays, and serves reads.
+func (p *Partition) diskFull(now time.Time) {
+	p.mu.Lock()
+	var isr []int32
+	if p.leader == nil {
+		known, _ := p.m.cluster.Load().Partition(p.id)
+		isr = known.ISR
+	} else if now.Sub(p.health.handedOver) >= handoverPause {
+		isr = p.leader.assigned.ISR
+	}
+	leave := !p.health.full && len(isr) > 1 && slices.Contains(isr, p.m.id)
+	if leave {
+		p.health.full, p.health.handedOver = true, now
+	}
+	p.mu.Unlock()
+	if leave {
+		p.logger().WithField("dir", p.log.Dir()).Warn("The disk is full. This replica leaves the ISR until there is space.")
+		p.m.onStorageChange()
+	}
+}
+
+// LogsFailed takes the replicas of a failed log directory offline.
+func (m *Manager) LogsFailed(_ string, logs []*logstore.Log) {
+	m.control.Lock()
+	for _, log := range logs {
+		if p := m.holderOf(log); p != nil {
+			p.mu.Lock()
+			p.health.failed = true
+			p.mu.Unlock()
+			p.stop()
+		}
+	}
+	m.leave()
+	m.onStorageChange()
+}
+
+// LogDamaged stops a replica in whose log damage was found. It heals once another one leads.
+func (m *Manager) LogDamaged(log *logstore.Log) {
+	m.control.Lock()
+	if p := m.holderOf(log); p != nil {
+		p.stop()
+	}
+	m.leave()
+	m.onStorageChange()
+}
+
+func (m *Manager) holderOf(log *logstore.Log) *Partition {
+	if p := m.lookup(metadata.TopicPartition(log.ID())); p != nil && p.log == log {
+		return p
+	}
+	return nil
+}

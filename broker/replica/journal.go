@@ -1,0 +1,162 @@
+package replica
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/logstore"
+	"github.com/zurau-mq/zurau/logstore/batch"
+)
+
+const (
+	replayChunk = 1 << 20
+	// journalVersion is the version of Produce whose rules a coordinator's batches follow.
+	journalVersion = 11
+)
+
+// Listener follows the leadership of one topic's partitions. Its methods are called in order,
+// under no lock of a partition. They must not block.
+type Listener interface {
+	// Elected begins an epoch in which this broker leads. If it led before, Resigned comes first.
+	Elected(j *Journal)
+	// Resigned ends it.
+	Resigned(partition int32)
+}
+
+// Journal is a coordinator's hold on one partition for one leader epoch. Once that is over,
+// everything fails with NOT_LEADER_OR_FOLLOWER.
+type Journal struct {
+	p     *Partition
+	epoch int32
+}
+
+// Record is one key and its value. A nil Value is a tombstone.
+type Record struct{ Key, Value []byte }
+
+// Entry is a set of records that commit together.
+type Entry struct {
+	Records []Record
+	Txn     *Txn // nil outside a transaction
+}
+
+// Txn is the transaction that an Entry belongs to.
+type Txn struct {
+	ID            string
+	ProducerID    int64
+	ProducerEpoch int16
+
+	guard logstore.Guard
+}
+
+// Partition returns the partition's number.
+func (j *Journal) Partition() int32 { return j.p.id.Partition }
+
+// Epoch returns the leader epoch, which is also the coordinator epoch.
+func (j *Journal) Epoch() int32 { return j.epoch }
+
+// Replay waits until all that the log holds is committed, visits each batch of it, and returns
+// where that ends. Control batches and aborted ones are visited too. A batch is valid only during
+// its visit.
+func (j *Journal) Replay(ctx context.Context, visit func(batch.Batch) error) (end int64, err error) {
+	if end, err = j.awaitTail(ctx); err != nil {
+		return 0, err
+	}
+	for offset := j.p.log.Start(); offset < end; {
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		if offset, err = j.replayFrom(offset, end, visit); err != nil {
+			return 0, err
+		}
+	}
+	j.p.mu.Lock()
+	defer j.p.mu.Unlock()
+	if j.p.journal != j {
+		return 0, kerr.NotLeaderForPartition
+	}
+	return end, nil
+}
+
+func (j *Journal) awaitTail(ctx context.Context) (int64, error) {
+	p, done := j.p, make(chan error, 1)
+	p.mu.Lock()
+	if p.journal != j {
+		p.mu.Unlock()
+		return 0, kerr.NotLeaderForPartition
+	}
+	end := p.log.End()
+	p.commits.add(pending{end: end, oneEpoch: true, waiter: waiterFunc(func(err error) { done <- err })}, p.leader.HighWatermark())
+	p.settle(nil)
+	select {
+	case err := <-done:
+		return end, err
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+}
+
+func (j *Journal) replayFrom(offset, end int64, visit func(batch.Batch) error) (next int64, err error) {
+	chunk, err := j.p.log.Read(offset, end, replayChunk, true)
+	if err != nil || chunk.Len() == 0 {
+		return end, err
+	}
+	defer chunk.Release()
+	return chunk.Next(), chunk.View(func(data []byte) error {
+		for b := range batch.All(data) {
+			if err := visit(b); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Verify blocks while t's coordinator confirms it, unless it is already open in this partition.
+// Call it before Append, with the same Txn. It returns the coordinator's error as it is.
+func (j *Journal) Verify(ctx context.Context, t *Txn) (err error) {
+	if j.p.m.verifies() {
+		t.guard, err = j.p.verify(ctx, t.ID, t.ProducerID, t.ProducerEpoch, -1)
+	}
+	return err
+}
+
+// Append writes e as one batch. Unless it returns an error, done is called once: when e is
+// committed, when the epoch ends, or after timeout if that is not zero. Commits are reported in
+// the order of the log, and never in the goroutine that calls Append, which may so hold a lock that
+// done takes. done must not block.
+func (j *Journal) Append(e Entry, timeout time.Duration, done func(baseOffset int64, err error)) error {
+	p, now := j.p, time.Now()
+	b, err := p.validate(e.batch(now), journalVersion, true, now)
+	if err != nil {
+		return err
+	}
+	w := entry{Write: logstore.Write{Records: b, Origin: logstore.FromCoordinator}, needsISR: true, journal: j}
+	if e.Txn != nil {
+		w.Verify, w.Guard = p.m.verifies(), e.Txn.guard
+	}
+	w.await = func(_ *Journal, base int64) pending {
+		wait := pending{oneEpoch: true, waiter: waiterFunc(func(err error) { done(base, err) })}
+		if timeout > 0 {
+			wait.deadline = now.Add(timeout)
+		}
+		return wait
+	}
+	_, _, mustDeliver, err := p.write(now, &w)
+	if mustDeliver {
+		go p.deliver()
+	}
+	return err
+}
+
+func (e Entry) batch(now time.Time) batch.Batch {
+	var b batch.Builder
+	if e.Txn != nil {
+		b = batch.NewBuilder(batch.Producer{ID: e.Txn.ProducerID, Epoch: e.Txn.ProducerEpoch, Transactional: true})
+	}
+	for _, r := range e.Records {
+		b.Add(now.UnixMilli(), r.Key, r.Value)
+	}
+	return b.Finish()
+}

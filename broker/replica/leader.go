@@ -1,0 +1,347 @@
+package replica
+
+import (
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// refusalPause is how long a follower that the controller would not admit is left alone.
+const refusalPause = time.Second
+
+// Assignment is what the controller has decided for a partition.
+type Assignment struct {
+	Leader, LeaderEpoch, PartitionEpoch int32
+	Replicas, ISR                       []int32
+}
+
+// Rules are the settings that a Leader goes by.
+type Rules struct {
+	MinISR int
+	MaxLag time.Duration
+	// Live reports whether a broker is registered.
+	Live func(broker int32) bool
+}
+
+// Proposal is a change of the ISR, conditional on both epochs.
+type Proposal struct {
+	LeaderEpoch, PartitionEpoch int32
+	ISR                         []int32
+	// Joiner is the member that is added, or -1. JoinerEpoch is the broker epoch that it fetched
+	// in, or -1.
+	Joiner      int32
+	JoinerEpoch int64
+}
+
+// Progress is what a follower's fetch says of its log. End is a promise: all below it is durable.
+type Progress struct {
+	ID          int32
+	BrokerEpoch int64 // -1 if unknown
+	Start, End  int64 // -1 until it has fetched in this leader epoch
+}
+
+// remote is the leader's view of one follower.
+type remote struct {
+	Progress
+	inISR     bool      // in the committed ISR or in the proposed one
+	ready     bool      // its last fetch would have admitted it, had nothing stood in the way
+	caughtUp  time.Time // the latest moment whose log it holds whole
+	lastFetch time.Time
+	endThen   int64     // the leader's end at lastFetch
+	refused   time.Time // no proposal adds it before this
+}
+
+// Leader decides the high watermark and the ISR of one partition in one leader epoch. It does no
+// I/O, reads no clock, and is not safe for concurrent use.
+type Leader struct {
+	rules      Rules
+	assigned   Assignment
+	epochStart int64
+	end        int64
+	durable    int64
+	committed  int64
+	followers  []remote
+	proposal   *Proposal
+	stale      bool // the followers' waiting fetches should be served again
+}
+
+// NewLeader starts an epoch at the end of the log. Its first step is Begin.
+func NewLeader(now time.Time, a Assignment, rules Rules, at Position) *Leader {
+	l := &Leader{rules: rules, epochStart: at.End, end: at.End, durable: at.Durable, committed: at.HighWatermark}
+	l.assign(now, a)
+	return l
+}
+
+// Begin asks for the inherited tail to be synced, and commits it if nobody else has to confirm it.
+func (l *Leader) Begin(now time.Time, out []Effect) []Effect {
+	return l.Appended(now, l.end, l.durable, out)
+}
+
+// Appended reports the log's ends after a write.
+func (l *Leader) Appended(now time.Time, end, durable int64, out []Effect) []Effect {
+	if end > l.end {
+		for i := range l.followers {
+			l.credit(now, &l.followers[i])
+		}
+		l.end, l.stale = end, false
+		out = append(out, Effect{Kind: WakeFollowers})
+	}
+	out = l.Synced(now, durable, out)
+	if l.durable < l.end {
+		out = append(out, Effect{Kind: Sync})
+	}
+	return out
+}
+
+// Synced reports the log's durable end.
+func (l *Leader) Synced(now time.Time, durable int64, out []Effect) []Effect {
+	l.durable = max(l.durable, durable)
+	return l.advance(now, out)
+}
+
+// Accepts reports whether a fetch comes from the current life of one of the partition's followers.
+func (l *Leader) Accepts(p Progress) bool {
+	f := l.follower(p.ID)
+	return f != nil && (p.BrokerEpoch < 0 || p.BrokerEpoch >= f.BrokerEpoch)
+}
+
+// Fetched reports a follower's fetch that is within the log and does not diverge from it.
+func (l *Leader) Fetched(now time.Time, p Progress, out []Effect) []Effect {
+	if !l.Accepts(p) {
+		return out
+	}
+	f := l.follower(p.ID)
+	l.credit(now, f)
+	switch {
+	case p.End >= l.end:
+		f.caughtUp = now
+	case p.End >= f.endThen && f.lastFetch.After(f.caughtUp):
+		f.caughtUp = f.lastFetch
+	}
+	// A step back may come from an abandoned connection. Then only the live one can undo it.
+	l.stale = l.stale || p.End < f.End
+	if p.Start != f.Start {
+		out = append(out, Effect{Kind: StartsMoved})
+	}
+	f.Progress, f.lastFetch, f.endThen = p, now, l.end
+
+	f.ready = !f.inISR && p.End >= l.committed && p.End >= l.epochStart
+	if f.ready && l.mayJoin(now, f) {
+		f.ready = false
+		out = l.propose(append(slices.Clone(l.assigned.ISR), f.ID), f.ID, f.BrokerEpoch, out)
+	}
+	return l.advance(now, out)
+}
+
+// Tick lets time pass, and takes up changed rules. It is needed only while Busy, and when the
+// rules or the live brokers change.
+func (l *Leader) Tick(now time.Time, rules Rules, out []Effect) []Effect {
+	l.rules = rules
+	for i := range l.followers {
+		f := &l.followers[i]
+		if !f.inISR && !rules.Live(f.ID) {
+			f.caughtUp = time.Time{}
+		}
+		// Only a fresh fetch admits a follower: what it said earlier may be from another life.
+		if f.ready && l.mayJoin(now, f) {
+			f.ready, l.stale = false, true
+		}
+	}
+	lags := func(id int32) bool {
+		f := l.follower(id)
+		return id != l.assigned.Leader && (f == nil || f.End < l.end && now.Sub(f.caughtUp) > rules.MaxLag)
+	}
+	if l.proposal == nil && slices.ContainsFunc(l.assigned.ISR, lags) {
+		out = l.propose(slices.DeleteFunc(slices.Clone(l.assigned.ISR), lags), -1, -1, out)
+	}
+	out = l.advance(now, out)
+	if l.stale {
+		l.stale = false
+		out = append(out, Effect{Kind: WakeFollowers})
+	}
+	return out
+}
+
+// Busy reports whether the passing of time alone can change anything.
+func (l *Leader) Busy() bool {
+	if l.stale || l.committed < l.end && l.Writable() {
+		return true
+	}
+	return l.proposal == nil && slices.ContainsFunc(l.followers, func(f remote) bool {
+		return f.inISR && f.End < l.end || f.ready && l.rules.Live(f.ID)
+	})
+}
+
+// Proposal returns the change of the ISR that is in flight, or nil.
+func (l *Leader) Proposal() *Proposal { return l.proposal }
+
+// Answer is the controller's reply to a Proposal.
+type Answer struct {
+	Code                        int16
+	LeaderEpoch, PartitionEpoch int32
+	ISR                         []int32
+}
+
+// Answered reports the controller's reply to p.
+func (l *Leader) Answered(now time.Time, p *Proposal, a Answer, out []Effect) []Effect {
+	if p != l.proposal {
+		return out
+	}
+	next := l.assigned
+	switch a.Code {
+	case 0:
+		if a.LeaderEpoch != next.LeaderEpoch || a.PartitionEpoch < next.PartitionEpoch {
+			return out
+		}
+		next.ISR, next.PartitionEpoch = a.ISR, a.PartitionEpoch
+	case kerr.IneligibleReplica.Code, kerr.OperationNotAttempted.Code:
+		// Only these two prove that nothing was written.
+		if f := l.follower(p.Joiner); f != nil {
+			f.refused, f.ready = now.Add(refusalPause), true
+		}
+	case kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code, kerr.FencedLeaderEpoch.Code,
+		kerr.InvalidUpdateVersion.Code, kerr.InvalidRequest.Code, kerr.NewLeaderElected.Code:
+		// The controller knows better and will say so. Until then either ISR may be the real one.
+		return out
+	default:
+		return append(out, Effect{Kind: Propose})
+	}
+	l.assign(now, next)
+	return l.Tick(now, l.rules, out)
+}
+
+// Reassigned reports a decision of the controller within this leader epoch. An older one is ignored.
+func (l *Leader) Reassigned(now time.Time, a Assignment, out []Effect) []Effect {
+	if a.LeaderEpoch != l.assigned.LeaderEpoch || a.PartitionEpoch <= l.assigned.PartitionEpoch {
+		return out
+	}
+	l.assign(now, a)
+	return l.Tick(now, l.rules, out)
+}
+
+// Assignment returns the committed state. Its slices are never changed.
+func (l *Leader) Assignment() Assignment { return l.assigned }
+
+// HighWatermark returns the offset below which every record is committed.
+func (l *Leader) HighWatermark() int64 { return l.committed }
+
+// Writable reports whether the committed ISR is large enough for acks=all.
+func (l *Leader) Writable() bool { return len(l.assigned.ISR) >= l.rules.MinISR }
+
+// Settled reports whether the high watermark is known to be no lower than any earlier leader's.
+func (l *Leader) Settled() bool { return l.committed >= l.epochStart }
+
+// LowWatermark returns the least log start among the live replicas, given the leader's own.
+func (l *Leader) LowWatermark(start int64) int64 {
+	for i := range l.followers {
+		if f := &l.followers[i]; l.rules.Live(f.ID) {
+			start = min(start, f.Start)
+		}
+	}
+	return start
+}
+
+// Nearest returns the in-sync follower that is near and best able to serve offset. It returns -1
+// if there is none, or if the leader itself is near.
+func (l *Leader) Nearest(offset int64, near func(broker int32) bool) int32 {
+	best := Progress{ID: -1, End: -1}
+	if near(l.assigned.Leader) {
+		return best.ID
+	}
+	for i := range l.followers {
+		f := &l.followers[i]
+		if f.Start <= offset && offset <= f.End && f.End > best.End && l.inSync(f.ID) && near(f.ID) {
+			best = f.Progress
+		}
+	}
+	return best.ID
+}
+
+func (l *Leader) inSync(id int32) bool { return slices.Contains(l.assigned.ISR, id) }
+
+func (l *Leader) follower(id int32) *remote {
+	for i := range l.followers {
+		if l.followers[i].ID == id {
+			return &l.followers[i]
+		}
+	}
+	return nil
+}
+
+// assign takes a as the committed state, which ends any proposal.
+func (l *Leader) assign(now time.Time, a Assignment) {
+	followers := make([]remote, 0, max(len(a.Replicas)-1, 0))
+	for _, id := range a.Replicas {
+		if id == a.Leader {
+			continue
+		}
+		f := remote{Progress: Progress{ID: id, BrokerEpoch: -1, Start: -1, End: -1}}
+		if known := l.follower(id); known != nil {
+			f = *known
+		}
+		inISR := slices.Contains(a.ISR, id)
+		switch {
+		case inISR && !f.inISR:
+			f.caughtUp, f.ready = now, false
+		case !inISR && f.inISR:
+			f.caughtUp = time.Time{}
+			// If it caught up while it was being removed, it has no reason to fetch again.
+			f.ready = f.ready || f.End >= l.end
+		}
+		f.inISR = inISR
+		followers = append(followers, f)
+	}
+	l.assigned, l.followers, l.proposal = a, followers, nil
+}
+
+// credit notes that a member at the log's end has been caught up until now. An idle follower's
+// fetches do not reach the leader, so this is called before either end moves.
+func (l *Leader) credit(now time.Time, f *remote) {
+	if f.inISR && f.End >= l.end {
+		f.caughtUp = now
+	}
+}
+
+func (l *Leader) mayJoin(now time.Time, f *remote) bool {
+	return l.proposal == nil && !now.Before(f.refused) && l.rules.Live(f.ID)
+}
+
+func (l *Leader) propose(isr []int32, joiner int32, joinerEpoch int64, out []Effect) []Effect {
+	l.proposal = &Proposal{
+		LeaderEpoch: l.assigned.LeaderEpoch, PartitionEpoch: l.assigned.PartitionEpoch,
+		ISR: isr, Joiner: joiner, JoinerEpoch: joinerEpoch,
+	}
+	if f := l.follower(joiner); f != nil {
+		f.inISR = true
+		f.caughtUp = f.lastFetch
+	}
+	return append(out, Effect{Kind: Propose})
+}
+
+// advance raises the high watermark to the least of the leader's durable end and the ends of the
+// old and new members of the ISR. It also waits for a follower that keeps pace from outside,
+// which under steady writes might otherwise never reach it.
+func (l *Leader) advance(now time.Time, out []Effect) []Effect {
+	next := min(l.durable, l.end)
+	if next <= l.committed || !l.Writable() {
+		return out
+	}
+	for i := range l.followers {
+		f := &l.followers[i]
+		if f.End < next && (f.inISR || l.keepsPace(now, f)) {
+			next = f.End
+		}
+	}
+	if next <= l.committed {
+		return out
+	}
+	// Followers need not hear of it at once: their next fetch or the next tick will tell them.
+	l.committed, l.stale = next, len(l.followers) > 0
+	return append(out, Effect{Kind: Commit, Offset: next})
+}
+
+func (l *Leader) keepsPace(now time.Time, f *remote) bool {
+	return !f.caughtUp.IsZero() && !f.caughtUp.Before(f.refused) &&
+		now.Sub(f.caughtUp) <= l.rules.MaxLag && l.rules.Live(f.ID)
+}

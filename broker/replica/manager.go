@@ -1,0 +1,160 @@
+package replica
+
+import (
+	"context"
+	"iter"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/sirupsen/logrus"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/logstore"
+	"github.com/zurau-mq/zurau/logstore/batch"
+)
+
+// Options are what a Manager is made of.
+type Options struct {
+	ID      int32
+	Config  *config.Live
+	Store   *logstore.Store
+	Codec   *batch.Codec
+	Cluster *metadata.Cache
+	Peers   *metadata.Peers
+	// OnStorageChange is to make the controller send LeaderAndIsr again, because a replica has gone
+	// bad or got well. It must not block.
+	OnStorageChange func()
+	Log             *logrus.Entry
+	Metrics         prometheus.Registerer
+}
+
+// Manager holds a broker's replicas, and gives them the roles that the controller decides.
+type Manager struct {
+	id              int32
+	config          *config.Live
+	store           *logstore.Store
+	codec           *batch.Codec
+	cluster         *metadata.Cache
+	peers           *metadata.Peers
+	onStorageChange func()
+	log             *logrus.Entry
+	metrics         *metrics
+	flushBeforeAck  bool
+	listeners       map[string]Listener
+	verifier        Verifier
+
+	partitions  sync.Map // metadata.TopicPartition to *Partition
+	brokerEpoch atomic.Int64
+
+	syncer           syncer
+	proposer         proposer
+	busy             *worklist
+	reconfigured     signal
+	leaderThrottle   throttle
+	followerThrottle throttle
+
+	ctx        context.Context
+	cancel     context.CancelFunc
+	goroutines sync.WaitGroup
+
+	control         sync.Mutex
+	controllerEpoch int32
+	registered      chan struct{} // closed by the next SetBrokerEpoch
+	fetchers        map[fetcherKey]*fetcher
+}
+
+// New returns a Manager whose replicas have no role until the controller gives them one.
+func New(o Options) *Manager {
+	m := &Manager{
+		id: o.ID, config: o.Config, store: o.Store, codec: o.Codec, cluster: o.Cluster, peers: o.Peers,
+		onStorageChange: o.OnStorageChange, log: o.Log,
+		flushBeforeAck: o.Config.Broker().LogFlushBeforeAck,
+		listeners:      map[string]Listener{},
+		busy:           newWorklist(),
+		reconfigured:   newSignal(),
+		registered:     make(chan struct{}),
+		fetchers:       map[fetcherKey]*fetcher{},
+	}
+	m.brokerEpoch.Store(-1)
+	m.metrics = newMetrics(m, o.Metrics)
+	m.syncer = syncer{m: m, dirs: map[string]*syncQueue{}}
+	m.proposer = proposer{m: m, pending: newWorklist()}
+	m.configureThrottles()
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	o.Config.OnChange(func(config.Change) { m.reconfigured.raise() })
+	for _, run := range []func(context.Context){m.tickBusy, m.reviewAll, m.proposer.run} {
+		m.goroutines.Go(func() { run(m.ctx) })
+	}
+	return m
+}
+
+// Listen reports the leadership of a topic's partitions to l. Call it before SetBrokerEpoch.
+func (m *Manager) Listen(topic string, l Listener) { m.listeners[topic] = l }
+
+// SetVerifier has transactional writes verified by v. Call it before SetBrokerEpoch.
+func (m *Manager) SetVerifier(v Verifier) { m.verifier = v }
+
+// SetBrokerEpoch reports that the broker has registered.
+func (m *Manager) SetBrokerEpoch(epoch int64) {
+	m.control.Lock()
+	defer m.control.Unlock()
+	if m.ctx.Err() == nil {
+		m.brokerEpoch.Store(epoch)
+		close(m.registered)
+		m.registered = make(chan struct{})
+	}
+}
+
+// BrokerEpoch returns the epoch of the broker's registration, or -1 while it has none.
+func (m *Manager) BrokerEpoch() int64 { return m.brokerEpoch.Load() }
+
+// Fence reports that the registration is gone. Every replica stops leading and following. Each
+// will accept its present leader epoch again.
+func (m *Manager) Fence() {
+	m.control.Lock()
+	defer m.leave()
+	m.brokerEpoch.Store(-1)
+	for p := range m.Partitions() {
+		p.stop()
+	}
+}
+
+// Close stops every replica and ends the Manager's goroutines. It leaves the store open.
+func (m *Manager) Close() {
+	m.cancel()
+	m.Fence()
+	m.goroutines.Wait()
+	m.syncer.close()
+}
+
+// Partition finds a replica without taking a lock. The error is the one to give a client.
+func (m *Manager) Partition(topic string, partition int32) (*Partition, error) {
+	if p := m.lookup(metadata.TopicPartition{Topic: topic, Partition: partition}); p != nil {
+		return p, nil
+	}
+	if _, exists := m.cluster.Load().Partition(metadata.TopicPartition{Topic: topic, Partition: partition}); exists {
+		return nil, kerr.NotLeaderForPartition
+	}
+	return nil, kerr.UnknownTopicOrPartition
+}
+
+// Partitions yields every replica, in no order.
+func (m *Manager) Partitions() iter.Seq[*Partition] {
+	return func(yield func(*Partition) bool) {
+		m.partitions.Range(func(_, p any) bool { return yield(p.(*Partition)) })
+	}
+}
+
+func (m *Manager) lookup(id metadata.TopicPartition) *Partition {
+	found, _ := m.partitions.Load(id)
+	p, _ := found.(*Partition)
+	return p
+}
+
+func (m *Manager) live(broker int32) bool {
+	_, ok := m.cluster.Load().Broker(broker)
+	return ok
+}

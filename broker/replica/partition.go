@@ -1,0 +1,298 @@
+package replica
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/logstore"
+)
+
+// effectBuffer holds the effects of one step of a Leader, on the stack.
+type effectBuffer [6]Effect
+
+// Partition is this broker's replica of one partition. One that was deleted answers
+// NOT_LEADER_OR_FOLLOWER for good, so look it up again after an error.
+type Partition struct {
+	m   *Manager
+	id  metadata.TopicPartition
+	log *logstore.Log
+
+	writing sync.Mutex
+	// reign changes, under mu, when the lead is gained or lost. A new epoch under the same leader
+	// keeps the reign, because it cuts nothing from the log.
+	reign atomic.Uint64
+
+	mu       sync.Mutex
+	topicID  metadata.TopicID
+	assigned Assignment // as the controller last sent it
+	adding   int        // replicas that a reassignment is adding
+	leader   *Leader    // at most one of leader and feed is set
+	feed     *feed
+	journal  *Journal
+	watchers []watcher
+	commits  commitQueue
+	health   health
+	syncing  bool // an fsync is queued or running
+	ticking  bool // it is on the clock's list
+	starved  bool // the throttle has held back a follower
+}
+
+// Watcher is told when a new Read could give something new, or is needed.
+type Watcher interface {
+	// Wake is called under the partition's lock. It must not block or call the partition.
+	Wake()
+}
+
+type watcher struct {
+	Watcher
+	follower bool
+}
+
+// State describes a replica at one moment. ISR and Followers are known only to the leader.
+type State struct {
+	Leader, LeaderEpoch                            int32
+	Replicas, ISR                                  []int32
+	Start, End, Durable, HighWatermark, LastStable int64
+	Followers                                      []Progress
+}
+
+// ID names the partition.
+func (p *Partition) ID() metadata.TopicPartition { return p.id }
+
+// TopicID returns the topic's id, which is zero if it has none.
+func (p *Partition) TopicID() metadata.TopicID {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.topicID
+}
+
+// Leader returns the leader and its epoch as this replica knows them, or -1 and -1.
+func (p *Partition) Leader() (id, epoch int32) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.leader == nil && p.feed == nil {
+		return -1, -1
+	}
+	return p.assigned.Leader, p.assigned.LeaderEpoch
+}
+
+// State describes the replica. The caller must not change its slices.
+func (p *Partition) State() State {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := State{
+		Leader: -1, LeaderEpoch: p.assigned.LeaderEpoch, Replicas: p.assigned.Replicas,
+		LastStable: p.log.LastStable(), HighWatermark: p.log.HighWatermark(),
+		Start: p.log.Start(), Durable: p.log.Durable(), End: p.log.End(),
+	}
+	if p.leader != nil || p.feed != nil {
+		s.Leader = p.assigned.Leader
+	}
+	if p.leader != nil {
+		s.ISR = p.leader.assigned.ISR
+		for _, f := range p.leader.followers {
+			s.Followers = append(s.Followers, f.Progress)
+		}
+	}
+	return s
+}
+
+// Producers lists the producers that the log remembers.
+func (p *Partition) Producers() []logstore.Producer { return p.log.Producers() }
+
+// Watch has w woken for a follower's reads or a consumer's, until Unwatch. Watch first, then Read.
+// w must be comparable.
+func (p *Partition) Watch(w Watcher, follower bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watchers = append(p.watchers, watcher{w, follower})
+}
+
+// Unwatch undoes Watch.
+func (p *Partition) Unwatch(w Watcher) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watchers = slices.DeleteFunc(p.watchers, func(o watcher) bool { return o.Watcher == w })
+}
+
+func (p *Partition) wake(followers bool) {
+	for _, w := range p.watchers {
+		if w.follower == followers {
+			w.Wake()
+		}
+	}
+}
+
+// durable is the end up to which this replica may promise that it has the log.
+func (p *Partition) durable() int64 {
+	if p.m.flushBeforeAck {
+		return p.log.Durable()
+	}
+	return p.log.End()
+}
+
+func (p *Partition) position() Position {
+	return Position{
+		Start: p.log.Start(), Durable: p.durable(), End: p.log.End(),
+		HighWatermark: p.log.HighWatermark(), LastEpoch: p.log.LatestEpoch(),
+	}
+}
+
+// flushIfDue honours flush.messages where writes are not synced anyway.
+func (p *Partition) flushIfDue() error {
+	if p.m.flushBeforeAck || !p.log.FlushDue() {
+		return nil
+	}
+	return p.log.Sync()
+}
+
+func (p *Partition) rules() Rules {
+	wanted := p.m.config.Topic(p.id.Topic).MinISR(len(p.assigned.Replicas) - p.adding)
+	return Rules{
+		MinISR: min(wanted, len(p.assigned.Replicas)),
+		MaxLag: p.m.config.Broker().ReplicaLagTimeMax,
+		Live:   p.m.live,
+	}
+}
+
+// serving reports why the replica cannot answer a client that believes in leaderEpoch, which may
+// be -1. The caller holds mu.
+func (p *Partition) serving(leaderEpoch int32, leaderOnly bool) error {
+	switch {
+	case p.health.failed:
+		return kerr.KafkaStorageError
+	case p.health.deleted:
+		return kerr.NotLeaderForPartition
+	case leaderEpoch >= 0 && leaderEpoch < p.assigned.LeaderEpoch:
+		return kerr.FencedLeaderEpoch
+	case leaderEpoch > p.assigned.LeaderEpoch:
+		return kerr.UnknownLeaderEpoch
+	case p.leader == nil && (leaderOnly || p.feed == nil || p.log.Damaged()):
+		return kerr.NotLeaderForPartition
+	}
+	return nil
+}
+
+// unlock releases mu and carries out the effects of a step of the Leader. It reports whether the
+// caller must now call deliver, once it holds no lock of the partition.
+func (p *Partition) unlock(effects []Effect) (mustDeliver bool) {
+	var sync, propose bool
+	for _, e := range effects {
+		switch e.Kind {
+		case Commit:
+			// Under the lock, or two steps could store their high watermarks in the wrong order.
+			p.log.SetHighWatermark(e.Offset)
+			p.commits.reach(e.Offset)
+			p.wake(false)
+		case StartsMoved:
+			p.wake(false)
+		case WakeFollowers:
+			p.wake(true)
+		case Sync:
+			sync, p.syncing = !p.syncing, true
+		case Propose:
+			propose = true
+		}
+	}
+	tick := !p.ticking && p.busy()
+	p.ticking = p.ticking || tick
+	mustDeliver = p.commits.claim()
+	p.mu.Unlock()
+
+	if sync {
+		p.m.syncer.add(p)
+	}
+	if propose {
+		p.m.proposer.pending.add(p)
+	}
+	if tick {
+		p.m.busy.add(p)
+	}
+	return mustDeliver
+}
+
+// settle is unlock for a caller that holds no other lock of the partition.
+func (p *Partition) settle(effects []Effect) {
+	if p.unlock(effects) {
+		p.deliver()
+	}
+}
+
+func (p *Partition) busy() bool {
+	return p.leader != nil && (len(p.commits.waiting) > 0 || p.starved || p.leader.Busy())
+}
+
+// synced takes note of an fsync that has ended, and reports whether another is needed.
+func (p *Partition) synced(err error) (again bool) {
+	var buf effectBuffer
+	effects := buf[:0]
+	p.mu.Lock()
+	// A failed fsync is never repeated: the store takes the directory offline.
+	again = err == nil && p.log.Durable() < p.log.End()
+	p.syncing = again
+	if p.leader != nil {
+		effects = p.leader.Synced(time.Now(), p.log.Durable(), effects)
+	}
+	feed := p.feed
+	p.settle(effects)
+	if feed != nil && !again {
+		feed.fetcher.synced(feed)
+	}
+	return again
+}
+
+// tick lets time pass for a partition that the clock has taken off its list.
+func (p *Partition) tick(now time.Time) {
+	var buf effectBuffer
+	effects := buf[:0]
+	p.mu.Lock()
+	p.ticking = false
+	if p.leader != nil {
+		effects = p.leader.Tick(now, p.leader.rules, effects)
+		p.commits.expire(now)
+		if p.starved && p.m.leaderThrottle.delay(now) == 0 {
+			p.starved = false
+			p.wake(true)
+		}
+	}
+	p.settle(effects)
+}
+
+// review takes up changed settings and a changed cluster. It reports whether the controller should
+// ask again about the replica's storage.
+func (p *Partition) review(now time.Time, cluster *metadata.Snapshot) (askAgain bool) {
+	var buf effectBuffer
+	effects := buf[:0]
+	p.mu.Lock()
+	if p.leader != nil {
+		effects = p.leader.Tick(now, p.rules(), effects)
+		p.noteReplication(p.leader.assigned.ISR)
+	} else if known, ok := cluster.Partition(p.id); ok {
+		p.noteReplication(known.ISR)
+		if p.health.aside && p.unfit(known.Leader, known.ISR) == nil {
+			p.health.aside, askAgain = false, true
+		}
+	}
+	p.settle(effects)
+	return askAgain
+}
+
+// noteReplication lets compaction drop tombstones and markers only while no replica can miss them.
+func (p *Partition) noteReplication(isr []int32) {
+	p.log.SetFullyReplicated(len(isr) >= len(p.assigned.Replicas))
+}
+
+func (p *Partition) logger() *logrus.Entry {
+	return p.m.log.WithFields(logrus.Fields{"topic": p.id.Topic, "partition": p.id.Partition})
+}
+
+// KnowsProducer reports whether this replica leads, and whether its log checks that producer's sequences.
+func (p *Partition) KnowsProducer(id int64, epoch int16) (leading, known bool) {
+	return p.leading() == nil, slices.ContainsFunc(p.log.Producers(), func(o logstore.Producer) bool { return o.ID == id && o.Epoch == epoch })
+}

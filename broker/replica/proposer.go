@@ -1,0 +1,153 @@
+package replica
+
+import (
+	"context"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+)
+
+const (
+	// proposalTimeout is how long a silent controller is waited for. Asking again is harmless.
+	proposalTimeout      = 5 * time.Second
+	longestProposalPause = 500 * time.Millisecond
+
+	alterPartitionVersion       = 3
+	alterPartitionByNameVersion = 1
+)
+
+// proposer sends ISR changes to the controller: one request at a time, with all that are due.
+type proposer struct {
+	m       *Manager
+	pending *worklist
+}
+
+// proposed is a Proposal in a request.
+type proposed struct {
+	*Proposal
+	partition *Partition
+	topicID   metadata.TopicID
+}
+
+func (s *proposer) run(ctx context.Context) {
+	var due []*Partition
+	var pause backoff
+	for s.pending.filled.wait(ctx) {
+		// Read first: a proposal of an earlier registration must not go out under a later one.
+		brokerEpoch := s.m.BrokerEpoch()
+		due = s.pending.take(due)
+		proposals := gather(due)
+		if len(proposals) == 0 || s.send(ctx, brokerEpoch, proposals) {
+			pause = backoff{}
+			continue
+		}
+		pause.fail(time.Now(), longestProposalPause)
+		sleep(ctx, time.Until(pause.until))
+	}
+}
+
+func gather(due []*Partition) map[metadata.TopicPartition]proposed {
+	proposals := make(map[metadata.TopicPartition]proposed, len(due))
+	for _, p := range due {
+		p.mu.Lock()
+		if p.leader != nil && p.leader.Proposal() != nil {
+			proposals[p.id] = proposed{p.leader.Proposal(), p, p.topicID}
+		}
+		p.mu.Unlock()
+	}
+	return proposals
+}
+
+// send asks the controller, and queues again what it leaves open. It reports whether nothing was.
+func (s *proposer) send(ctx context.Context, brokerEpoch int64, open map[metadata.TopicPartition]proposed) bool {
+	req, names := s.request(brokerEpoch, open)
+	ctx, cancel := context.WithTimeout(ctx, proposalTimeout)
+	defer cancel()
+	reply, err := s.m.peers.AskController(ctx, req)
+	resp, _ := reply.(*kmsg.AlterPartitionResponse)
+	if err == nil {
+		err = kerr.ErrorForCode(resp.ErrorCode)
+	}
+	settled := true
+	if err != nil {
+		s.m.log.WithError(err).Debug("The controller has not taken the ISR changes. Trying again.")
+	} else {
+		for _, topic := range resp.Topics {
+			name := topic.Topic
+			if name == "" {
+				name = names[topic.TopidID]
+			}
+			for _, r := range topic.Partitions {
+				id := metadata.TopicPartition{Topic: name, Partition: r.Partition}
+				if sent, ok := open[id]; ok {
+					delete(open, id)
+					answer := Answer{Code: r.ErrorCode, LeaderEpoch: r.LeaderEpoch, PartitionEpoch: r.PartitionEpoch, ISR: r.ISR}
+					sent.partition.answered(sent.Proposal, answer)
+					settled = settled && r.ErrorCode == 0
+				}
+			}
+		}
+	}
+	for _, sent := range open {
+		s.pending.add(sent.partition)
+	}
+	return settled && len(open) == 0
+}
+
+// request fills in the fields of every version, since the controller's is not known yet.
+func (s *proposer) request(brokerEpoch int64, proposals map[metadata.TopicPartition]proposed) (*kmsg.AlterPartitionRequest, map[metadata.TopicID]string) {
+	req := kmsg.NewPtrAlterPartitionRequest()
+	req.Version, req.BrokerID, req.BrokerEpoch = alterPartitionVersion, s.m.id, brokerEpoch
+	names := map[metadata.TopicID]string{}
+	topics := map[string]int{}
+	for id, p := range proposals {
+		if p.topicID == (metadata.TopicID{}) {
+			req.Version = alterPartitionByNameVersion
+		}
+		i, seen := topics[id.Topic]
+		if !seen {
+			i, topics[id.Topic], names[p.topicID] = len(req.Topics), len(req.Topics), id.Topic
+			req.Topics = append(req.Topics, kmsg.AlterPartitionRequestTopic{Topic: id.Topic, TopicID: p.topicID})
+		}
+		change := kmsg.AlterPartitionRequestTopicPartition{
+			Partition: id.Partition, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, NewISR: p.ISR,
+		}
+		for _, broker := range p.ISR {
+			member := kmsg.AlterPartitionRequestTopicPartitionNewEpochISR{BrokerID: broker, BrokerEpoch: -1}
+			if broker == p.Joiner {
+				member.BrokerEpoch = p.JoinerEpoch
+			}
+			change.NewEpochISR = append(change.NewEpochISR, member)
+		}
+		req.Topics[i].Partitions = append(req.Topics[i].Partitions, change)
+	}
+	return req, names
+}
+
+func (p *Partition) answered(sent *Proposal, a Answer) {
+	p.mu.Lock()
+	if p.leader == nil || p.leader.Proposal() != sent {
+		p.mu.Unlock()
+		return
+	}
+	before := p.leader.assigned.ISR
+	effects := p.leader.Answered(time.Now(), sent, a, nil)
+	after := p.leader.assigned.ISR
+	p.noteReplication(after)
+	p.settle(effects)
+
+	switch {
+	case a.Code != 0:
+		p.m.metrics.isrRefusals.Inc()
+	case len(after) > len(before):
+		p.m.metrics.isrExpands.Inc()
+	case len(after) < len(before):
+		p.m.metrics.isrShrinks.Inc()
+		p.logger().WithFields(logrus.Fields{"was": before, "isr": after}).
+			Warn("A follower is more than replica.lag.time.max.ms behind, and has left the ISR.")
+	}
+}

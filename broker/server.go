@@ -1,0 +1,128 @@
+// Package broker wires a broker's parts together, and starts and stops them in
+// order. The parts hold all of the logic.
+//
+// A Server is started once and shut down once, by one goroutine.
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/sirupsen/logrus"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/controller"
+	"github.com/zurau-mq/zurau/broker/member"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/logstore"
+	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/logstore/disk"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+// Options configure a Server. Config and Log are required.
+type Options struct {
+	Config *config.Broker
+	Log    *logrus.Logger
+	// Release is the version that the broker reports.
+	Release string
+	// FS holds the log directories. It is the real disk unless set.
+	FS disk.FS
+}
+
+// Server is one broker.
+type Server struct {
+	opts    Options
+	log     *logrus.Entry
+	metrics *prometheus.Registry
+	failed  chan error
+	// stops undo what Start did, last first.
+	stops []func() error
+	// assembled is closed once every part exists, for the store's callbacks.
+	assembled chan struct{}
+
+	config     *config.Live
+	clusterID  string
+	zkOptions  zkmeta.Options
+	zookeeper  *zkmeta.Client
+	listeners  []boundListener
+	advertised []config.Listener
+	codec      *batch.Codec
+	store      *logstore.Store
+	cluster    *metadata.Cache
+	replicas   *replica.Manager
+	controller *controller.Controller
+	member     *member.Member
+	office     office
+}
+
+// New returns a broker that does nothing until Start.
+func New(opts Options) *Server {
+	if opts.FS == nil {
+		opts.FS = disk.OS{}
+	}
+	return &Server{
+		opts: opts, log: logrus.NewEntry(opts.Log), metrics: prometheus.NewRegistry(), failed: make(chan error, 1),
+		assembled: make(chan struct{}), codec: batch.NewCodec(), cluster: metadata.NewCache(),
+	}
+}
+
+// Start returns once the broker is registered and serving. After an error
+// nothing is left running. ctx bounds the start only.
+func (s *Server) Start(ctx context.Context) error {
+	steps := []func(context.Context) error{s.identify, s.listen, s.openStore, s.assemble, s.serve, s.join}
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return errors.Join(err, s.unwind())
+		}
+	}
+	s.log.WithFields(logrus.Fields{"listeners": fmt.Sprint(s.advertised), "data": s.dataDirs(), "cluster": s.clusterID}).Info("broker started")
+	return nil
+}
+
+// Shutdown hands the broker's leaderships over, for as long as ctx allows, and
+// then stops it cleanly.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.member.Shutdown(ctx)
+	err := s.unwind()
+	s.log.Info("broker stopped")
+	return err
+}
+
+// Failed yields the reason why the broker cannot go on. It must still be shut down.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// ID is the broker's id, once started.
+func (s *Server) ID() int32 { return s.config.Broker().BrokerID }
+
+// Listeners are the advertised listeners with their real ports, once started.
+func (s *Server) Listeners() []config.Listener { return s.advertised }
+
+// Cluster is what the broker knows of the cluster.
+func (s *Server) Cluster() *metadata.Cache { return s.cluster }
+
+// Metrics gathers the broker's metrics.
+func (s *Server) Metrics() prometheus.Gatherer { return s.metrics }
+
+func (s *Server) fail(err error) {
+	select {
+	case s.failed <- err:
+	default:
+	}
+}
+
+func (s *Server) onStop(stop func()) {
+	s.stops = append(s.stops, func() error { stop(); return nil })
+}
+
+func (s *Server) unwind() (err error) {
+	for _, stop := range slices.Backward(s.stops) {
+		err = errors.Join(err, stop())
+	}
+	s.stops = nil
+	return err
+}

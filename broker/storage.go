@@ -1,0 +1,79 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"path/filepath"
+	"strings"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/logstore"
+)
+
+func (s *Server) openStore(context.Context) (err error) {
+	settings := s.config.Broker()
+	s.store, err = logstore.Open(logstore.Options{
+		FS: s.opts.FS, Dirs: settings.LogDirs, BrokerID: settings.BrokerID, ClusterID: s.clusterID,
+		Log: s.log, Metrics: s.metrics, Codec: s.codec,
+		Config:         func(topic string) logstore.Config { return logConfig(s.config.Topic(topic)) },
+		FlushBeforeAck: settings.LogFlushBeforeAck,
+		OnDirFailure: func(dir string, logs []*logstore.Log) {
+			<-s.assembled
+			s.replicas.LogsFailed(dir, logs)
+		},
+		OnDamage: func(log *logstore.Log) {
+			<-s.assembled
+			s.replicas.LogDamaged(log)
+		},
+
+		CheckpointInterval: settings.ReplicaHighWatermarkCheckpointInterval,
+		FlushInterval:      settings.LogFlushOffsetCheckpointInterval,
+		RetentionInterval:  settings.LogRetentionCheckInterval,
+		CleanerBackoff:     settings.LogCleanerBackoff,
+		SyncTimeout:        settings.ReplicaLagTimeMax,
+		ProducerExpiry:     settings.ProducerIDExpiration,
+
+		CleanerDisabled:       !settings.LogCleanerEnable,
+		CleanerBufferBytes:    settings.LogCleanerDedupeBufferSize,
+		CleanerBytesPerSecond: int64(min(settings.LogCleanerIOMaxBytesPerSecond, math.MaxInt64/2)),
+		MoveBytesPerSecond:    settings.ReplicaAlterLogDirsIOMaxBytesPerSecond,
+		ScrubBytesPerSecond:   cmp.Or(settings.LogScrubBytesPerSecond, -1),
+	})
+	if err != nil {
+		return err
+	}
+	s.stops = append(s.stops, s.store.Close)
+	s.config.OnChange(func(config.Change) { s.store.Reconfigure() })
+	return nil
+}
+
+func logConfig(t *config.Topic) logstore.Config {
+	return logstore.Config{
+		SegmentBytes:       int64(t.SegmentBytes),
+		SegmentAge:         t.Segment,
+		SegmentJitter:      t.SegmentJitter,
+		SegmentIndexBytes:  int64(t.SegmentIndexBytes),
+		IndexIntervalBytes: int64(t.IndexIntervalBytes),
+		FlushMessages:      t.FlushMessages,
+		FlushAge:           t.Flush,
+		Delete:             t.Delete,
+		RetentionAge:       t.Retention,
+		RetentionBytes:     t.RetentionBytes,
+		Compact:            t.Compact,
+		DeleteRetention:    t.DeleteRetention,
+		MinCompactionLag:   t.MinCompactionLag,
+		MaxCompactionLag:   t.MaxCompactionLag,
+		MinCleanableRatio:  t.MinCleanableDirtyRatio,
+	}
+}
+
+// dataDirs names the log directories by their whole paths, for people.
+func (s *Server) dataDirs() string {
+	var paths []string
+	for _, dir := range s.config.Broker().LogDirs {
+		path, _ := filepath.Abs(dir)
+		paths = append(paths, cmp.Or(path, dir))
+	}
+	return strings.Join(paths, ",")
+}
