@@ -1,0 +1,45 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/group"
+	"github.com/zurau-mq/zurau/broker/metadata"
+)
+
+// Groups serves consumer groups and their offsets.
+type Groups struct {
+	Coordinator *group.Coordinator
+	Config      *config.Broker
+	Cluster     *metadata.Cache
+}
+
+// Routes returns the requests that a group's coordinator serves.
+func (g Groups) Routes() []Route {
+	return []Route{
+		serve(kmsg.JoinGroup, 9, g.joinGroup),
+		serve(kmsg.SyncGroup, 5, g.syncGroup),
+		serve(kmsg.Heartbeat, 4, g.heartbeat),
+		serve(kmsg.LeaveGroup, 5, g.leaveGroup),
+		serve(kmsg.OffsetCommit, 9, g.offsetCommit),
+		serve(kmsg.TxnOffsetCommit, 4, g.txnOffsetCommit),
+		serve(kmsg.OffsetFetch, 9, g.offsetFetch),
+		serve(kmsg.OffsetDelete, 0, g.offsetDelete),
+		serve(kmsg.DescribeGroups, 5, g.describeGroups),
+		serve(kmsg.ListGroups, 5, g.listGroups),
+		serve(kmsg.DeleteGroups, 2, g.deleteGroups),
+	}
+}
+
+// usablePartition refuses a partition whose topic is not allowed, or that does not exist.
+func usablePartition(cluster *metadata.Snapshot, tp metadata.TopicPartition, allowed bool) error {
+	if !allowed {
+		return kerr.TopicAuthorizationFailed
+	}
+	if _, ok := cluster.Partition(tp); !ok {
+		return kerr.UnknownTopicOrPartition
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package api
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/coordinator"
+	"github.com/zurau-mq/zurau/broker/group"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/replica"
+)
+
+// txnOffsetCommit serves v0-4. v2 adds the leader epoch, v3 names the member,
+// and v4 knows TRANSACTION_ABORTABLE.
+func (g Groups) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) kmsg.Response {
+	refusal := mayCommitInTransaction(c, req.TransactionalID, req.Group)
+	b := g.newCommitBatch(refusal)
+	resp := &kmsg.TxnOffsetCommitResponse{Topics: make([]kmsg.TxnOffsetCommitResponseTopic, len(req.Topics))}
+	for i, t := range req.Topics {
+		allowed, results := refusal == nil && c.mayTopic(t.Topic), make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(t.Partitions))
+		resp.Topics[i] = kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic, Partitions: results}
+		for j, p := range t.Partitions {
+			results[j].Partition = p.Partition
+			b.add(group.Offset{
+				TopicPartition: metadata.TopicPartition{Topic: t.Topic, Partition: p.Partition},
+				Offset:         p.Offset, LeaderEpoch: p.LeaderEpoch, CommitTime: b.now, ExpireTime: -1,
+			}, p.Metadata, allowed, &results[j].ErrorCode)
+		}
+	}
+	if len(b.offsets) == 0 {
+		return resp
+	}
+	err := coordinator.Do(c.ctx, func(reply func(error)) error {
+		if req.ProducerID < 0 {
+			return kerr.InvalidProducerIDMapping // no marker could ever end it
+		}
+		g.Coordinator.Commit(c.ctx, req.Group, group.Commit{
+			From:    group.Identity{MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation},
+			Offsets: b.offsets,
+			Txn:     &replica.Txn{ID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch},
+			Reply:   reply,
+		})
+		return nil
+	})
+	switch {
+	case req.Version < 2 && errors.Is(err, kerr.CoordinatorLoadInProgress):
+		err = kerr.CoordinatorNotAvailable // those clients take the other for fatal
+	case req.Version < 4 && errors.Is(err, kerr.TransactionAbortable):
+		err = kerr.InvalidTxnState
+	}
+	b.finish(err)
+	return resp
+}
+
+func mayCommitInTransaction(c *call, transactionalID, groupID string) error {
+	switch {
+	case !c.mayTransaction(transactionalID):
+		return kerr.TransactionalIDAuthorizationFailed
+	case !c.mayGroup(groupID):
+		return kerr.GroupAuthorizationFailed
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+// Package coordinator is what the group and the transaction coordinator share:
+// following the lead of an internal topic's partitions, and running many small
+// state machines.
+//
+// Table and Machines are safe for concurrent use. A machine's lock is taken
+// before its set's, and neither is held while an effect runs.
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/replica"
+)
+
+const (
+	// loadPatience is how long a request waits for its partition to load. Most
+	// load in less time than a client would back off.
+	loadPatience = 2 * time.Second
+	// reloadPause follows a load that failed.
+	reloadPause = 10 * time.Second
+)
+
+// Shard is what a coordinator keeps for one partition in one leader epoch.
+type Shard interface {
+	// Load reads the partition. After an error it is called again.
+	Load() error
+	// Close answers every request that still waits. Load has returned.
+	Close()
+}
+
+// Table holds a Shard for each partition of an internal topic that the broker
+// leads. It is that topic's replica.Listener.
+type Table[S Shard] struct {
+	topic   string
+	cluster *metadata.Cache
+	log     *logrus.Entry
+	open    func(context.Context, *replica.Journal) S
+
+	mu      sync.RWMutex
+	terms   map[int32]*term[S] // nil once closed
+	workers sync.WaitGroup
+}
+
+type term[S Shard] struct {
+	shard  S
+	ctx    context.Context
+	cancel context.CancelFunc
+	loaded chan struct{} // closed when the load has succeeded or the term is over
+}
+
+// NewTable returns an empty table. open makes a shard without blocking; its
+// context ends with the lead.
+func NewTable[S Shard](topic string, cluster *metadata.Cache, log *logrus.Entry, open func(context.Context, *replica.Journal) S) *Table[S] {
+	return &Table[S]{topic: topic, cluster: cluster, log: log, open: open, terms: map[int32]*term[S]{}}
+}
+
+// Elected starts to load a partition.
+func (t *Table[S]) Elected(j *replica.Journal) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.terms == nil {
+		return
+	}
+	t.end(j.Partition())
+	ctx, cancel := context.WithCancel(context.Background())
+	tm := &term[S]{shard: t.open(ctx, j), ctx: ctx, cancel: cancel, loaded: make(chan struct{})}
+	t.terms[j.Partition()] = tm
+	t.workers.Go(func() { t.load(j.Partition(), tm) })
+}
+
+func (t *Table[S]) load(partition int32, tm *term[S]) {
+	defer close(tm.loaded)
+	for {
+		err := tm.shard.Load()
+		if err == nil || tm.ctx.Err() != nil {
+			return
+		}
+		if !errors.Is(err, kerr.NotLeaderForPartition) {
+			t.log.WithError(err).Errorf("Cannot load %s-%d, so its clients must wait.", t.topic, partition)
+		}
+		if !Sleep(tm.ctx, reloadPause) {
+			return
+		}
+	}
+}
+
+// Resigned drops a partition.
+func (t *Table[S]) Resigned(partition int32) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.end(partition)
+}
+
+func (t *Table[S]) end(partition int32) {
+	if tm := t.terms[partition]; tm != nil {
+		delete(t.terms, partition)
+		tm.cancel()
+		t.workers.Go(func() {
+			<-tm.loaded
+			tm.shard.Close()
+		})
+	}
+}
+
+// Close drops every partition.
+func (t *Table[S]) Close() {
+	t.mu.Lock()
+	for partition := range t.terms {
+		t.end(partition)
+	}
+	t.terms = nil
+	t.mu.Unlock()
+	t.workers.Wait()
+}
+
+// Find returns the loaded shard of a group or transactional id. It fails with
+// NOT_COORDINATOR, or after a short wait with COORDINATOR_LOAD_IN_PROGRESS.
+func (t *Table[S]) Find(ctx context.Context, id string) (none S, err error) {
+	if len(id) > math.MaxInt16 {
+		return none, kerr.InvalidRequest // no record's key could hold it
+	}
+	partition, _ := Locate(t.cluster.Load(), t.topic, id)
+	t.mu.RLock()
+	tm := t.terms[partition]
+	t.mu.RUnlock()
+	if tm == nil {
+		return none, kerr.NotCoordinator
+	}
+	if !Await(ctx, tm.loaded, loadPatience) {
+		return none, kerr.CoordinatorLoadInProgress
+	}
+	if tm.ctx.Err() != nil {
+		return none, kerr.NotCoordinator
+	}
+	return tm.shard, nil
+}
+
+// Get returns a partition's shard, loaded or not.
+func (t *Table[S]) Get(partition int32) (shard S, ok bool) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if tm := t.terms[partition]; tm != nil {
+		return tm.shard, true
+	}
+	return shard, false
+}
+
+// All returns every shard, loaded or not.
+func (t *Table[S]) All() (shards []S) {
+	for _, tm := range t.current() {
+		shards = append(shards, tm.shard)
+	}
+	return shards
+}
+
+// Loaded returns the loaded shards. It waits briefly for the others, and adds
+// COORDINATOR_LOAD_IN_PROGRESS if any is left out.
+func (t *Table[S]) Loaded(ctx context.Context) (shards []S, err error) {
+	deadline := time.Now().Add(loadPatience)
+	for _, tm := range t.current() {
+		if !Await(ctx, tm.loaded, time.Until(deadline)) {
+			err = kerr.CoordinatorLoadInProgress
+		} else if tm.ctx.Err() == nil {
+			shards = append(shards, tm.shard)
+		}
+	}
+	return shards, err
+}
+
+func (t *Table[S]) current() (terms []*term[S]) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, tm := range t.terms {
+		terms = append(terms, tm)
+	}
+	return terms
+}

@@ -1,0 +1,55 @@
+package coordinator
+
+import (
+	"context"
+	"time"
+)
+
+// Alarm is the earliest of a machine's deadlines. It may be too early, since a
+// deadline that moves later leaves it alone: that keeps a heartbeat cheap. On a
+// tick the machine clears it and passes every deadline to Due.
+type Alarm struct{ at time.Time }
+
+// At is when the alarm rings, or zero.
+func (a *Alarm) At() time.Time { return a.at }
+
+// Set makes the alarm ring at t or before.
+func (a *Alarm) Set(t time.Time) {
+	if a.at.IsZero() || t.Before(a.at) {
+		a.at = t
+	}
+}
+
+// Clear turns the alarm off.
+func (a *Alarm) Clear() { a.at = time.Time{} }
+
+// Due reports whether a deadline has come, and otherwise sets the alarm for it.
+func (a *Alarm) Due(now, deadline time.Time) bool {
+	if now.Before(deadline) {
+		a.Set(deadline)
+		return false
+	}
+	return true
+}
+
+// Await reports whether done is closed within patience, and before ctx ends.
+func Await(ctx context.Context, done <-chan struct{}, patience time.Duration) bool {
+	select {
+	case <-done:
+		return true
+	default:
+	}
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+	case <-time.After(patience):
+	}
+	return false
+}
+
+// Sleep waits for d, and reports false if ctx has ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	Await(ctx, nil, d)
+	return ctx.Err() == nil
+}

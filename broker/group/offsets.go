@@ -1,0 +1,259 @@
+package group
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+)
+
+// committed is an offset that the log holds.
+type committed struct {
+	offset      int64
+	leaderEpoch int32
+	metadata    string
+	commitTime  int64
+	expireTime  int64
+	writeTime   int64  // by the broker's clock; old clients choose commitTime themselves
+	order       uint64 // of its record in the log
+}
+
+// staged is one write of an open transaction.
+type staged struct {
+	producerID int64
+	order      uint64
+	offsets    []Offset
+}
+
+// window is the time in which offsets written to ZooKeeper by others count. It
+// opens when the group becomes empty, and closes when the znodes have been
+// read after a member came.
+type window struct {
+	open     bool
+	from     int64 // Unix milliseconds
+	occupied time.Time
+}
+
+func (m *Machine) hasOffsets() bool { return len(m.offsets) > 0 || len(m.staged) > 0 }
+
+func (e Commit) apply(m *Machine) {
+	if err := m.admitCommit(e.From, e.Txn != nil); err != nil {
+		answer(m, e.Reply, err)
+		return
+	}
+	w := m.offsetsWrite(e.Offsets, m.now.UnixMilli())
+	w.Entry.Txn = e.Txn
+	w.done = func(err error) { answer(m, e.Reply, commitError(err)) }
+	m.write(w)
+}
+
+func (m *Machine) admitCommit(from Identity, transactional bool) error {
+	anonymous := from.Generation < 0 && from.MemberID == "" && from.InstanceID == nil
+	switch {
+	case from.Generation < 0 && m.state == Empty:
+		return nil // the client assigns partitions itself
+	case transactional && anonymous:
+		return nil // versions below 3 cannot name the member
+	case !transactional && m.Vacant():
+		return kerr.IllegalGeneration
+	}
+	mb, err := m.current(from)
+	if err != nil || transactional {
+		return err
+	}
+	if m.state == CompletingRebalance {
+		return kerr.RebalanceInProgress
+	}
+	m.touch(mb)
+	return nil
+}
+
+// applyWrite changes the offsets as a committed write says.
+func (m *Machine) applyWrite(w *Write) {
+	var changed Changed
+	if txn := w.Entry.Txn; txn != nil {
+		m.stage(txn.ProducerID, w.offsets)
+	} else {
+		m.applied++
+		changed = m.put(w.offsets, m.applied, w.time, make(Changed, 0, len(w.offsets)))
+	}
+	m.remove(w.removed...)
+	if w.committed != nil {
+		w.committed()
+	}
+	if changed = append(changed, w.removed...); len(changed) > 0 {
+		m.out = append(m.out, changed)
+	}
+}
+
+// put sets offsets, except where a later record has set one.
+func (m *Machine) put(offsets []Offset, order uint64, writeTime int64, changed Changed) Changed {
+	if m.offsets == nil {
+		m.offsets = make(map[metadata.TopicPartition]committed, len(offsets))
+	}
+	for _, o := range offsets {
+		if m.offsets[o.TopicPartition].order <= order {
+			m.offsets[o.TopicPartition] = committed{o.Offset, o.LeaderEpoch, o.Metadata, o.CommitTime, o.ExpireTime, writeTime, order}
+			changed = append(changed, o.TopicPartition)
+		}
+	}
+	return changed
+}
+
+func (m *Machine) stage(producerID int64, offsets []Offset) {
+	m.applied++
+	m.staged = append(m.staged, staged{producerID, m.applied, slices.Clone(offsets)})
+}
+
+// remove applies tombstones. They cover open transactions too, as they will after compaction.
+func (m *Machine) remove(partitions ...metadata.TopicPartition) {
+	for _, tp := range partitions {
+		delete(m.offsets, tp)
+	}
+	if len(m.staged) == 0 || len(partitions) == 0 {
+		return
+	}
+	gone := setOf(partitions)
+	for i := range m.staged {
+		s := &m.staged[i]
+		s.offsets = slices.DeleteFunc(s.offsets, func(o Offset) bool { return gone[o.TopicPartition] })
+	}
+	m.staged = slices.DeleteFunc(m.staged, func(s staged) bool { return len(s.offsets) == 0 })
+}
+
+func setOf(partitions []metadata.TopicPartition) map[metadata.TopicPartition]bool {
+	set := make(map[metadata.TopicPartition]bool, len(partitions))
+	for _, tp := range partitions {
+		set[tp] = true
+	}
+	return set
+}
+
+func (e Marker) apply(m *Machine) {
+	if changed := m.endTransaction(e, m.now.UnixMilli()); len(changed) > 0 {
+		m.out = append(m.out, changed)
+	}
+}
+
+func (m *Machine) endTransaction(e Marker, at int64) (changed Changed) {
+	for _, s := range m.staged {
+		if s.producerID == e.ProducerID && e.Commit {
+			changed = m.put(s.offsets, s.order, at, changed)
+		}
+	}
+	m.staged = slices.DeleteFunc(m.staged, func(s staged) bool { return s.producerID == e.ProducerID })
+	return changed
+}
+
+// unsettled returns the partitions with an offset on its way: in the log but
+// not committed, or in an open transaction.
+func (m *Machine) unsettled() map[metadata.TopicPartition]bool {
+	set := m.inFlight()
+	for _, s := range m.staged {
+		for _, o := range s.offsets {
+			set[o.TopicPartition] = true
+		}
+	}
+	return set
+}
+
+func (m *Machine) inFlight() map[metadata.TopicPartition]bool {
+	set := map[metadata.TopicPartition]bool{}
+	for _, w := range m.writes {
+		for _, o := range w.offsets {
+			set[o.TopicPartition] = true
+		}
+	}
+	return set
+}
+
+// partitions returns, in order, every partition that has or is about to have an offset.
+func (m *Machine) partitions() []metadata.TopicPartition {
+	set := m.unsettled()
+	for tp := range m.offsets {
+		set[tp] = true
+	}
+	return slices.SortedFunc(maps.Keys(set), metadata.TopicPartition.Compare)
+}
+
+// yields reports whether a value that another writes to a topic's znodes replaces the log's.
+func (m *Machine) yields(topic string) bool { return m.window.open || !m.subscribes(topic) }
+
+func (e Adopt) apply(m *Machine) {
+	// A commit or a tombstone on its way is later than what was read.
+	busy := m.inFlight()
+	for _, w := range m.writes {
+		maps.Copy(busy, setOf(w.removed))
+	}
+	var writes []*Write
+	for _, f := range e.Offsets {
+		have, ok := m.offsets[f.TopicPartition]
+		if ok && have.offset != f.Offset && !busy[f.TopicPartition] && m.yields(f.Topic) && f.Modified >= max(have.writeTime, m.window.from) {
+			o := Offset{TopicPartition: f.TopicPartition, Offset: f.Offset, LeaderEpoch: -1, CommitTime: m.now.UnixMilli(), ExpireTime: -1}
+			// It counts from the znode's time, so the writer's next value is later still.
+			writes = append(writes, m.offsetsWrite([]Offset{o}, f.Modified))
+		}
+	}
+	m.writeAll(writes, func(err error) {
+		if err == nil && m.state != Empty && !e.ReadAt.Before(m.window.occupied) {
+			m.window.open = false
+		}
+		answer(m, e.Reply, err)
+	})
+}
+
+// writeAll sends several writes, and calls done when all have ended, with the first error.
+func (m *Machine) writeAll(writes []*Write, done func(error)) {
+	left := len(writes)
+	if left == 0 {
+		done(nil)
+	}
+	var first error
+	for _, w := range writes {
+		w.done = func(err error) {
+			first = cmp.Or(first, err)
+			if left--; left == 0 {
+				done(first)
+			}
+		}
+		m.write(w)
+	}
+}
+
+// Fetched is one partition's answer to an OffsetFetch request.
+type Fetched struct {
+	Offset
+	Found bool
+	Err   error
+}
+
+// Fetch returns the log's offsets of some partitions or, for nil, of all. With
+// stable, one that is about to change gets UNSTABLE_OFFSET_COMMIT.
+func (m *Machine) Fetch(partitions []metadata.TopicPartition, stable bool) []Fetched {
+	if partitions == nil {
+		partitions = slices.SortedFunc(maps.Keys(m.offsets), metadata.TopicPartition.Compare)
+	}
+	var unsettled map[metadata.TopicPartition]bool
+	if stable {
+		unsettled = m.unsettled()
+	}
+	out := make([]Fetched, len(partitions))
+	for i, tp := range partitions {
+		out[i] = Absent(tp, nil)
+		if unsettled[tp] {
+			out[i].Err = kerr.UnstableOffsetCommit
+		} else if c, ok := m.offsets[tp]; ok {
+			out[i] = Fetched{Offset: Offset{tp, c.offset, c.leaderEpoch, c.metadata, c.commitTime, c.expireTime}, Found: true}
+		}
+	}
+	return out
+}
+
+// Absent is the answer for a partition without an offset.
+func Absent(tp metadata.TopicPartition, err error) Fetched {
+	return Fetched{Offset: Offset{TopicPartition: tp, Offset: -1, LeaderEpoch: -1, CommitTime: -1, ExpireTime: -1}, Err: err}
+}

@@ -1,0 +1,212 @@
+package group
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/coordinator"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/logstore/batch"
+)
+
+// The versions of the records in __consumer_offsets. A key's version is its kind.
+const (
+	offsetKeyVersion = 1 // 0 is the same
+	groupKeyVersion  = 2
+
+	valueVersion    = 3
+	expiringVersion = 1 // the only offset value with an expiry time
+	newestValue     = 4
+)
+
+func (w *Write) add(key, value []byte) {
+	w.Entry.Records = append(w.Entry.Records, replica.Record{Key: key, Value: value})
+}
+
+func groupKey(group string) []byte {
+	return (&kmsg.GroupMetadataKey{Version: groupKeyVersion, Group: group}).AppendTo(nil)
+}
+
+func appendOffsetKey(dst []byte, group string, tp metadata.TopicPartition) []byte {
+	return (&kmsg.OffsetCommitKey{Version: offsetKeyVersion, Group: group, Topic: tp.Topic, Partition: tp.Partition}).AppendTo(dst)
+}
+
+// offsetsWrite returns the write of offsets that count from a time.
+func (m *Machine) offsetsWrite(offsets []Offset, time int64) *Write {
+	const fixed = 38 // the numbers and lengths in a key and a value
+	size := 0
+	for _, o := range offsets {
+		size += fixed + len(m.id) + len(o.Topic) + len(o.Metadata)
+	}
+	buf := make([]byte, 0, size)
+	w := &Write{offsets: offsets, time: time, Entry: replica.Entry{Records: make([]replica.Record, 0, len(offsets))}}
+	for _, o := range offsets {
+		value := kmsg.OffsetCommitValue{
+			Version: valueVersion, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata,
+			CommitTimestamp: o.CommitTime, ExpireTimestamp: o.ExpireTime,
+		}
+		if o.ExpireTime != -1 {
+			value.Version = expiringVersion
+		}
+		key := appendOffsetKey(buf, m.id, o.TopicPartition)
+		buf = value.AppendTo(key[len(key):])
+		w.add(key, buf)
+		buf = buf[len(buf):]
+	}
+	return w
+}
+
+// groupValue returns the group's record, or nil if a name is too long for it.
+func (m *Machine) groupValue(assignment map[string][]byte) []byte {
+	value := kmsg.GroupMetadataValue{Version: valueVersion, ProtocolType: m.protocolType, Generation: m.generation, CurrentStateTimestamp: m.stateTime}
+	if leader := m.roster.leader; leader != nil {
+		value.Protocol, value.Leader = &m.protocol, &leader.id
+	}
+	for _, mb := range m.roster.list {
+		stored := kmsg.GroupMetadataValueMember{
+			MemberID: mb.id, InstanceID: mb.instanceID, ClientID: mb.clientID, ClientHost: mb.clientHost,
+			RebalanceTimeoutMillis: int32(mb.rebalance.Milliseconds()), SessionTimeoutMillis: int32(mb.session.Milliseconds()),
+			Subscription: mb.metadata(m.protocol), Assignment: mb.assignment,
+		}
+		if assignment != nil {
+			stored.Assignment = assignment[mb.id]
+		}
+		value.Members = append(value.Members, stored)
+	}
+	return value.AppendTo(nil)
+}
+
+// Replay builds groups from the batches of one partition of __consumer_offsets.
+type Replay struct {
+	// Groups holds every group that a record has named, deleted ones too.
+	Groups map[string]*Machine
+
+	settings *Settings
+	codec    *batch.Codec
+	open     openTransactions
+}
+
+// openTransactions holds, by producer id, the groups with staged offsets.
+type openTransactions map[int64]map[string]bool
+
+func (o openTransactions) add(producerID int64, group string) {
+	if o[producerID] == nil {
+		o[producerID] = map[string]bool{}
+	}
+	o[producerID][group] = true
+}
+
+func (o openTransactions) take(producerID int64) map[string]bool {
+	defer delete(o, producerID)
+	return o[producerID]
+}
+
+// NewReplay starts at an empty log.
+func NewReplay(settings *Settings, codec *batch.Codec) *Replay {
+	return &Replay{Groups: map[string]*Machine{}, settings: settings, codec: codec, open: openTransactions{}}
+}
+
+// Batch applies the log's next batch.
+func (r *Replay) Batch(b batch.Batch) error {
+	if !b.Control() {
+		return coordinator.EachRecord(r.codec, b, func(record *batch.Record) error { return r.record(b, record) })
+	}
+	if b.Count() == 0 {
+		return nil // compaction has taken the marker, after its transaction's records
+	}
+	marker, err := b.Marker()
+	for id := range r.open.take(b.ProducerID()) {
+		r.Groups[id].endTransaction(Marker{b.ProducerID(), marker.Commit}, b.MaxTimestamp())
+	}
+	return err
+}
+
+func (r *Replay) group(id string) *Machine {
+	m := r.Groups[id]
+	if m == nil {
+		m = NewMachine(id, r.settings)
+		r.Groups[id] = m
+	}
+	return m
+}
+
+// record skips kinds of key that it does not know, as Kafka does.
+func (r *Replay) record(b batch.Batch, record *batch.Record) error {
+	switch coordinator.Version(record.Key) {
+	case 0, offsetKeyVersion:
+		var key kmsg.OffsetCommitKey
+		if err := key.ReadFrom(record.Key); err != nil {
+			return err
+		}
+		return r.offset(b, key, record)
+	case groupKeyVersion:
+		var key kmsg.GroupMetadataKey
+		if err := key.ReadFrom(record.Key); err != nil {
+			return err
+		}
+		return r.group(key.Group).restore(record.Value)
+	}
+	return nil
+}
+
+func (r *Replay) offset(b batch.Batch, key kmsg.OffsetCommitKey, record *batch.Record) error {
+	m, tp := r.group(key.Group), metadata.TopicPartition{Topic: key.Topic, Partition: key.Partition}
+	if record.Value == nil {
+		m.remove(tp)
+		return nil
+	}
+	var value kmsg.OffsetCommitValue
+	if err := coordinator.ReadValue(record.Value, newestValue, value.ReadFrom); err != nil {
+		return fmt.Errorf("the offset of group %q in %v: %w", key.Group, tp, err)
+	}
+	offsets := []Offset{{tp, value.Offset, value.LeaderEpoch, value.Metadata, value.CommitTimestamp, value.ExpireTimestamp}}
+	if b.Transactional() {
+		m.stage(b.ProducerID(), offsets)
+		r.open.add(b.ProducerID(), key.Group)
+		return nil
+	}
+	writeTime := record.Timestamp
+	if writeTime == batch.NoTimestamp {
+		writeTime = value.CommitTimestamp
+	}
+	m.applied++
+	m.put(offsets, m.applied, writeTime, nil)
+	return nil
+}
+
+// restore applies a group's record.
+func (m *Machine) restore(data []byte) error {
+	m.forgetGroup()
+	if data == nil {
+		return nil
+	}
+	var value kmsg.GroupMetadataValue
+	if err := coordinator.ReadValue(bytes.Clone(data), newestValue, value.ReadFrom); err != nil {
+		return fmt.Errorf("the record of group %q: %w", m.id, err)
+	}
+	m.protocolType, m.generation, m.stateTime = value.ProtocolType, value.Generation, value.CurrentStateTimestamp
+	if value.Protocol != nil {
+		m.protocol = *value.Protocol
+	}
+	for _, stored := range value.Members {
+		if value.Version == 0 {
+			stored.RebalanceTimeoutMillis = stored.SessionTimeoutMillis
+		}
+		mb := &member{
+			id: stored.MemberID, instanceID: stored.InstanceID, clientID: stored.ClientID, clientHost: stored.ClientHost, assignment: stored.Assignment,
+			terms: terms{
+				session: millis(stored.SessionTimeoutMillis), rebalance: millis(stored.RebalanceTimeoutMillis),
+				protocols: []kmsg.JoinGroupRequestProtocol{{Name: m.protocol, Metadata: stored.Subscription}},
+			},
+		}
+		m.roster.add(mb)
+		if m.state = Stable; value.Leader != nil && *value.Leader == mb.id {
+			m.roster.leader = mb
+		}
+	}
+	m.readSubscriptions()
+	return nil
+}

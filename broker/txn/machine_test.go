@@ -1,0 +1,311 @@
+package txn
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/replica"
+)
+
+const testExpiration = time.Hour
+
+// stage runs one Machine with a clock and a log of its own. The output of a
+// command is the records written, the markers asked for, and the replies.
+type stage struct {
+	t       *testing.T
+	m       *Machine
+	now     time.Time
+	log     []replica.Record
+	held    []*Write
+	holding bool
+	markers *Markers // asked for, and not yet reported as committed
+	clients map[string]Producer
+	lastID  int64
+	owed    int // replies
+	out     []string
+}
+
+func newStage(t *testing.T) *stage {
+	return &stage{t: t, m: NewMachine("x", testExpiration), now: time.UnixMilli(1_700_000_000_000), clients: map[string]Producer{}}
+}
+
+// play runs lines of "command => output".
+func (s *stage) play(script string) {
+	s.t.Helper()
+	for line := range strings.Lines(strings.TrimSpace(script)) {
+		command, want, _ := strings.Cut(line, "=>")
+		if got := s.run(command); got != strings.TrimSpace(want) {
+			s.t.Fatalf("%s\n got: %s", strings.TrimSpace(line), got)
+		}
+	}
+}
+
+func (s *stage) step(ev Event) {
+	for _, effect := range s.m.Step(s.now, ev, nil) {
+		switch e := effect.(type) {
+		case Answer:
+			e()
+		case *Write:
+			s.held = append(s.held, e)
+		case Markers:
+			// Markers may only say what the committed log has decided.
+			if logged := s.replay(); !logged.decided() || !reflect.DeepEqual(logged.Step(s.now, Start{}, nil), []Effect{e}) {
+				s.t.Fatalf("markers %v for %v", e, logged.Status())
+			}
+			s.markers = &e
+			s.say("markers commit=%t epoch=%d %v", e.Commit, e.Producer.Epoch, e.Partitions)
+		}
+	}
+	if !s.holding {
+		s.commitOne()
+	}
+}
+
+func (s *stage) commitOne() {
+	if len(s.held) == 0 {
+		return
+	}
+	w := s.held[0]
+	s.held = s.held[1:]
+	var states []string
+	for _, r := range w.Entry.Records {
+		s.log = append(s.log, r)
+		states = append(states, s.replay().Status().State.String())
+	}
+	s.say("log %s", strings.Join(states, "+"))
+	s.step(Written{Write: w})
+}
+
+func (s *stage) replay() *Machine {
+	replay := NewReplay(testExpiration)
+	for _, r := range s.log[max(len(s.log)-1, 0):] {
+		if err := replay.Record(r.Key, r.Value); err != nil {
+			s.t.Fatal(err)
+		}
+	}
+	return cmp.Or(replay.Transactions["x"], NewMachine("x", testExpiration))
+}
+
+func (s *stage) say(format string, args ...any) { s.out = append(s.out, fmt.Sprintf(format, args...)) }
+
+func (s *stage) replyTo(who string) func(error) {
+	s.owed++
+	return func(err error) {
+		s.owed--
+		var code *kerr.Error
+		switch {
+		case errors.As(err, &code):
+			s.say("%s %s", who, code.Message)
+		case errors.Is(err, ErrDelayed):
+			s.say("%s is cut off", who)
+		case err == nil:
+			s.say("%s ok", who)
+		default:
+			s.t.Fatal(err)
+		}
+	}
+}
+
+// run takes a verb, a client's name or an argument, and a number: a partition or a connection.
+func (s *stage) run(command string) string {
+	words := append(strings.Fields(command), "", "")
+	verb, name := words[0], words[1]
+	number, _ := strconv.Atoi(words[2])
+	p, tp := s.clients[name], metadata.TopicPartition{Topic: "t", Partition: int32(number)}
+	s.out = nil
+	switch verb {
+	case "init":
+		s.init(name, nil)
+	case "bump":
+		s.init(name, &p)
+	case "copy":
+		s.clients[words[2]] = p
+	case "add":
+		s.step(Add{p, []metadata.TopicPartition{tp}, 5, s.replyTo(name)})
+	case "commit", "abort":
+		s.step(End{p, verb == "commit", uint64(cmp.Or(number, 5)), s.replyTo(name)})
+	case "verify":
+		s.replyTo(name)(s.m.Verify(p, tp))
+	default:
+		s.runWorld(verb, name)
+	}
+	return strings.Join(s.out, "; ")
+}
+
+func (s *stage) init(name string, current *Producer) {
+	reply := s.replyTo(name)
+	s.lastID++
+	s.step(Init{Timeout: time.Minute, Current: current, FreshID: new(s.lastID), Reply: func(g Granted) {
+		if reply(g.Err); g.Err == nil {
+			s.clients[name] = g.Producer
+			s.out[len(s.out)-1] = fmt.Sprintf("%s is %d/%d", name, g.ID, g.Epoch)
+		}
+	}})
+}
+
+func (s *stage) runWorld(verb, arg string) {
+	switch verb {
+	case "wait":
+		d, _ := time.ParseDuration(arg)
+		end := s.now.Add(d)
+		for at := s.m.Deadline(); !at.IsZero() && !at.After(end); at = s.m.Deadline() {
+			s.now = at
+			s.step(Tick{})
+		}
+		s.now = end
+	case "marked":
+		if s.markers != nil {
+			s.markers = nil
+			s.step(Marked{})
+		}
+	case "hold":
+		s.holding = true
+	case "release":
+		s.holding = false
+		s.commitOne()
+	case "refuse":
+		held := s.held
+		s.held, s.holding = nil, false
+		for _, w := range held {
+			s.step(Written{w, kerr.NotEnoughReplicas})
+		}
+	case "failover":
+		s.held, s.holding, s.markers = nil, false, nil
+		s.step(Stop{})
+		s.m = s.replay()
+		s.step(Start{})
+	default:
+		s.t.Fatalf("unknown command %q", verb)
+	}
+}
+
+const begun = `
+	init a => log Empty; a is 1/0
+	add a 0 => log Ongoing; a ok`
+
+const committing = begun + `
+	commit a => log PrepareCommit; markers commit=true epoch=0 [t-0]; a ok`
+
+func TestTransactions(t *testing.T) {
+	for name, script := range map[string]string{
+		"prepare, markers, complete": begun + `
+			add a 0 => a ok
+			add a 2 => log Ongoing; a ok
+			verify a 2 => a ok
+			verify a 1 => a TRANSACTION_ABORTABLE
+			abort a => log PrepareAbort; markers commit=false epoch=0 [t-0 t-2]; a ok
+			verify a 2 => a CONCURRENT_TRANSACTIONS
+			marked
+			wait 20ms => log CompleteAbort
+			verify a 2 => a TRANSACTION_ABORTABLE`,
+		"the next transaction waits for the markers and shares a batch": committing + `
+			add a 1
+			marked => log CompleteCommit+Ongoing; a ok
+			verify a 0 => a TRANSACTION_ABORTABLE`,
+		"it does not wait for ever": committing + `
+			add a 1
+			wait 5s => a CONCURRENT_TRANSACTIONS`,
+		"an end may be repeated but not reversed": committing + `
+			commit a => a ok
+			abort a => a INVALID_TXN_STATE
+			marked
+			commit a => a ok
+			abort a => a INVALID_TXN_STATE`,
+		"a successor aborts and fences": begun + `
+			init b => log PrepareAbort; markers commit=false epoch=1 [t-0]
+			commit a => a PRODUCER_FENCED
+			marked => log CompleteAbort+Empty; b is 1/2
+			add a 0 => a PRODUCER_FENCED
+			verify a 0 => a PRODUCER_FENCED
+			commit b => b INVALID_TXN_STATE`,
+		"a fenced producer cannot abort its successor": `
+			init a => log Empty; a is 1/0
+			init b => log Empty; b is 1/1
+			add b 0 => log Ongoing; b ok
+			bump a => a PRODUCER_FENCED
+			verify b 0 => b ok`,
+		"a repeated bump gets the same epoch": `
+			init a => log Empty; a is 1/0
+			copy a retry
+			bump a => log Empty; a is 1/1
+			bump retry => retry is 1/1`,
+		"a timeout aborts, even if its first write is refused": begun + `
+			hold
+			wait 1m
+			refuse
+			wait 1s => log PrepareAbort; markers commit=false epoch=1 [t-0]
+			commit a => a PRODUCER_FENCED`,
+		"the next coordinator finishes what was decided": committing + `
+			init b
+			failover => b NOT_COORDINATOR; markers commit=true epoch=0 [t-0]
+			marked
+			init b => log CompleteCommit+Empty; b is 1/1`,
+		"a slow decision stands": begun + `
+			hold
+			commit a
+			wait 5s => a COORDINATOR_NOT_AVAILABLE
+			abort a
+			release => log PrepareCommit; markers commit=true epoch=0 [t-0]; a INVALID_TXN_STATE`,
+		"an end from an older connection is not applied": begun + `
+			commit a 4 => a is cut off
+			commit a 6 => log PrepareCommit; markers commit=true epoch=0 [t-0]; a ok`,
+		"an unused id expires": `
+			init a => log Empty; a is 1/0
+			wait 1h => log Dead
+			add a 0 => a INVALID_PRODUCER_ID_MAPPING
+			init a => log Empty; a is 2/0`,
+	} {
+		t.Run(name, func(t *testing.T) { newStage(t).play(script) })
+	}
+}
+
+func TestExhaustedEpochTakesNewProducerID(t *testing.T) {
+	s := newStage(t)
+	s.clients["a"] = Producer{77, lastEpoch}
+	s.m.status = Status{Producer: s.clients["a"], State: kmsg.TransactionStateEmpty, UpdateTime: s.now.UnixMilli()}
+	var got error
+	s.step(Init{Reply: func(g Granted) { got = g.Err }})
+	if !errors.Is(got, ErrNeedsProducerID) {
+		t.Fatalf("without a fresh id: %v", got)
+	}
+	s.play(`
+		copy a retry
+		bump a => log Empty; a is 1/0
+		bump retry => retry is 1/0`)
+}
+
+// Whatever happens, every request gets one reply, markers follow the log, and
+// an id left alone ends its transaction and goes away.
+func TestRandomHistories(t *testing.T) {
+	commands := []string{
+		"init a", "init b", "bump a", "add a 0", "add a 1", "add b 0", "commit a", "abort a", "commit b", "commit a 1",
+		"marked", "marked", "wait 10ms", "wait 6s", "wait 1m", "hold", "release", "refuse", "failover",
+	}
+	for seed := range uint64(300) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			random, s := rand.New(rand.NewPCG(seed, 0)), newStage(t)
+			for range 150 {
+				s.run(commands[random.IntN(len(commands))])
+			}
+			for range 3 {
+				for _, command := range []string{"release", "marked", "wait 2h"} {
+					s.run(command)
+				}
+			}
+			if s.owed != 0 || !s.m.Vacant() || !s.replay().Vacant() {
+				t.Fatalf("%d replies are owed, and the id is %v", s.owed, s.m.Status())
+			}
+		})
+	}
+}

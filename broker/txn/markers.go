@@ -1,0 +1,143 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/coordinator"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+// markerResults is one broker's answer about one transaction.
+type markerResults struct {
+	topics []kmsg.WriteTxnMarkersResponseMarkerTopic
+	err    error
+}
+
+// deliver returns true once every partition has committed its marker or is
+// deleted, and false if the coordinator's epoch ends first.
+func (c *Coordinator) deliver(ctx context.Context, m Markers, epoch int32) bool {
+	c.delivering.Inc()
+	defer c.delivering.Dec()
+	left := m.Partitions
+	delivered := c.persist(ctx, "write a transaction's markers", func(ctx context.Context) error {
+		done := make(map[metadata.TopicPartition]bool, len(left))
+		err := c.tryMarkers(ctx, Markers{m.Producer, m.Commit, left}, epoch, done)
+		left = slices.DeleteFunc(slices.Clone(left), func(tp metadata.TopicPartition) bool { return done[tp] })
+		if len(left) == 0 {
+			return nil
+		}
+		return fmt.Errorf("producer %d still needs one in %v: %w", m.Producer.ID, left[0], cmp.Or[error](err, kerr.LeaderNotAvailable))
+	})
+	if delivered && m.Commit {
+		c.ended.WithLabelValues("commit").Inc()
+	} else if delivered {
+		c.ended.WithLabelValues("abort").Inc()
+	}
+	return delivered
+}
+
+// tryMarkers sends each partition's marker to its leader, once, and enters in done those that need no more.
+func (c *Coordinator) tryMarkers(ctx context.Context, m Markers, epoch int32, done map[metadata.TopicPartition]bool) (failure error) {
+	cluster := c.opts.Cluster.Load()
+	byLeader := map[int32][]metadata.TopicPartition{}
+	var unknown []metadata.TopicPartition
+	for _, tp := range m.Partitions {
+		if state, ok := cluster.Partition(tp); !ok {
+			unknown = append(unknown, tp)
+		} else if state.Leader >= 0 {
+			byLeader[state.Leader] = append(byLeader[state.Leader], tp)
+		}
+	}
+	var answers []<-chan markerResults
+	marker := func(partitions []metadata.TopicPartition) kmsg.WriteTxnMarkersRequestMarker {
+		out := kmsg.WriteTxnMarkersRequestMarker{ProducerID: m.Producer.ID, ProducerEpoch: m.Producer.Epoch, Committed: m.Commit, CoordinatorEpoch: epoch}
+		for topic, numbers := range coordinator.ByTopic(partitions) {
+			out.Topics = append(out.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: topic, Partitions: numbers})
+		}
+		return out
+	}
+	for leader, partitions := range byLeader {
+		if leader != c.opts.ID {
+			answers = append(answers, c.markers.post(ctx, leader, m.Producer.ID, marker(partitions)))
+		}
+	}
+	if local := byLeader[c.opts.ID]; local != nil {
+		req := &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{marker(local)}}
+		failure = markerResults{topics: c.opts.Replicas.WriteTxnMarkers(ctx, req).Markers[0].Topics}.enter(done)
+	}
+	for _, answer := range answers {
+		select {
+		case results := <-answer:
+			failure = cmp.Or(failure, results.enter(done))
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return cmp.Or(failure, c.findDeleted(ctx, unknown, done))
+}
+
+// enter notes the partitions that need no more. Any other is tried again, even
+// one that calls us fenced: if that is true, our epoch is about to end.
+func (r markerResults) enter(done map[metadata.TopicPartition]bool) error {
+	for _, t := range r.topics {
+		for _, p := range t.Partitions {
+			// A log in an old message format can hold no marker, and holds no transaction.
+			if p.ErrorCode == 0 || p.ErrorCode == kerr.UnsupportedForMessageFormat.Code {
+				done[metadata.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = true
+			} else {
+				r.err = kerr.ErrorForCode(p.ErrorCode)
+			}
+		}
+	}
+	return r.err
+}
+
+// findDeleted asks ZooKeeper about partitions that our metadata lacks. That may
+// only be late, and a skipped marker would leave a transaction open for ever.
+func (c *Coordinator) findDeleted(ctx context.Context, partitions []metadata.TopicPartition, done map[metadata.TopicPartition]bool) error {
+	if len(partitions) == 0 {
+		return nil
+	}
+	session, err := c.opts.ZooKeeper.Session(ctx)
+	if err != nil {
+		return err
+	}
+	if err := session.Sync(ctx); err != nil {
+		return err
+	}
+	marked, err := session.MarkedForDeletion(ctx)
+	if err != nil {
+		return err
+	}
+	for name, numbers := range coordinator.ByTopic(partitions) {
+		topic, err := session.Topic(ctx, name)
+		if err != nil && !errors.Is(err, zkmeta.ErrNoNode) {
+			return err
+		}
+		for _, n := range numbers {
+			done[metadata.TopicPartition{Topic: name, Partition: n}] = topic.Partitions[n] == nil || slices.Contains(marked, name)
+		}
+	}
+	return nil
+}
+
+func (c *Coordinator) sendMarkers(broker int32, markers []kmsg.WriteTxnMarkersRequestMarker) func(int64) markerResults {
+	ctx, cancel := context.WithTimeout(c.ctx, callTimeout)
+	defer cancel()
+	resp, err := c.opts.Peers.Ask(ctx, broker, &kmsg.WriteTxnMarkersRequest{Version: c.opts.Config.Protocol.WriteTxnMarkers, Markers: markers})
+	byProducer := map[int64][]kmsg.WriteTxnMarkersResponseMarkerTopic{}
+	if err == nil {
+		for _, m := range resp.(*kmsg.WriteTxnMarkersResponse).Markers {
+			byProducer[m.ProducerID] = m.Topics
+		}
+	}
+	return func(producerID int64) markerResults { return markerResults{byProducer[producerID], err} }
+}
