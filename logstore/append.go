@@ -165,7 +165,7 @@ func (l *Log) makeRoom(b batch.Batch, cfg *Config, now int64) error {
 	}
 	s := l.active()
 	full := s.indexes[offsetIndex].size()+8 > cfg.SegmentIndexBytes || s.indexes[timeIndex].size()+24 > cfg.SegmentIndexBytes
-	if s.takes(b, s.size, cfg) && (s.size == 0 || !full && l.tail.waited(b, now) <= cfg.SegmentAge.Milliseconds()-l.tail.jitter) {
+	if s.takes(b, s.size, cfg) && (s.size == 0 || !full && l.tail.waited(b, now) <= cfg.rollAge().Milliseconds()-l.tail.jitter) {
 		for kind := range indexKinds {
 			if len(s.indexes[kind].pending) >= spillBytes {
 				if err := l.spill(s, kind); err != nil {
@@ -195,6 +195,7 @@ func (l *Log) roll(base, now int64) error {
 		return err
 	}
 	s.snapshot, s.unflushed = l.producers.snapshot(), true
+	l.end.Store(base)
 	l.dir.flushSoon(l)
 	return nil
 }
@@ -256,14 +257,14 @@ func (l *Log) wake(cfg *Config, now int64) error {
 	}
 	s := l.active()
 	t := &tail{since: min(now, s.modified)}
-	if jitter := min(cfg.SegmentJitter, cfg.SegmentAge).Milliseconds(); jitter > 0 {
+	if jitter := min(cfg.SegmentJitter, cfg.rollAge()).Milliseconds(); jitter > 0 {
 		t.jitter = rand.N(jitter)
 	}
 	var err error
 	if t.firstTime, err = l.firstTime(s); err != nil {
 		return err
 	}
-	t.mark(max(0, l.End()-s.base), s.size)
+	t.mark(l.End()-s.base, s.size)
 	l.tail = t
 	return nil
 }

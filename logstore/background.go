@@ -55,7 +55,14 @@ func (s *Store) start() {
 		s.every(o.RetentionInterval, nil, d.retentionRound)
 		s.every(never, d.anyTrash, d.emptyTrash)
 		nudge(d.anyTrash)
+		if o.ScrubBytesPerSecond > 0 {
+			s.workers.Go(d.scrubDaily)
+		}
 	}
+	if !o.CleanerDisabled {
+		s.every(o.CleanerBackoff, nil, func() { s.cleanRound(time.Now().UnixMilli()) })
+	}
+	s.every(time.Minute, nil, s.files.sweep)
 	s.every(o.SyncTimeout/4, nil, s.failHungDirs)
 	s.every(min(o.ProducerExpiry, 10*time.Minute), s.producersFull, func() {
 		s.expireProducers()

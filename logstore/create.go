@@ -151,9 +151,7 @@ func (s *Store) Delete(ids []ID) []error {
 	errs := make([]error, len(ids))
 	for _, id := range ids {
 		if l := s.Log(id.Topic, id.Partition); l != nil {
-			l.close(errDeleted)
-			l.chore.Lock()   // waits for a compaction or move to notice
-			l.chore.Unlock() //nolint:staticcheck // see above
+			l.closeForDeletion()
 		}
 	}
 	s.admin.Lock()
@@ -166,7 +164,6 @@ func (s *Store) Delete(ids []ID) []error {
 			errs[i] = errClosed
 		case l != nil:
 			l.close(errDeleted)
-			s.cancelMove(id)
 			if doomed[l.dir] == nil {
 				doomed[l.dir] = map[int]*Log{}
 			}
@@ -182,6 +179,16 @@ func (s *Store) Delete(ids []ID) []error {
 		}
 	}
 	return errs
+}
+
+// closeForDeletion waits for a compaction or move of the log to give up.
+func (l *Log) closeForDeletion() {
+	l.close(errDeleted)
+	l.chore.Lock()
+	defer l.chore.Unlock()
+	l.store.admin.Lock()
+	defer l.store.admin.Unlock()
+	l.store.cancelMove(l.id)
 }
 
 // delete takes logs out of the checkpoints first: an entry without a directory

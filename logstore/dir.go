@@ -161,19 +161,15 @@ func (d *logDir) load(s *dirSurvey) error {
 // begin records the recovered state, and that Zurau runs on the directory.
 func (d *logDir) begin(s *dirSurvey) error {
 	d.touch()
-	// After a clean stop the checkpoints are right, unless some were lost.
-	if !s.clean || s.offsets[recoveryPoints] == nil || slices.ContainsFunc(d.sortedLogs(), (*Log).Damaged) {
-		if err := d.flushAll(); errors.Is(err, ErrDiskFull) {
-			// No append may pass a checkpoint that is too high.
-			for _, l := range d.sortedLogs() {
-				if l.saved > l.End() && !l.health.Load().uncut() {
-					return err
-				}
-			}
-			return nil
-		} else if err != nil {
-			return err
-		}
+	d.savedSums = s.sums
+	err := d.flushAll()
+	// A full disk still serves reads. But no append may pass a checkpoint that is too high.
+	tooHigh := func(l *Log) bool { return l.saved > l.End() && !l.health.Load().uncut() }
+	if errors.Is(err, ErrDiskFull) && !slices.ContainsFunc(d.sortedLogs(), tooHigh) {
+		return nil
+	}
+	if err != nil {
+		return err
 	}
 	data, err := json.Marshal(running{runningVersion, d.store.opts.FlushBeforeAck})
 	if err == nil {

@@ -72,9 +72,10 @@ func (e *epochs) trimStart(start int64) {
 	}
 }
 
-func (e *epochs) encode() []byte {
-	data := checkpointHeader(len(e.starts))
-	for _, s := range e.starts {
+func (e *epochs) encode(end int64) []byte {
+	starts := e.starts[:e.before(end)]
+	data := checkpointHeader(len(starts))
+	for _, s := range starts {
 		data = fmt.Appendf(data, "%d %d\n", s.epoch, s.offset)
 	}
 	return data

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -142,6 +143,17 @@ func (c *fileCache) evict() (victim *handle) {
 		c.remove(victim)
 	}
 	return victim
+}
+
+// sweep closes the files that have not been used since the last sweep. That
+// also frees the page tables of their mappings.
+func (c *fileCache) sweep() {
+	c.mu.Lock()
+	idle := slices.DeleteFunc(slices.Clone(c.handles), func(h *handle) bool { return h.used.Swap(false) || h.refs.Load() > 1 })
+	c.mu.Unlock()
+	for _, h := range idle {
+		h.forget()
+	}
 }
 
 func (c *fileCache) remove(h *handle) {

@@ -212,7 +212,7 @@ func (f *flushing) begin(d *logDir, rest bool, written *barrier) error {
 		if err := l.completeIndexes(s, written); err != nil {
 			return err
 		}
-		if s.snapshot != nil {
+		if s.snapshot != nil && !slices.Contains(l.snapshots, s.base) {
 			f.snapshots[s.base] = s.snapshot
 		}
 		s.unflushed = false
@@ -223,7 +223,7 @@ func (f *flushing) begin(d *logDir, rest bool, written *barrier) error {
 		f.snapshots[f.end] = l.producers.snapshot()
 	}
 	if l.epochs.stale {
-		f.epochs, l.epochs.stale = l.epochs.encode(), false
+		f.epochs, l.epochs.stale = l.epochs.encode(f.end), false
 	}
 	if rest {
 		l.tail = nil
@@ -268,7 +268,6 @@ func (f *flushing) writeState(written *barrier) error {
 	}
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		if err := disk.WriteFile(l.store.fs, path, files[path]); err != nil {
-			_ = l.store.fs.Remove(path) // nothing else knows of it
 			return err
 		}
 		written.files = append(written.files, path)
@@ -298,6 +297,8 @@ func (f *flushing) finish(err error) {
 			s.unflushed = true
 		}
 		l.epochs.stale = l.epochs.stale || f.epochs != nil
+		// A truncation would not know to remove these.
+		_ = l.dir.fault(l.removeSnapshots(slices.Collect(maps.Keys(f.snapshots))))
 		return
 	}
 	for _, s := range f.segments {

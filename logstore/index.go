@@ -51,6 +51,10 @@ func (l *Log) spill(s *segment, kind indexKind) error {
 	}
 	defer h.unpin()
 	if _, err := h.file.WriteAt(x.pending, x.stored); err != nil {
+		// After a truncation of the log, what was written would be stale.
+		if cutErr := h.file.Truncate(x.stored); cutErr != nil {
+			return l.dir.fail(cutErr)
+		}
 		return err
 	}
 	x.stored, x.pending = x.size(), nil

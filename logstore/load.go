@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/zurau-mq/zurau/logstore/disk"
@@ -29,7 +28,7 @@ func (d *logDir) loadLog(dir *dirSurvey, s *logSurvey, synced bool) (*Log, error
 	saved := dir.checkpointed(s.id)
 	l.saved = saved.highest()
 	l.start.Store(saved[logStarts])
-	r := newRecovery(dir, s, saved)
+	r := newRecovery(dir, s, saved, l.config.Load().Compact)
 
 	files, err := l.finishSwaps(s.files)
 	if err == nil {
@@ -57,15 +56,17 @@ func (d *logDir) loadLog(dir *dirSurvey, s *logSurvey, synced bool) (*Log, error
 }
 
 // newRecovery decides how far a log's files can be believed.
-func newRecovery(dir *dirSurvey, s *logSurvey, saved checkpointed) recovery {
+func newRecovery(dir *dirSurvey, s *logSurvey, saved checkpointed, compacted bool) recovery {
 	r := recovery{
 		trusted: saved[recoveryPoints], durable: saved[recoveryPoints], committed: saved[highWatermarks],
 		dense: math.MaxInt64, noEpochs: !s.hasEpochs,
 	}
+	_, listed := dir.offsets[recoveryPoints][s.id]
+	r.unlisted = !listed
 	switch {
 	case dir.clean:
 		r.trusted, r.durable, r.nothingTorn = math.MaxInt64, max(r.durable, r.committed), true
-	case dir.offsets[recoveryPoints] == nil:
+	case dir.offsets[recoveryPoints] == nil || !listed && compacted:
 	case dir.running == nil:
 		// Kafka compacts without regard to its recovery point.
 		r.dense = saved.highest()
@@ -157,101 +158,4 @@ func (l *Log) distrustCache(trusted int64, synced bool) error {
 		b.files = append(b.files, filepath.Join(l.path, topicIDFile))
 	}
 	return l.dir.sync(b)
-}
-
-// finishSwaps completes or undoes a compaction that a crash interrupted, and
-// returns the listing after that.
-func (l *Log) finishSwaps(files []fs.DirEntry) ([]fs.DirEntry, error) {
-	plan := planSwaps(files)
-	if len(plan.garbage)+len(plan.swaps) == 0 {
-		return files, nil
-	}
-	for _, swap := range plan.swaps {
-		if base, ext, _ := parseOffsetName(swap); ext == logExt+swapExt {
-			replaced, err := l.replacedBy(base, files)
-			if err != nil {
-				return nil, err
-			}
-			plan.garbage = append(replaced, plan.garbage...)
-		}
-	}
-	// Each removal is durable before the next: a .cleaned file that went
-	// early would make an incomplete swap look complete.
-	fsys := l.store.fs
-	for _, name := range plan.garbage {
-		if err := missingIsFine(fsys.Remove(filepath.Join(l.path, name))); err != nil {
-			return nil, err
-		}
-		if err := fsys.SyncDir(l.path); err != nil {
-			return nil, err
-		}
-	}
-	for _, name := range plan.swaps {
-		if err := fsys.Rename(filepath.Join(l.path, name), filepath.Join(l.path, strings.TrimSuffix(name, swapExt))); err != nil {
-			return nil, err
-		}
-		if err := fsys.SyncDir(l.path); err != nil {
-			return nil, err
-		}
-	}
-	return fsys.ReadDir(l.path)
-}
-
-// swapPlan names the files to remove and those to rename, each in order.
-type swapPlan struct{ garbage, swaps []string }
-
-func planSwaps(files []fs.DirEntry) (plan swapPlan) {
-	firstCleaned := int64(math.MaxInt64)
-	var cleaned, logs []string
-	for _, file := range files {
-		switch base, ext, ok := parseOffsetName(file.Name()); {
-		case !ok:
-		case strings.HasSuffix(ext, cleanedExt):
-			firstCleaned = min(firstCleaned, base)
-			cleaned = append(cleaned, file.Name())
-		case strings.HasSuffix(ext, deletedExt) || strings.HasSuffix(ext, tempExt):
-			plan.garbage = append(plan.garbage, file.Name())
-		}
-	}
-	for _, file := range files {
-		switch base, ext, ok := parseOffsetName(file.Name()); {
-		case !ok || !strings.HasSuffix(ext, swapExt):
-		case base >= firstCleaned:
-			plan.garbage = append(plan.garbage, file.Name())
-		case ext == logExt+swapExt:
-			logs = append(logs, file.Name())
-		default:
-			plan.swaps = append(plan.swaps, file.Name())
-		}
-	}
-	plan.garbage = append(plan.garbage, cleaned...)
-	// While a .log.swap is there, the indexes of its base count as the old
-	// segment's, so it is renamed before its own.
-	plan.swaps = append(logs, plan.swaps...)
-	return plan
-}
-
-// replacedBy names the files of the segments that a .log.swap stands for.
-func (l *Log) replacedBy(base int64, files []fs.DirEntry) (names []string, err error) {
-	c := cursor{next: base, limit: math.MaxInt64}
-	err = withMapping(l.store.fs, offsetPath(l.path, base, logExt+swapExt), func(data []byte) error {
-		c.data = data
-		_ = c.advance(math.MaxInt64, int64(len(data))) // recovery or a read will meet a bad batch again
-		return nil
-	})
-	has := func(name string) bool {
-		return slices.ContainsFunc(files, func(f fs.DirEntry) bool { return f.Name() == name })
-	}
-	for _, file := range files {
-		offset, ext, ok := parseOffsetName(file.Name())
-		if !ok || !slices.Contains(segmentExts(), ext) || offset < base || offset >= max(c.next, base+1) {
-			continue
-		}
-		// Kafka drops the .txnindex's ending only after the .log's, but where
-		// the old .log is gone an index of this base may be the new one.
-		if offset > base || has(file.Name()[:20]+logExt) || ext != abortIndex.ext() {
-			names = append(names, file.Name())
-		}
-	}
-	return names, err
 }

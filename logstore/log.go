@@ -24,6 +24,9 @@ type Log struct {
 	recoveryPoint atomic.Int64
 	// firstDirty is the offset below which the log has been compacted.
 	firstDirty atomic.Int64
+	// nextPurge is when a compaction could drop a tombstone or marker, or 0, and
+	// cleanAfter when one may be tried again. Both are Unix milliseconds.
+	nextPurge, cleanAfter atomic.Int64
 	// rewrites counts truncations and closings, which void work done without locks.
 	rewrites        atomic.Int64
 	syncingSince    atomic.Int64 // Unix nanoseconds, or 0
@@ -38,9 +41,6 @@ type Log struct {
 	// saved is the highest offset that a checkpoint file may hold for this
 	// log. logDir.saving guards it.
 	saved int64
-	// nextPurge is when compaction may next drop a tombstone or marker, in
-	// Unix milliseconds; 0 if that is unknown. chore guards it.
-	nextPurge int64
 
 	topicID  string
 	segments []*segment // never empty; the last is the active one

@@ -120,6 +120,14 @@ type Config struct {
 	MinCleanableRatio float64
 }
 
+// rollAge is the age at which a segment ends. The active one is never compacted.
+func (c *Config) rollAge() time.Duration {
+	if c.Compact && c.MaxCompactionLag > 0 {
+		return min(c.SegmentAge, c.MaxCompactionLag)
+	}
+	return c.SegmentAge
+}
+
 // DefaultConfig returns Kafka's defaults.
 func DefaultConfig() Config {
 	const week = 7 * 24 * time.Hour

@@ -26,6 +26,7 @@ type recovery struct {
 	first       int
 	nothingTorn bool // no crash can explain a bad batch
 	noEpochs    bool
+	unlisted    bool // no checkpoint knows the log, so it may be older than it seems
 }
 
 var errMissing = errors.New("records are missing")
@@ -54,7 +55,7 @@ func (l *Log) recover(r *recovery) error {
 		}
 	}
 	if bad != nil && !h.Uncut {
-		if err := l.cutFiles(end < r.committed); err != nil {
+		if err := l.cutFiles(end < r.committed || r.unlisted && len(l.beyond) > 0); err != nil {
 			return err
 		}
 	}
@@ -301,7 +302,7 @@ func (l *Log) restoreProducers(trusted, now int64) (int64, error) {
 	l.producers.clear()
 	offset, n := l.segments[0].base, len(l.snapshots)
 	for ; n > 0; n-- {
-		if l.snapshots[n-1] > trusted {
+		if l.snapshots[n-1] > trusted || l.snapshots[n-1] < offset {
 			continue
 		}
 		data, err := disk.ReadFile(l.store.fs, offsetPath(l.path, l.snapshots[n-1], snapshotExt))

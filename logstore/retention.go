@@ -42,11 +42,9 @@ func (l *Log) retain() error {
 	defer l.upkeep.Unlock()
 	// Oldest first, each durably, so that a crash leaves no hole.
 	for _, s := range l.detachHidden() {
-		if err := l.removeSegment(s); err != nil {
+		s.closeFiles()
+		if err := l.removeFiles(s.base); err != nil {
 			return l.dir.fault(err)
-		}
-		if err := l.dir.syncFailed(l.store.fs.SyncDir(l.path)); err != nil {
-			return err
 		}
 	}
 	return l.dropSnapshots()

@@ -121,21 +121,25 @@ func (l *Log) addSegment(base, now int64) (*segment, error) {
 	return s, nil
 }
 
-// removeSegment deletes a segment's files. The .log goes last, so that no
-// index outlives it to be taken for a later segment's.
-func (l *Log) removeSegment(s *segment) error {
-	s.closeFiles()
-	for _, ext := range segmentExts() {
-		if err := missingIsFine(l.store.fs.Remove(offsetPath(l.path, s.base, ext))); err != nil {
+// removeFiles durably deletes a segment's files. The .log goes first: without
+// its .txnindex it would show aborted records as committed.
+func (l *Log) removeFiles(base int64) error {
+	for _, exts := range [][]string{segmentExts()[:1], segmentExts()[1:]} {
+		for _, ext := range exts {
+			if err := missingIsFine(l.store.fs.Remove(offsetPath(l.path, base, ext))); err != nil {
+				return err
+			}
+		}
+		if err := l.dir.syncFailed(l.store.fs.SyncDir(l.path)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// segmentExts lists the endings of a segment's files, with .log last.
+// segmentExts lists the endings of a segment's files, with .log first.
 func segmentExts() []string {
-	return []string{offsetIndex.ext(), timeIndex.ext(), abortIndex.ext(), logExt}
+	return []string{logExt, offsetIndex.ext(), timeIndex.ext(), abortIndex.ext()}
 }
 
 // span is a range of bytes in a file, without its end.

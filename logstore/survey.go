@@ -2,6 +2,7 @@ package logstore
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -168,6 +169,7 @@ type dirSurvey struct {
 	clean    bool
 	running  *running
 	offsets  [checkpointKinds]map[ID]int64 // nil for a file that is missing or malformed
+	sums     [checkpointKinds][sha256.Size]byte
 	logs     []*logSurvey
 	futures  []*logSurvey
 	trash    []string
@@ -208,7 +210,10 @@ func surveyDir(fsys disk.FS, path string, id *Identity) (s *dirSurvey, err error
 		return nil, err
 	}
 	for kind := range checkpointKinds {
-		s.offsets[kind], _, err = readParsed(fsys, filepath.Join(path, kind.file()), parseOffsets)
+		s.offsets[kind], _, err = readParsed(fsys, filepath.Join(path, kind.file()), func(data []byte) (map[ID]int64, error) {
+			s.sums[kind] = sha256.Sum256(data)
+			return parseOffsets(data)
+		})
 		if err = s.tolerate(err); err != nil {
 			return nil, err
 		}

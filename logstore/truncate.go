@@ -167,7 +167,7 @@ func (l *Log) saveEpochs() error {
 	if !l.epochs.stale {
 		return nil
 	}
-	err := disk.Replace(l.store.fs, filepath.Join(l.path, epochFile), l.epochs.encode())
+	err := disk.Replace(l.store.fs, filepath.Join(l.path, epochFile), l.epochs.encode(l.End()))
 	l.epochs.stale = err != nil
 	if isFull(err) {
 		return nil
@@ -257,7 +257,8 @@ func (l *Log) dropBeyond(aside bool) error {
 			}
 			l.reportAside(to, s.size)
 		}
-		if err := errors.Join(l.removeSegment(s), l.dir.syncFailed(fsys.SyncDir(l.path))); err != nil {
+		s.closeFiles()
+		if err := l.removeFiles(s.base); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,128 @@
+package logstore
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+// Salvage makes a stopped broker's damaged log fit to lead again, for when no
+// other replica is left. It moves the bad bytes into .aside files, keeps every
+// good batch at its offset, and clears the damage mark. Offsets that the log is
+// known to have used are not used again. Verify tells beforehand what is lost.
+//
+// It opens the whole store. BrokerID -1 and an empty ClusterID accept any owner.
+func Salvage(opts Options, id ID) error {
+	s, err := open(opts)
+	if err != nil {
+		return err
+	}
+	l := s.Log(id.Topic, id.Partition)
+	if l == nil {
+		return errors.Join(fmt.Errorf("no log directory that can be read holds %s", id), s.Close())
+	}
+	return errors.Join(l.salvage(), s.Close())
+}
+
+func (l *Log) salvage() error {
+	if err := l.dropBadBytes(); err != nil {
+		return err
+	}
+	// The mark stays on disk until the repaired state is checkpointed.
+	h := l.health.Swap(nil).value()
+	if h.Uncut && h.End > l.End() {
+		l.mu.Lock()
+		err := l.roll(h.End, time.Now().UnixMilli())
+		l.mu.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+	if err := l.dir.flushAll(); err != nil {
+		return err
+	}
+	l.upkeep.Lock()
+	defer l.upkeep.Unlock()
+	// Torn makes the broker give way, should another replica be in sync after all.
+	return l.setHealth(health{Torn: h.Damaged || h.Torn})
+}
+
+func (l *Log) dropBadBytes() error {
+	defer l.lockAll()()
+	l.segments, l.beyond = slices.Concat(l.segments, l.beyond), nil
+	for i, s := range l.segments {
+		limit := s.base + math.MaxInt32 + 1
+		if i+1 < len(l.segments) {
+			limit = l.segments[i+1].base
+		}
+		if err := l.salvageSegment(s, limit); err != nil {
+			return err
+		}
+	}
+	h := l.health.Load().value()
+	if !h.Uncut {
+		return nil
+	}
+	r := recovery{trusted: min(l.recoveryPoint.Load(), h.Offset), dense: math.MaxInt64, nothingTorn: true}
+	if err := l.recover(&r); err != nil {
+		return err
+	}
+	if len(l.beyond) > 0 || l.health.Load().Offset < h.Offset {
+		return l.health.Load().refusal(l.id)
+	}
+	return nil
+}
+
+func (l *Log) salvageSegment(s *segment, limit int64) error {
+	fsys, path := l.store.fs, offsetPath(l.path, s.base, logExt)
+	s.closeFiles()
+	return withMapping(fsys, path, func(data []byte) error {
+		s.size = int64(len(data))
+		losses := sortBatches(path, cursor{data: data, next: s.base, limit: limit}, func(batch.Batch, int64) {})
+		if len(losses) == 0 {
+			return nil
+		}
+		if err := l.setHealth(l.health.Load().value().withDamage(losses[0].From, l.End(), losses[0].Cause)); err != nil {
+			return err
+		}
+		good := spans{{0, s.size}}
+		for _, loss := range losses {
+			aside := l.asidePath(s.base)
+			if err := copyRange(fsys, path, aside, loss.Pos, loss.Size); err != nil {
+				return err
+			}
+			l.reportAside(aside, loss.Size)
+			good[len(good)-1].to = loss.Pos
+			good = append(good, span{loss.Pos + loss.Size, s.size})
+		}
+		return l.keepOnly(s, data, good)
+	})
+}
+
+// keepOnly replaces a segment's file with some ranges of its bytes.
+func (l *Log) keepOnly(s *segment, data []byte, keep spans) error {
+	fsys, path := l.store.fs, offsetPath(l.path, s.base, logExt)
+	s.size = 0
+	err := withFile(fsys, path+tempExt, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, func(f disk.File) error {
+		for _, r := range keep {
+			if _, err := f.WriteAt(data[r.from:r.to], s.size); err != nil {
+				return err
+			}
+			s.size += r.to - r.from
+		}
+		return f.Sync()
+	})
+	if err == nil {
+		err = errors.Join(l.dropIndexes(s), fsys.SyncDir(l.path))
+	}
+	if err == nil {
+		err = fsys.Rename(path+tempExt, path)
+	}
+	return errors.Join(err, fsys.SyncDir(l.path))
+}

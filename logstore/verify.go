@@ -1,0 +1,205 @@
+package logstore
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+// Report is what Verify finds of one log.
+type Report struct {
+	ID
+	Path, TopicID string
+	// End is the offset after the last good batch, and Epoch that batch's leader epoch.
+	Start, End, HighWatermark int64
+	Epoch                     int32
+	Bytes, Batches            int64
+	// Mark is the cause of the log's damage mark, or "".
+	Mark string
+	// Losses is the records that are bad or missing, in order.
+	Losses []Loss
+	// Notes is what is wrong with files that the broker rebuilds or does without.
+	Notes []string
+}
+
+// Damaged reports whether the log has lost records that were durable.
+func (r *Report) Damaged() bool {
+	return r.Mark != "" || slices.ContainsFunc(r.Losses, func(l Loss) bool { return !l.Torn })
+}
+
+// Loss is a run of bytes that are no valid batches, or of missing offsets.
+type Loss struct {
+	File      string
+	Pos, Size int64
+	// The offsets from From up to To are affected. They are equal if the last is unknown.
+	From, To int64
+	// Torn says that a crash explains it, and the next start will cut it.
+	Torn  bool
+	Cause string
+}
+
+// Verify checks every batch, index and snapshot of a stopped broker's log
+// directory, or of the given logs in it. It changes nothing.
+func Verify(fsys disk.FS, dir string, only ...ID) ([]Report, error) {
+	if _, err := fsys.Stat(filepath.Join(dir, metaFile)); err != nil {
+		return nil, fmt.Errorf("%s is no log directory: %w", dir, err)
+	}
+	survey, err := surveyDir(fsys, dir, &Identity{BrokerID: -1})
+	if err != nil {
+		return nil, err
+	}
+	logs := slices.DeleteFunc(survey.logs, func(s *logSurvey) bool { return len(only) > 0 && !slices.Contains(only, s.id) })
+	slices.SortFunc(logs, func(a, b *logSurvey) int { return a.id.compare(b.id) })
+	reports := make([]Report, len(logs))
+	var g errgroup.Group
+	g.SetLimit(runtime.GOMAXPROCS(0))
+	for i, s := range logs {
+		g.Go(func() error { return reports[i].fill(fsys, survey, s) })
+	}
+	return reports, g.Wait()
+}
+
+func (r *Report) fill(fsys disk.FS, dir *dirSurvey, s *logSurvey) error {
+	saved := dir.checkpointed(s.id)
+	rules := newRecovery(dir, s, saved, true)
+	*r = Report{ID: s.id, Path: s.path, TopicID: s.topicID, HighWatermark: saved[highWatermarks], Epoch: batch.NoEpoch}
+	known := rules.durable
+	if h := s.health.value(); h.Damaged {
+		r.Mark, known = h.Cause, max(known, h.End)
+	}
+	if plan := planSwaps(s.files); len(plan.swaps) > 0 {
+		r.Notes = append(r.Notes, "a compaction was interrupted, and the next start will finish it")
+	}
+	bases, err := r.checkSnapshots(fsys, s)
+	if err != nil {
+		return err
+	}
+	r.Start, r.End = saved[logStarts], saved[logStarts]
+	for i, base := range bases {
+		limit := base + math.MaxInt32 + 1
+		if i+1 < len(bases) {
+			limit = bases[i+1]
+		}
+		if err := r.checkSegment(fsys, base, limit, rules.trusted); err != nil {
+			return err
+		}
+		r.Start = max(r.Start, bases[0])
+	}
+	if n := len(r.Losses); n > 0 && r.Losses[n-1].From == r.End {
+		r.Losses[n-1].To = max(r.End, known)
+	} else if r.End < known && r.Start < known {
+		r.Losses = append(r.Losses, Loss{File: s.path, From: r.End, To: known, Cause: errMissing.Error()})
+	}
+	if len(r.Losses) > 0 && !rules.nothingTorn && r.Losses[0].From >= rules.durable {
+		for i := range r.Losses {
+			r.Losses[i].Torn = true
+		}
+	}
+	return nil
+}
+
+// checkSnapshots also returns the segments' bases.
+func (r *Report) checkSnapshots(fsys disk.FS, s *logSurvey) (bases []int64, _ error) {
+	for _, file := range s.files {
+		switch offset, ext, ok := parseOffsetName(file.Name()); {
+		case ok && ext == logExt:
+			bases = append(bases, offset)
+		case ok && ext == snapshotExt:
+			data, err := disk.ReadFile(fsys, filepath.Join(s.path, file.Name()))
+			if err != nil {
+				return nil, err
+			}
+			if err := checkSnapshot(data); err != nil {
+				r.Notes = append(r.Notes, file.Name()+": "+err.Error())
+			}
+		}
+	}
+	return bases, nil
+}
+
+func (r *Report) checkSegment(fsys disk.FS, base, limit, trusted int64) error {
+	path := offsetPath(r.Path, base, logExt)
+	index := entries{kind: offsetIndex, base: base}
+	var err error
+	if index.stored, err = disk.ReadFile(fsys, offsetPath(r.Path, base, offsetIndex.ext())); missingIsFine(err) != nil {
+		return err
+	}
+	r.End = base
+	matched := 0 // the entries that point at a batch
+	losses := len(r.Losses)
+	err = withMapping(fsys, path, func(data []byte) error {
+		r.Bytes += int64(len(data))
+		r.Losses = append(r.Losses, sortBatches(path, cursor{data: data, next: base, limit: limit}, func(b batch.Batch, pos int64) {
+			r.Batches++
+			r.End, r.Epoch = b.NextOffset(), b.LeaderEpoch()
+			if matched < index.len() && index.value(matched) == pos && index.offset(matched) >= b.LastOffset() {
+				matched++
+			}
+		})...)
+		return nil
+	})
+	if limit <= trusted && len(r.Losses) == losses && matched*offsetIndex.width() != len(index.stored) {
+		r.Notes = append(r.Notes, filepath.Base(offsetPath("", base, offsetIndex.ext()))+" does not fit its segment; delete it to have it rebuilt")
+	}
+	return err
+}
+
+// sortBatches calls good for each valid batch of a segment, also after bad
+// bytes, and returns those.
+func sortBatches(path string, c cursor, good func(b batch.Batch, pos int64)) (losses []Loss) {
+	for !c.done() {
+		b, err := c.check()
+		if bad, ok := errors.AsType[*badBatch](err); ok {
+			loss := Loss{File: path, Pos: c.pos, From: c.next, To: c.limit, Cause: bad.cause.Error()}
+			if b = c.resync(); b != nil {
+				loss.To = b.BaseOffset()
+			}
+			loss.Size = c.pos - loss.Pos
+			losses = append(losses, loss)
+		}
+		if b != nil {
+			good(b, c.pos)
+			c.skip(b)
+		}
+	}
+	return losses
+}
+
+// resync moves from a bad batch to the next good one and returns it, or to the
+// end. It first believes the bad one's length, since its records could hold
+// something that looks like a batch.
+func (c *cursor) resync() batch.Batch {
+	bad, end := c.pos, int64(len(c.data))
+	try := func(pos int64) batch.Batch {
+		if c.pos = pos; pos <= bad || pos+batch.PrefixSize > end {
+			return nil
+		}
+		if offset := int64(binary.BigEndian.Uint64(c.data[pos:])); offset < c.next || offset >= c.limit || batch.Batch(c.data[pos:]).Size() <= batch.PrefixSize {
+			return nil
+		}
+		b, _ := c.check() // an error means: look further
+		return b
+	}
+	if bad+batch.PrefixSize <= end {
+		claimed := bad + int64(batch.Batch(c.data[bad:]).Size())
+		if b := try(claimed); b != nil || claimed == end {
+			return b
+		}
+	}
+	for pos := bad + 1; pos < end; pos++ {
+		if b := try(pos); b != nil {
+			return b
+		}
+	}
+	c.pos = end
+	return nil
+}
