@@ -146,7 +146,7 @@ func (m *Machine) sendRoles(b *broker, partitions []*partition) {
 			req.LiveLeaders = append(req.LiveLeaders, kmsg.LeaderAndISRRequestLiveLeader{BrokerID: id, Host: e.Host, Port: e.Port})
 		}
 	}
-	m.enqueue(b, message{request: req, probe: b.greet || b.brief})
+	m.enqueue(b, message{request: req})
 }
 
 func recoveryState(s zkmeta.PartitionState) int8 {

@@ -22,7 +22,6 @@ type message struct {
 	request kmsg.Request
 	round   int
 	keep    bool     // it removes something, which a full account would not
-	probe   bool     // it asks for the health of the replicas
 	deletes []*topic // that it deletes
 }
 
@@ -91,7 +90,7 @@ func (e Answered) apply(m *Machine) {
 	b.kept = min(b.kept, len(b.queue))
 	switch resp := e.Response.(type) {
 	case *kmsg.LeaderAndISRResponse:
-		m.rolesTaken(b, msg, resp)
+		m.rolesTaken(b, resp)
 	case *kmsg.StopReplicaResponse:
 		m.stopped(b, msg, resp)
 	}
@@ -111,7 +110,7 @@ func refusal(resp kmsg.Response) int16 {
 }
 
 // rolesTaken learns from a LeaderAndIsr response which replicas have failed storage.
-func (m *Machine) rolesTaken(b *broker, msg message, resp *kmsg.LeaderAndISRResponse) {
+func (m *Machine) rolesTaken(b *broker, resp *kmsg.LeaderAndISRResponse) {
 	for _, answer := range resp.Topics {
 		t := m.byID[answer.TopicID]
 		if t == nil {
@@ -123,19 +122,9 @@ func (m *Machine) rolesTaken(b *broker, msg message, resp *kmsg.LeaderAndISRResp
 			if p == nil || !m.hosted[b.ID].has(p) {
 				continue
 			}
-			switch a.ErrorCode {
-			case kerr.InconsistentTopicID.Code:
-				foreign = true
-				m.markBroken(b, p, true)
-			case kerr.KafkaStorageError.Code:
-				m.markBroken(b, p, true)
-			default:
-				// A replica that merely agrees to there being no leader is not
-				// thereby fit to lead; trusting it would elect it in a loop.
-				if msg.probe || p.state.Leader != noLeader && p.state.Leader != b.ID {
-					m.markBroken(b, p, false)
-				}
-			}
+			foreign = foreign || a.ErrorCode == kerr.InconsistentTopicID.Code
+			// Any other answer shows that the storage works, a refusal of a known epoch too.
+			m.markBroken(b, p, a.ErrorCode == kerr.KafkaStorageError.Code || a.ErrorCode == kerr.InconsistentTopicID.Code)
 		}
 		if foreign {
 			m.warn("Broker %d holds logs of an earlier topic named %q; those replicas are offline until the logs are removed", b.ID, t.name)

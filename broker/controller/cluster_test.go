@@ -1,0 +1,363 @@
+package controller_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/logstore/disk"
+	"github.com/zurau-mq/zurau/net/client"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+func state(leader int32, isr, replicas []int32) string {
+	return fmt.Sprintf("leader %d, isr %v, replicas %v", leader, slices.Sorted(slices.Values(isr)), replicas)
+}
+
+// ledByController makes topic t on three brokers, of which the first is the controller.
+func (r *rig) ledByController() []int32 {
+	id := r.controller()
+	replicas := append([]int32{id}, r.others(id)...)
+	r.create("t", replicas...)
+	return replicas
+}
+
+func TestARollingRestartLosesNothing(t *testing.T) {
+	r := newRig(t, 3, nil)
+	all := r.ledByController()
+	l := r.ledger("t")
+	l.during(func() {
+		for i, id := range all {
+			next := all[0]
+			if i == 0 {
+				next = all[1]
+			}
+			r.stop(id)
+			// The handover is complete by the time the broker is gone.
+			for _, other := range r.others(id) {
+				if p, _ := r.Broker(other).Cluster().Load().Partition(metadata.TopicPartition{Topic: "t"}); p.Leader != next || slices.Contains(p.ISR, id) {
+					t.Errorf("broker %d still counts on %d: %+v", other, id, p)
+				}
+			}
+			r.start(id)
+			r.await("t", state(next, all, all))
+		}
+	})
+	l.audit()
+	r.eventually("1", func() string { return r.metric("zurau_controller_active") })
+}
+
+func TestTheLeaderAndControllerLosesPower(t *testing.T) {
+	r := newRig(t, 3, nil)
+	all := r.ledByController()
+	l := r.ledger("t")
+	l.during(func() {
+		r.cutPower(all[0])
+		r.await("t", state(all[1], all[1:], all))
+		r.start(all[0])
+		r.await("t", state(all[1], all, all))
+	})
+	l.audit()
+}
+
+func TestALeaderThatNoControllerSawRestartTakesANewEpoch(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.create("t", 1)
+	l := r.ledger("t")
+	r.check(l.write(3))
+	r.cutPower(1)
+	r.start(1)
+	r.check(l.write(3))
+	if p, _ := r.Broker(1).Cluster().Load().Partition(metadata.TopicPartition{Topic: "t"}); p.LeaderEpoch != 1 {
+		t.Fatalf("it leads in epoch %d", p.LeaderEpoch)
+	}
+	l.audit()
+}
+
+func TestAControllerWhoseSessionExpiresRejoins(t *testing.T) {
+	r := newRig(t, 3, nil)
+	all := r.ledByController()
+	before, old := must(r.zk.LatestTerm(r.ctx)), must(r.zk.Broker(r.ctx, all[0]))
+	l := r.ledger("t")
+	l.during(func() {
+		r.ZooKeeper().Expire(old.Session)
+		r.eventually("true", func() string {
+			now, err := r.zk.Broker(r.ctx, all[0])
+			return fmt.Sprint(err == nil && now.Epoch > old.Epoch)
+		})
+		r.controller()
+		r.eventually("3", func() string {
+			p, _ := r.Broker(all[0]).Cluster().Load().Partition(metadata.TopicPartition{Topic: "t"})
+			return fmt.Sprint(len(p.ISR))
+		})
+	})
+	l.audit()
+	if after := must(r.zk.LatestTerm(r.ctx)); after.Epoch != before.Epoch+1 {
+		t.Fatalf("controller epoch %d after %d", after.Epoch, before.Epoch)
+	}
+	r.eventually("1", func() string { return r.metric("zurau_controller_active") })
+}
+
+// ask sends a request to one broker, where a client would look for the controller.
+func (r *rig) ask(id int32, req kmsg.Request) kmsg.Response {
+	conn := must(client.Dialer{}.Dial(r.ctx, r.Addrs()[id-1]))
+	defer conn.Close()
+	return must(conn.Do(r.ctx, req))
+}
+
+func TestADeposedControllerWritesAndAnswersNothing(t *testing.T) {
+	r := newRig(t, 1, nil)
+	term := must(r.zk.LatestTerm(r.ctx))
+	// Another takes the office, in one step, so that there is no vacancy to fill.
+	must(r.zk.Multi(r.ctx,
+		zkmeta.DeleteOp(zkmeta.ControllerPath, zkmeta.AnyVersion),
+		zkmeta.CreateOp(zkmeta.ControllerPath, []byte(`{"version":2,"brokerid":9}`), zkmeta.Ephemeral),
+		zkmeta.SetOp("/controller_epoch", fmt.Append(nil, term.Epoch+1), term.Version)))
+	r.check(must(r.zk.CreateTopics(r.ctx, []zkmeta.NewTopic{{Topic: zkmeta.Topic{Name: "t", Partitions: zkmeta.Assignment{0: {1}}}}}))...)
+	r.eventually("0", func() string { return r.metric("zurau_controller_active") })
+	if found := must(r.zk.PartitionStates(r.ctx, []zkmeta.TopicPartition{{Topic: "t"}})); !errors.Is(found[0].Err, zkmeta.ErrNoNode) {
+		t.Fatalf("it wrote %+v", found[0])
+	}
+	if resp := r.ask(1, kmsg.NewPtrAllocateProducerIDsRequest()).(*kmsg.AllocateProducerIDsResponse); resp.ErrorCode != kerr.NotController.Code {
+		t.Fatalf("it answered %+v", resp)
+	}
+	r.check(r.zk.Delete(r.ctx, zkmeta.ControllerPath, zkmeta.AnyVersion))
+	r.await("t", "leader 1, isr [1], replicas [1]")
+}
+
+func TestProducerIDsAreNotReissuedByTheNextController(t *testing.T) {
+	r := newRig(t, 2, nil)
+	allocate := func() *kmsg.AllocateProducerIDsResponse {
+		id := r.controller()
+		req := &kmsg.AllocateProducerIDsRequest{BrokerID: id, BrokerEpoch: must(r.zk.Broker(r.ctx, id)).Epoch}
+		resp := r.ask(id, req).(*kmsg.AllocateProducerIDsResponse)
+		r.check(kerr.ErrorForCode(resp.ErrorCode))
+		return resp
+	}
+	first := allocate()
+	r.stop(r.controller())
+	if second := allocate(); first.ProducerIDLen != 1000 || second.ProducerIDStart < first.ProducerIDStart+1000 {
+		t.Fatalf("%+v after %+v", second, first)
+	}
+}
+
+func TestWhenTheLastOfTheISRIsWipedAFullCopyLeads(t *testing.T) {
+	r := newRig(t, 3, nil)
+	all := []int32{1, 2, 3}
+	r.create("t", all...)
+	l := r.ledger("t")
+	r.check(l.write(5))
+	r.stop(3)
+	r.check(l.write(5))
+	r.stop(2)
+	r.await("t", state(1, []int32{1}, all))
+	r.lose(1, disk.NewCrashable())
+
+	// Broker 3 lacks records, and must not lead.
+	r.start(1, 3)
+	r.await("t", state(-1, []int32{1}, all))
+	r.start(2)
+	r.await("t", state(2, all, all))
+	r.check(l.write(5))
+	l.audit()
+	// The wiped replica has healed.
+	r.stop(2)
+	r.await("t", state(1, []int32{1, 3}, all))
+	l.audit()
+}
+
+func TestAWipedReplicaWithNoOtherCopyStaysOffline(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.create("t", 1)
+	r.check(r.ledger("t").write(1))
+	r.lose(1, disk.NewCrashable())
+	r.start(1)
+	r.await("t", "leader -1, isr [1], replicas [1]")
+	r.eventually("1", func() string { return r.metric("zurau_controller_offline_partitions") })
+}
+
+func TestAFailedFsyncMovesTheLead(t *testing.T) {
+	r := newRig(t, 3, nil)
+	all := []int32{1, 2, 3}
+	r.create("t", all...)
+	l := r.ledger("t")
+	l.during(func() {
+		r.disk(1).Inject(disk.FailPath(disk.OpSync, "t-0", syscall.EIO))
+		r.await("t", state(2, all[1:], all))
+	})
+	l.audit()
+	r.cutPower(1)
+}
+
+func TestADeletionWaitsForAReplicaThatIsDown(t *testing.T) {
+	r := newRig(t, 2, nil)
+	r.create("t", 1, 2)
+	r.check(r.ledger("t").write(3))
+	r.stop(2)
+	r.check(must(r.zk.MarkForDeletion(r.ctx, []string{"t"}))...)
+	r.await("t", "none")
+	must(r.zk.Topic(r.ctx, "t"))
+	r.start(2)
+	r.eventually("[]", func() string { return fmt.Sprint(must(r.zk.TopicNames(r.ctx))) })
+	r.create("t", 2, 1)
+	l := r.ledger("t")
+	r.check(l.write(1))
+	l.audit()
+}
+
+func (r *rig) reassign(replicas []int32) error {
+	var req kadm.AlterPartitionAssignmentsReq
+	req.Assign("t", 0, replicas)
+	return must(r.admin().AlterPartitionAssignments(r.ctx, req))["t"][0].Err
+}
+
+func (r *rig) holds(id int32) string {
+	_, err := r.disk(id).Stat(r.LogDir(id) + "/t-0")
+	return fmt.Sprint(err == nil)
+}
+
+func TestAReassignmentUnderWritesMovesTheData(t *testing.T) {
+	r := newRig(t, 3, nil)
+	r.create("t", 1)
+	l := r.ledger("t")
+	l.during(func() {
+		r.check(r.reassign([]int32{3, 2}))
+		r.await("t", "leader 3, isr [2 3], replicas [3 2]")
+	})
+	l.audit()
+	r.eventually("false", func() string { return r.holds(1) })
+}
+
+func TestAReassignmentByZnodeOutlivesTheControllerAndCanBeCancelled(t *testing.T) {
+	r := newRig(t, 3, nil)
+	first := r.controller()
+	home, away := r.others(first)[0], r.others(first)[1]
+	r.create("t", home)
+	r.create("u", home)
+	l := r.ledger("t")
+	r.check(l.write(5))
+	r.stop(away)
+	r.check(r.zk.RequestReassignment(r.ctx, []zkmeta.Move{
+		{TopicPartition: zkmeta.TopicPartition{Topic: "t"}, Replicas: []int32{away}},
+		{TopicPartition: zkmeta.TopicPartition{Topic: "u"}, Replicas: []int32{away}},
+	}))
+	r.await("u", state(home, []int32{home}, []int32{away, home}))
+	r.cutPower(first)
+	r.controller()
+
+	admin := r.admin()
+	moving := must(admin.ListPartitionReassignments(r.ctx, kadm.TopicsSet{"t": {0: {}}}))["t"][0]
+	if !slices.Equal(moving.AddingReplicas, []int32{away}) || !slices.Equal(moving.RemovingReplicas, []int32{home}) {
+		t.Fatalf("listed as %+v", moving)
+	}
+	var cancel kadm.AlterPartitionAssignmentsReq
+	cancel.CancelAssign("u", 0)
+	r.check(must(admin.AlterPartitionAssignments(r.ctx, cancel)).Error())
+	r.start(away)
+	r.await("t", state(away, []int32{away}, []int32{away}))
+	r.await("u", state(home, []int32{home}, []int32{home}))
+	if _, _, err := r.zk.Reassignment(r.ctx); !errors.Is(err, zkmeta.ErrNoNode) {
+		t.Fatalf("the request is still there: %v", err)
+	}
+	l.audit()
+}
+
+func TestThePreferredReplicaLeadsAgain(t *testing.T) {
+	all := []int32{1, 2}
+	for name, c := range map[string]struct {
+		settings map[string]string
+		ask      func(r *rig)
+	}{
+		"by request": {ask: func(r *rig) {
+			r.check(must(r.admin().ElectLeaders(r.ctx, kadm.ElectPreferredReplica, nil))["t"][0].Err)
+		}},
+		"by znode": {ask: func(r *rig) {
+			r.check(r.zk.RequestPreferredElection(r.ctx, []zkmeta.TopicPartition{{Topic: "t"}}))
+		}},
+		"by itself": {settings: map[string]string{"leader.imbalance.check.interval.seconds": "1"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 2, c.settings)
+			r.create("t", all...)
+			r.stop(1)
+			r.await("t", state(2, all[1:], all))
+			r.start(1)
+			if c.ask != nil {
+				r.await("t", state(2, all, all))
+				r.controller()
+				c.ask(r)
+			}
+			r.await("t", state(1, all, all))
+		})
+	}
+}
+
+func TestAnUncleanElectionHappensOnlyWhenAskedFor(t *testing.T) {
+	all := []int32{1, 2}
+	for name, ask := range map[string]func(r *rig){
+		"by request": func(r *rig) {
+			r.check(must(r.admin().ElectLeaders(r.ctx, kadm.ElectLiveReplica, kadm.TopicsSet{"t": {0: {}}}))["t"][0].Err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 2, nil)
+			r.create("t", all...)
+			r.stop(2)
+			r.stop(1)
+			r.start(2)
+			r.await("t", state(-1, all[:1], all))
+			ask(r)
+			r.await("t", state(2, all[1:], all))
+			l := r.ledger("t")
+			r.check(l.write(2))
+			r.start(1)
+			r.await("t", state(2, all, all))
+			l.audit()
+			r.eventually("1", func() string { return r.metric("zurau_controller_unclean_leader_elections_total") })
+		})
+	}
+}
+
+func TestInternalTopicsGrowUnlessTheirFactorIsSet(t *testing.T) {
+	r := newRig(t, 3, map[string]string{"transaction.state.log.replication.factor": "1"})
+	r.stop(3)
+	r.stop(2)
+	r.create(metadata.TransactionsTopic, 1)
+	r.create(metadata.OffsetsTopic, 1)
+	r.start(2)
+	r.await(metadata.OffsetsTopic, "leader 1, isr [1 2], replicas [1 2]")
+	r.start(3)
+	r.await(metadata.OffsetsTopic, "leader 1, isr [1 2 3], replicas [1 2 3]")
+	r.await(metadata.TransactionsTopic, "leader 1, isr [1], replicas [1]")
+}
+
+func TestAForeignTermVoidsTheEligibleLists(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.stop(1)
+	elect := func() zkmeta.Term {
+		term := must(r.zk.Elect(r.ctx, 9))
+		r.check(r.zk.Resign(r.ctx, term))
+		return term
+	}
+	listed := func() bool {
+		lists := must(r.zk.KeepEligibleLists(r.ctx, elect()))
+		return len(must(lists.Read(r.ctx, "id", 0)).Replicas) > 0
+	}
+	lists := must(r.zk.KeepEligibleLists(r.ctx, elect()))
+	r.check(lists.Prepare(r.ctx, []string{"id"}))
+	must(r.zk.Multi(r.ctx, lists.Ops("id", 0, zkmeta.Eligible{Replicas: []int32{2}}, false)...))
+	if !listed() {
+		t.Fatal("the next term lost the list")
+	}
+	elect()
+	if listed() {
+		t.Fatal("the list outlived a term that did not keep it")
+	}
+}
