@@ -154,7 +154,10 @@ func (c *Controller) serve(ctx context.Context, session *zkmeta.Session, term zk
 		featureFormat = 2
 	}
 	err := session.EnableFeatures(ctx, term, featureFormat)
-	if err == nil {
+	if !endsTerm(err) {
+		if err != nil {
+			log.WithError(err).Warn("Cannot bring /feature up to date")
+		}
 		o.store, err = openStore(ctx, session, term, log, o.post)
 	}
 	if err != nil {

@@ -93,7 +93,7 @@ func (m *Machine) elect(p *partition, s zkmeta.PartitionState, heirs []int32) (i
 	switch {
 	case serving && (best == noLeader || best == s.Leader):
 		return s.Leader, noElection
-	case serving && m.fit(p, s.Leader) && !(p.prefer && best == replicas[0]):
+	case serving && m.fit(p, s.Leader) && (!p.prefer || best != replicas[0]):
 		return s.Leader, noElection
 	case best != noLeader:
 		return best, cleanElection

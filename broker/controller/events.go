@@ -102,7 +102,7 @@ type TopicsWritten struct {
 // marker. It is answered by TopicsRemoved.
 type RemoveTopics struct{ Topics []Topic }
 
-// TopicsRemoved holds the topics of a RemoveTopics.
+// TopicsRemoved holds the topics of a RemoveTopics, or none if ZooKeeper refused.
 type TopicsRemoved struct{ Topics []Topic }
 
 // ReadStates is answered by StatesRead.

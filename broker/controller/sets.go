@@ -103,7 +103,9 @@ func union(ids, others []int32) []int32 {
 func subset(ids, others []int32) bool { return len(within(ids, others)) == len(ids) }
 
 func repeats(ids []int32) bool {
-	return len(slices.Compact(slices.Sorted(slices.Values(ids)))) != len(ids)
+	sorted := slices.Clone(ids)
+	slices.Sort(sorted)
+	return len(slices.Compact(sorted)) != len(ids)
 }
 
 // first returns the first id that passes, or noLeader.

@@ -68,7 +68,13 @@ func (s *store) do(ctx context.Context, op Effect) (Event, error) {
 	case WriteTopics:
 		return s.writeTopics(ctx, op.Topics)
 	case RemoveTopics:
-		return TopicsRemoved(op), s.removeTopics(ctx, op.Topics)
+		if err := s.removeTopics(ctx, op.Topics); endsTerm(err) {
+			return nil, err
+		} else if err != nil {
+			s.log.WithError(err).Error("Cannot remove the nodes of a deleted topic")
+			return TopicsRemoved{}, nil
+		}
+		return TopicsRemoved(op), nil
 	case ReadStates:
 		return s.readStates(ctx, op.Partitions)
 	case WriteStates:

@@ -123,6 +123,9 @@ func (e TopicsRead) apply(m *Machine) {
 		}
 	}
 	for _, node := range e.Topics {
+		if node.Presence == Present && !m.plausible(node) {
+			node = Topic{Name: node.Name, Presence: Unreadable, Version: node.Version}
+		}
 		t := m.topics[node.Name]
 		if t != nil && (node.Presence == Absent || node.ID != t.id && !node.ID.IsZero()) {
 			m.abandon(t)
@@ -141,6 +144,20 @@ func (e TopicsRead) apply(m *Machine) {
 	}
 }
 
+// plausible refuses what only a hand could have written: another topic's id, or
+// a broker named twice, which would count as two copies.
+func (m *Machine) plausible(node Topic) bool {
+	if other := m.byID[node.ID]; other != nil && other.name != node.Name {
+		return false
+	}
+	for index, a := range node.Partitions {
+		if index < 0 || len(a.Replicas) == 0 || repeats(a.Replicas) || slices.Min(a.Replicas) < 0 {
+			return false
+		}
+	}
+	return true
+}
+
 func (m *Machine) addTopic(node Topic) *topic {
 	t := &topic{name: node.Name, id: node.ID, partitions: map[int32]*partition{}}
 	if t.id.IsZero() {
@@ -153,15 +170,15 @@ func (m *Machine) addTopic(node Topic) *topic {
 // updateTopic takes in the partitions that were added. As in Kafka, the
 // replicas of a known partition change only by a reassignment.
 func (m *Machine) updateTopic(t *topic, node Topic) {
-	t.version, t.idStored = node.Version, node.ID == t.id
+	t.version = node.Version
 	if node.Presence == Unreadable {
-		m.warn("The node of topic %q is unreadable, and is ignored", t.name)
+		m.warn("The node of topic %q is malformed, and is ignored", t.name)
 		return
 	}
 	if t.deleting {
 		return
 	}
-	if !t.idStored {
+	if t.idStored = node.ID == t.id; !t.idStored {
 		m.rewrites.add(t.name)
 	}
 	for index, assignment := range node.Partitions {

@@ -262,6 +262,10 @@ func (m *Member) connect(ctx context.Context) Result {
 		return Result{Err: err}
 	}
 	m.session = session
+	// The server may lag behind the one that the last session wrote to.
+	if err := session.Sync(ctx); err != nil {
+		return Result{Err: err}
+	}
 	cluster, err := session.Cluster(ctx)
 	if errors.Is(err, zkmeta.ErrNoNode) || err == nil && cluster.ID != m.opts.ClusterID {
 		return Result{Fatal: true, Err: fmt.Errorf("ZooKeeper at %s no longer holds cluster %s", m.opts.ZooKeeper.Connect, m.opts.ClusterID)}
