@@ -6,10 +6,13 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/api"
 	"github.com/zurau-mq/zurau/broker/controller"
+	"github.com/zurau-mq/zurau/broker/group"
 	"github.com/zurau-mq/zurau/broker/member"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/broker/txn"
 	"github.com/zurau-mq/zurau/net/client"
+	"github.com/zurau-mq/zurau/zkmeta"
 )
 
 // assemble builds the parts, each after those that it calls.
@@ -31,7 +34,25 @@ func (s *Server) assemble(context.Context) error {
 		OnStorageChange: s.member.LogDirChanged, Log: s.log, Metrics: s.metrics,
 	})
 	s.onStop(s.replicas.Close)
+	s.assembleCoordinators(peers)
 	return nil
+}
+
+func (s *Server) assembleCoordinators(peers *metadata.Peers) {
+	settings := s.config.Broker()
+	// Copies of offsets have a session of their own, so that they never delay the controller.
+	copier := zkmeta.NewClient(s.zkOptions)
+	s.onStop(copier.Close)
+	s.groups = group.New(group.Options{Config: settings, Cluster: s.cluster, ZooKeeper: copier, Codec: s.codec, Log: s.log, Metrics: s.metrics})
+	s.onStop(s.groups.Close)
+	s.txns = txn.New(txn.Options{
+		ID: settings.BrokerID, Config: settings, Cluster: s.cluster, Peers: peers, Replicas: s.replicas, ZooKeeper: s.zookeeper,
+		Codec: s.codec, Log: s.log, Metrics: s.metrics,
+	})
+	s.onStop(s.txns.Close)
+	s.replicas.Listen(metadata.OffsetsTopic, s.groups)
+	s.replicas.Listen(metadata.TransactionsTopic, s.txns)
+	s.replicas.SetVerifier(s.txns)
 }
 
 func (s *Server) routes() [][]api.Route {
@@ -39,11 +60,17 @@ func (s *Server) routes() [][]api.Route {
 		Config: s.config, Cluster: s.cluster, Replicas: s.replicas, Codec: s.codec,
 		ProduceQuota: noQuota{}, FetchQuota: noQuota{}, Metrics: s.metrics,
 	}
-	control := &api.Control{Cluster: s.cluster, Replicas: s.replicas, Deleted: func([]metadata.TopicPartition) {}}
+	control := &api.Control{Cluster: s.cluster, Replicas: s.replicas, LoadSettings: s.loadTopicSettings, Deleted: s.groups.PartitionsDeleted}
+	topics := api.Topics{Config: s.config, Cluster: s.cluster, ZooKeeper: s.zookeeper, IsController: s.controller.Active}
+	locator := api.Coordinators{Cluster: s.cluster, EnsureTopic: topics.Ensure}
 	return [][]api.Route{
+		locator.Routes(),
+		api.Groups{Coordinator: s.groups, Config: s.config.Broker(), Cluster: s.cluster}.Routes(),
+		api.Transactions{Coordinator: s.txns, Locator: locator}.Routes(),
+		topics.Routes(),
 		records.Routes(),
 		control.Routes(),
-		api.Cluster{ID: s.clusterID, Config: s.config, Cache: s.cluster, EnsureTopic: s.ensureTopic}.Routes(),
+		api.Cluster{ID: s.clusterID, Config: s.config, Cache: s.cluster, EnsureTopic: topics.Ensure}.Routes(),
 		api.Leadership{Controller: s.controller}.Routes(),
 	}
 }

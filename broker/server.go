@@ -13,11 +13,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
 
+	"github.com/zurau-mq/zurau/broker/admin"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/controller"
+	"github.com/zurau-mq/zurau/broker/group"
 	"github.com/zurau-mq/zurau/broker/member"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/broker/txn"
 	"github.com/zurau-mq/zurau/logstore"
 	"github.com/zurau-mq/zurau/logstore/batch"
 	"github.com/zurau-mq/zurau/logstore/disk"
@@ -49,12 +52,15 @@ type Server struct {
 	clusterID  string
 	zkOptions  zkmeta.Options
 	zookeeper  *zkmeta.Client
+	settings   *admin.Follower
 	listeners  []boundListener
 	advertised []config.Listener
 	codec      *batch.Codec
 	store      *logstore.Store
 	cluster    *metadata.Cache
 	replicas   *replica.Manager
+	groups     *group.Coordinator
+	txns       *txn.Coordinator
 	controller *controller.Controller
 	member     *member.Member
 	office     office
@@ -74,7 +80,7 @@ func New(opts Options) *Server {
 // Start returns once the broker is registered and serving. After an error
 // nothing is left running. ctx bounds the start only.
 func (s *Server) Start(ctx context.Context) error {
-	steps := []func(context.Context) error{s.identify, s.listen, s.openStore, s.assemble, s.serve, s.join}
+	steps := []func(context.Context) error{s.identify, s.followSettings, s.listen, s.openStore, s.assemble, s.serve, s.join}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return errors.Join(err, s.unwind())

@@ -1,6 +1,9 @@
 package api
 
 import (
+	"context"
+	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,6 +18,8 @@ import (
 type Control struct {
 	Cluster  *metadata.Cache
 	Replicas *replica.Manager
+	// LoadSettings reads the settings of topics that this broker is about to hold.
+	LoadSettings func(ctx context.Context, topics []string) error
 	// Deleted is told of partitions that the cluster no longer has.
 	Deleted func([]metadata.TopicPartition)
 
@@ -35,7 +40,28 @@ func (o *Control) leaderAndIsr(c *call, req *kmsg.LeaderAndISRRequest) kmsg.Resp
 	if !c.mayCluster() {
 		return &kmsg.LeaderAndISRResponse{ErrorCode: kerr.ClusterAuthorizationFailed.Code}
 	}
+	if err := o.LoadSettings(c.ctx, o.newTopics(req)); err != nil {
+		c.hungUp = fmt.Errorf("reading the settings of new topics: %w", err) // the controller sends it again
+		return nil
+	}
 	return o.Replicas.ApplyLeaderAndIsr(c.ctx, req)
+}
+
+// newTopics lists the request's topics that have a partition which this broker does not hold yet.
+func (o *Control) newTopics(req *kmsg.LeaderAndISRRequest) (names []string) {
+	isNew := func(topic string, id metadata.TopicID, partition int32) bool {
+		p, err := o.Replicas.Partition(topic, partition)
+		return err != nil || p.TopicID() != id
+	}
+	for _, p := range req.PartitionStates {
+		names = append(names, p.Topic)
+	}
+	for _, t := range req.TopicStates {
+		if slices.ContainsFunc(t.PartitionStates, func(p kmsg.LeaderAndISRRequestTopicPartition) bool { return isNew(t.Topic, t.TopicID, p.Partition) }) {
+			names = append(names, t.Topic)
+		}
+	}
+	return slices.Compact(names)
 }
 
 func (o *Control) stopReplica(c *call, req *kmsg.StopReplicaRequest) kmsg.Response {

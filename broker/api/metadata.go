@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/zurau-mq/zurau/broker/admin"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/net/wire"
@@ -19,8 +19,6 @@ import (
 // metadataPatience is how long a request waits for the controller's first word,
 // or for a topic that it created. A client that is told to come back takes longer.
 const metadataPatience = time.Second
-
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
 // Cluster serves the requests in which clients find their way.
 type Cluster struct {
@@ -156,7 +154,7 @@ func (m Cluster) create(c *call, name string, wanted bool) error {
 	switch {
 	case wanted && !c.can(opCreate, clusterResource, clusterName) && !c.authorize(opCreate, topicResource, name, false):
 		return kerr.TopicAuthorizationFailed
-	case !topicName.MatchString(name) || name == "." || name == "..":
+	case admin.CheckTopicName(name) != nil:
 		return kerr.InvalidTopicException
 	case !wanted:
 		return kerr.UnknownTopicOrPartition

@@ -1,0 +1,235 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/net/wire"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+// Default stands for a count that is left to the broker's settings.
+const Default = -1
+
+// maxTopicBytes keeps a topic's znode within ZooKeeper's limit of 1 MiB, with room for reassignments.
+const maxTopicBytes = 1000 << 10
+
+// NewTopic asks for a topic, by its counts or by its assignment.
+type NewTopic struct {
+	Name       string
+	Partitions int32
+	Factor     int
+	Assignment zkmeta.Assignment
+	Config     config.Properties
+}
+
+// Created is what became of a NewTopic.
+type Created struct {
+	zkmeta.Topic
+	Err error
+}
+
+// Topics creates, widens and deletes topics.
+type Topics struct {
+	Session *zkmeta.Session
+	// Settings give the defaults and limits.
+	Settings *config.Broker
+	// ValidateOnly checks everything and writes nothing.
+	ValidateOnly bool
+}
+
+// survey is what creating topics needs to know of the cluster.
+type survey struct {
+	brokers []zkmeta.Broker
+	// down are the brokers that an assignment names and that are not live. It is read on first use.
+	down   func() ([]int32, error)
+	marked []string
+	byKey  map[string]string // collision key to name
+	room   int32             // partitions that the request may still create
+}
+
+// Create makes topics, each of which succeeds or fails by itself.
+func (t Topics) Create(ctx context.Context, topics []NewTopic) ([]Created, error) {
+	s, err := t.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]Created, len(topics))
+	var writes []zkmeta.NewTopic
+	var written []*Created
+	for i, want := range topics {
+		r := &results[i]
+		r.Name = want.Name
+		if r.Partitions, r.Err = t.plan(s, want); r.Err == nil && !t.ValidateOnly {
+			r.ID = metadata.NewTopicID().String()
+			writes, written = append(writes, zkmeta.NewTopic{Topic: r.Topic, Config: want.Config}), append(written, r)
+		}
+	}
+	errs, err := t.Session.CreateTopics(ctx, writes)
+	for i, err := range errs {
+		if written[i].Err = err; errors.Is(err, zkmeta.ErrNodeExists) {
+			written[i].Err = exists(written[i].Name)
+		}
+	}
+	return results, err
+}
+
+func exists(name string) error {
+	return wire.Errorf(kerr.TopicAlreadyExists, "Topic '%s' already exists.", name)
+}
+
+func (t Topics) survey(ctx context.Context) (s *survey, err error) {
+	s = &survey{byKey: map[string]string{}, room: t.Settings.MaxPartitionsPerRequest}
+	if s.brokers, err = t.Session.Brokers(ctx); err != nil {
+		return nil, err
+	}
+	if s.marked, err = t.Session.MarkedForDeletion(ctx); err != nil {
+		return nil, err
+	}
+	names, err := t.Session.TopicNames(ctx)
+	for _, name := range names {
+		s.byKey[collisionKey(name)] = name
+	}
+	s.down = sync.OnceValues(func() ([]int32, error) { return t.downBrokers(ctx, names, s.brokers) })
+	return s, err
+}
+
+func (t Topics) downBrokers(ctx context.Context, names []string, live []zkmeta.Broker) ([]int32, error) {
+	topics, err := t.Session.Topics(ctx, names)
+	named := map[int32]bool{}
+	for _, topic := range topics {
+		for _, replicas := range topic.Value.Partitions {
+			for _, id := range replicas {
+				named[id] = true
+			}
+		}
+	}
+	for _, b := range live {
+		delete(named, b.ID)
+	}
+	return slices.Sorted(maps.Keys(named)), err
+}
+
+func (t Topics) plan(s *survey, want NewTopic) (a zkmeta.Assignment, err error) {
+	if err := CheckTopicName(want.Name); err != nil {
+		return nil, err
+	}
+	switch other, taken := s.byKey[collisionKey(want.Name)]; {
+	case slices.Contains(s.marked, want.Name):
+		return nil, wire.Errorf(kerr.TopicAlreadyExists, "Topic '%s' is marked for deletion.", want.Name)
+	case other == want.Name:
+		return nil, exists(want.Name)
+	case taken:
+		return nil, wire.Errorf(kerr.InvalidTopicException, "Topic '%s' collides with existing topics: %s", want.Name, other)
+	case len(want.Assignment) == 0:
+		a, err = t.place(s, want)
+	case want.Partitions != Default || want.Factor != Default:
+		err = wire.Errorf(kerr.InvalidRequest, "Both numPartitions or replicationFactor and replicasAssignments were set. Both cannot be used at the same time.")
+	default:
+		a = want.Assignment
+		err = checkAssignment(a, 0, len(a[0]))
+	}
+	if err == nil {
+		err = checkSize(a)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := config.CheckTopic(want.Config); err != nil {
+		return nil, wire.Errorf(kerr.InvalidConfig, "%v", err)
+	}
+	s.byKey[collisionKey(want.Name)], s.room = want.Name, s.room-int32(len(a))
+	return a, nil
+}
+
+func (t Topics) place(s *survey, want NewTopic) (zkmeta.Assignment, error) {
+	partitions, factor, factorKey := t.defaults(want.Name)
+	if want.Partitions != Default {
+		partitions = want.Partitions
+	}
+	if partitions > s.room {
+		return nil, tooManyPartitions(t.Settings)
+	}
+	if want.Factor != Default {
+		factor = want.Factor
+	}
+	if want.Factor != Default || !t.Settings.Automatic(factorKey) || factor <= len(s.brokers) {
+		return RandomPlacement(s.brokers, partitions, factor).Assign()
+	}
+	// Unless it was set, the factor follows the brokers that are known. Those that are down count,
+	// or a topic made during an outage would be left with fewer copies for good.
+	down, err := s.down()
+	if err != nil {
+		return nil, err
+	}
+	a, err := RandomPlacement(s.brokers, partitions, max(len(s.brokers), 1)).Assign()
+	for partition := range a {
+		for i := range min(factor-len(s.brokers), len(down)) {
+			a[partition] = append(a[partition], down[(int(partition)+i)%len(down)])
+		}
+	}
+	return a, err
+}
+
+func (t Topics) defaults(name string) (partitions int32, factor int, factorKey string) {
+	switch b := t.Settings; name {
+	case metadata.OffsetsTopic:
+		return b.OffsetsTopicNumPartitions, int(b.OffsetsTopicReplicationFactor), "offsets.topic.replication.factor"
+	case metadata.TransactionsTopic:
+		return b.TransactionStateLogNumPartitions, int(b.TransactionStateLogReplicationFactor), "transaction.state.log.replication.factor"
+	default:
+		return b.NumPartitions, int(b.DefaultReplicationFactor), "default.replication.factor"
+	}
+}
+
+func tooManyPartitions(b *config.Broker) error {
+	return wire.Errorf(kerr.InvalidPartitions, "One request may create at most %d partitions (max.partitions.per.request).", b.MaxPartitionsPerRequest)
+}
+
+// checkSize refuses an assignment that its znode could not hold.
+func checkSize(a zkmeta.Assignment) error {
+	size := 0
+	for partition, replicas := range a {
+		size += len(`"":[]`) + len(strconv.Itoa(int(partition)))
+		for _, id := range replicas {
+			size += len(strconv.Itoa(int(id))) + len(",")
+		}
+	}
+	if size > maxTopicBytes {
+		return wire.Errorf(kerr.InvalidPartitions, "%d partitions do not fit in the topic's znode, which holds 1 MiB. Use several topics.", len(a))
+	}
+	return nil
+}
+
+// Ensure creates a topic with the defaults, unless it exists. An internal topic
+// gets the settings that its coordinator depends on.
+func (t Topics) Ensure(ctx context.Context, name string) error {
+	want := NewTopic{Name: name, Partitions: Default, Factor: Default}
+	switch b := t.Settings; name {
+	case metadata.OffsetsTopic:
+		want.Config = config.Properties{
+			"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": strconv.Itoa(int(b.OffsetsTopicSegmentBytes)),
+		}
+	case metadata.TransactionsTopic:
+		want.Config = config.Properties{
+			"cleanup.policy": "compact", "compression.type": "uncompressed", "unclean.leader.election.enable": "false",
+			"segment.bytes": strconv.Itoa(int(b.TransactionStateLogSegmentBytes)),
+		}
+		if !b.Automatic("transaction.state.log.min.isr") {
+			want.Config["min.insync.replicas"] = strconv.Itoa(int(b.TransactionStateLogMinISR))
+		}
+	}
+	results, err := t.Create(ctx, []NewTopic{want})
+	if err != nil || errors.Is(results[0].Err, kerr.TopicAlreadyExists) {
+		return err
+	}
+	return results[0].Err
+}
