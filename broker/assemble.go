@@ -70,6 +70,7 @@ func (s *Server) routes() [][]api.Route {
 		topics.Routes(),
 		records.Routes(),
 		control.Routes(),
+		api.LogDirs{Store: s.store}.Routes(),
 		api.Cluster{ID: s.clusterID, Config: s.config, Cache: s.cluster, EnsureTopic: topics.Ensure}.Routes(),
 		api.Leadership{Controller: s.controller}.Routes(),
 	}

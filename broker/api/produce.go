@@ -47,6 +47,10 @@ type write struct {
 	err       error
 }
 
+// leadPatience is how long a request waits for a lead that this broker is about
+// to be given. A client that is refused pauses for longer than that takes.
+const leadPatience = 500 * time.Millisecond
+
 var producings = sync.Pool{New: func() any { return new(producing) }}
 
 var errInternalTopic = wire.Errorf(kerr.InvalidTopicException, "Cannot append to an internal topic")
@@ -135,16 +139,25 @@ func (p *producing) append(c *call, w *write, allowed bool, data replica.Write) 
 		return errInternalTopic
 	}
 	if err == nil {
-		err = c.produce.refused.check(w.tp, w.partition, data.Records)
+		err = w.append(c, data)
 	}
-	if err == nil {
-		w.appended, err = w.partition.Append(c.ctx, data)
+	if errors.Is(err, kerr.NotLeaderForPartition) {
+		if w.partition = p.records.Replicas.AwaitLead(c.ctx, w.tp, c.began.Add(leadPatience)); w.partition != nil {
+			err = w.append(c, data)
+		}
 	}
 	if err != nil {
 		w.appended.BaseOffset, w.appended.LogAppendTime = -1, -1
 		if !c.produce.refused.note(w.tp, data.Records, err) {
 			c.hangUp("too many refused producers")
 		}
+	}
+	return err
+}
+
+func (w *write) append(c *call, data replica.Write) (err error) {
+	if err = c.produce.refused.check(w.tp, w.partition, data.Records); err == nil {
+		w.appended, err = w.partition.Append(c.ctx, data)
 	}
 	return err
 }

@@ -53,6 +53,9 @@ func (r *Records) Routes() []Route {
 		{key: kmsg.Fetch, maxVersion: 17, handle: fetch},
 		serve(kmsg.ListOffsets, 9, r.listOffsets),
 		serve(kmsg.OffsetForLeaderEpoch, 4, r.offsetForLeaderEpoch),
+		serve(kmsg.DeleteRecords, 2, r.deleteRecords),
+		serve(kmsg.DescribeProducers, 0, r.describeProducers),
+		serve(kmsg.WriteTxnMarkers, 1, r.writeTxnMarkers),
 	}
 }
 

@@ -61,6 +61,7 @@ func (m *Manager) leave() {
 			delete(m.fetchers, key)
 		}
 	}
+	close(*m.ordered.Swap(new(make(chan struct{}))))
 	m.control.Unlock()
 }
 

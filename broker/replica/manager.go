@@ -5,6 +5,7 @@ import (
 	"iter"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
@@ -48,6 +49,7 @@ type Manager struct {
 
 	partitions  sync.Map // metadata.TopicPartition to *Partition
 	brokerEpoch atomic.Int64
+	ordered     atomic.Pointer[chan struct{}] // closed by the next change of roles
 
 	syncer           syncer
 	proposer         proposer
@@ -79,6 +81,7 @@ func New(o Options) *Manager {
 		fetchers:       map[fetcherKey]*fetcher{},
 	}
 	m.brokerEpoch.Store(-1)
+	m.ordered.Store(new(make(chan struct{})))
 	m.metrics = newMetrics(m, o.Metrics)
 	m.syncer = syncer{m: m, dirs: map[string]*syncQueue{}}
 	m.proposer = proposer{m: m, pending: newWorklist()}
@@ -139,6 +142,32 @@ func (m *Manager) Partition(topic string, partition int32) (*Partition, error) {
 		return nil, kerr.NotLeaderForPartition
 	}
 	return nil, kerr.UnknownTopicOrPartition
+}
+
+// AwaitLead returns a partition that the cluster knows this broker to lead, once the controller's
+// order to do so has come too. It returns nil for any other, and after the deadline.
+func (m *Manager) AwaitLead(ctx context.Context, id metadata.TopicPartition, deadline time.Time) *Partition {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	for {
+		ordered := *m.ordered.Load()
+		known, ok := m.cluster.Load().Partition(id)
+		if !ok || known.Leader != m.id || m.BrokerEpoch() < 0 {
+			return nil
+		}
+		if p := m.lookup(id); p != nil {
+			if leader, epoch := p.Leader(); leader == m.id {
+				return p
+			} else if epoch >= known.LeaderEpoch {
+				return nil
+			}
+		}
+		select {
+		case <-ordered:
+		case <-ctx.Done():
+			return nil
+		}
+	}
 }
 
 // Partitions yields every replica, in no order.

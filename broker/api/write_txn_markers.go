@@ -1,0 +1,27 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// writeTxnMarkers serves v0-1. A coordinator ends a transaction with it, and an
+// operator aborts one that hangs.
+func (r *Records) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) kmsg.Response {
+	if c.can(opAlter, clusterResource, clusterName) || c.mayCluster() {
+		return r.Replicas.WriteTxnMarkers(c.ctx, req)
+	}
+	resp := kmsg.NewPtrWriteTxnMarkersResponse()
+	for _, m := range req.Markers {
+		marker := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
+		for _, t := range m.Topics {
+			topic := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic}
+			for _, p := range t.Partitions {
+				topic.Partitions = append(topic.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: p, ErrorCode: kerr.ClusterAuthorizationFailed.Code})
+			}
+			marker.Topics = append(marker.Topics, topic)
+		}
+		resp.Markers = append(resp.Markers, marker)
+	}
+	return resp
+}
