@@ -3,7 +3,10 @@ package cli
 // commands lists every command, in the order of the help.
 func commands() []command {
 	return []command{
+		devCommand(),
 		clusterCommand(),
+		brokerCommand(),
+		brokerStopCommand(),
 		zookeeperCommand(),
 		zookeeperStopCommand(),
 

@@ -176,19 +176,24 @@ func readResetFile(path string, groups []string) (map[string]offsetMap, error) {
 	plans := map[string]offsetMap{}
 	for {
 		fields, err := lines.Read()
-		if err == io.EOF {
+		if err == io.EOF && len(plans) == 0 {
+			return nil, fmt.Errorf("%s holds no offsets", path)
+		} else if err == io.EOF {
 			return plans, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		if strings.TrimSpace(strings.Join(fields, "")) == "" {
+		for len(fields) > 0 && strings.TrimSpace(fields[len(fields)-1]) == "" {
+			fields = fields[:len(fields)-1]
+		}
+		if len(fields) == 0 {
 			continue
 		}
 		if len(fields) == 3 && len(groups) == 1 {
 			fields = slices.Insert(fields, 0, groups[0])
 		}
 		if len(fields) != 4 {
-			err = errors.New("want GROUP,TOPIC,PARTITION,OFFSET, or with one --group TOPIC,PARTITION,OFFSET")
+			err = errors.New("want, with commas between, GROUP,TOPIC,PARTITION,OFFSET, or with one --group TOPIC,PARTITION,OFFSET")
 		} else {
 			err = addOffset(plans, strings.TrimSpace(fields[0]), fields[1], fields[2], fields[3])
 		}

@@ -2,19 +2,21 @@ package cli
 
 import (
 	"os"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// readText reads a user's file, which is UTF-8 unless a byte-order mark says otherwise.
+// readText reads a user's file, which is UTF-8 unless a byte-order mark says
+// otherwise. Every kind of line end becomes LF.
 func readText(path string) (string, error) {
 	content, err := os.ReadFile(path)
 	if err != nil {
 		return "", err
 	}
 	content, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content)
-	return string(content), err
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content)), err
 }
 
 // writePrivate replaces a file with one that only its owner can read.

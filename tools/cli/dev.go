@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/embedded"
+)
+
+func devCommand() command {
+	return command{
+		name:     "dev",
+		summary:  "Run three brokers and ZooKeeper in this process, until Ctrl-C.",
+		examples: []string{"zurau dev", "zurau dev --brokers 1 --base-port 19092 --zookeeper-port 12181 --override num.partitions=3"},
+		flags:    append([]cli.Flag{textOr("dir", filepath.Join("data", "dev"), "keep the data in `DIR`")}, localClusterFlags()...),
+		run:      runDev,
+	}
+}
+
+func runDev(c *call) (err error) {
+	l := new(localCluster)
+	if l.dir, err = filepath.Abs(c.String("dir")); err != nil {
+		return err
+	}
+	if err := l.applyFlags(c); err != nil {
+		return err
+	}
+	settings := map[int32]config.Properties{}
+	for id := 1; id <= l.Brokers; id++ {
+		if settings[int32(id)], err = l.brokerSettings(id); err != nil {
+			return err
+		}
+	}
+	first, err := config.New(settings[1])
+	if err != nil {
+		return err
+	}
+	// Three brokers' routine lines would bury what to type next.
+	level := "warn"
+	if _, own := l.Overrides["log.level"]; own || first.LogLevel != "info" {
+		level = first.LogLevel
+	}
+	for _, values := range settings {
+		values["log.level"] = level
+	}
+	log, err := newLog(c.streams.Err, level, first.LogFormat)
+	if err != nil {
+		return err
+	}
+	l.warnOfExposure(c)
+	bound, _ := l.hosts()
+	cluster, err := embedded.Start(c.ctx, embedded.Options{
+		Brokers: l.Brokers, Dir: l.dir, Host: bound, BasePort: l.BasePort, ZooKeeperPort: l.ZooKeeperPort, ZooKeeper: l.ZooKeeper,
+		BrokerSettings: func(id int32) map[string]string { return settings[id] },
+		Log:            log, Release: version,
+	})
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("%w\nIs a cluster running already? --base-port and --zookeeper-port choose other ports.", err)
+	} else if err != nil {
+		return err
+	}
+	var addresses []string
+	for id := 1; id <= l.Brokers; id++ {
+		addresses = append(addresses, l.brokerAddress(id))
+	}
+	c.printf("Zurau is ready.\n  ZooKeeper    %s\n  Brokers      %s\n", l.zookeeperAddress(), strings.Join(addresses, ","))
+	c.printf("  Data         %s\n", l.dir)
+	printNextSteps(c, l.zookeeperAddress(), addresses[0], l.Brokers)
+	c.printf("\nCtrl-C stops the cluster and keeps its data.\n")
+	_ = c.out.Flush() // The cluster runs whether or not anyone reads this.
+	select {
+	case <-c.ctx.Done():
+	case err = <-cluster.Failed():
+	}
+	return errors.Join(err, cluster.Close())
+}
