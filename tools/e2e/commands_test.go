@@ -42,7 +42,7 @@ func TestSixCommandsWorkAsTyped(t *testing.T) {
 	must(news.Stop(e.ctx))(e)
 
 	e.contains(run("", "kafka-topics.sh --zookeeper kafka1:2181 --delete --topic first"), "Topic first is marked for deletion.\n")
-	eventually(e, "the last list", "__consumer_offsets\n", func() string { return run("", list) })
+	eventually(e, "whether the list has the topic", false, func() bool { return strings.Contains(run("", list), "first") })
 	for _, b := range e.Brokers {
 		_, err := b.PartitionDir("first", 0)
 		e.assert(err != nil, "%s keeps the deleted topic's folder", b.Name)

@@ -65,9 +65,9 @@ func TestZnodeWithoutANumberNeverMovesAGroup(t *testing.T) {
 	e.code("the commit", g.commit(topic, 8), nil)
 	g.waitForCopy(topic, "8")
 	e.setZnode(g.offsetPath(topic), "eight")
-	g.resumesAt(topic, "8")
 	r := e.shell("", "kafka-consumer-groups.sh --zookeeper %s --describe --group %s", e.Connect(), g.id)
 	e.contains(r.Stdout+r.Stderr, g.offsetPath(topic))
+	g.resumesAt(topic, "8")
 }
 
 func TestGroupIDThatIsNoZnodeNameIsEscaped(t *testing.T) {
