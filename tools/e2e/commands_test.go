@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -68,18 +66,9 @@ func TestTopicsCommandThroughABroker(t *testing.T) {
 	eventually(e, "the topic's znode", noZnode, func() string { return e.znode("/brokers/topics/" + name) })
 }
 
-// sourceText is several megabytes of real text: a file of the Go toolchain.
-func (e *env) sourceText() string {
-	e.Helper()
-	root := must(harness.Command{Args: []string{"go", "env", "GOROOT"}}.Output(e.ctx))(e)
-	text := must(os.ReadFile(filepath.Join(strings.TrimSpace(root), "src/cmd/compile/internal/ssa/opGen.go")))(e)
-	e.assert(len(text) > 2<<20, "the text has only %d bytes", len(text))
-	return string(text)
-}
-
 func TestTextFileThroughThreeReplicasWithFranzGo(t *testing.T) {
 	e := shared(t)
-	text, topic := e.sourceText(), e.topic(harness.Topic{Replicas: 3})
+	text, topic := must(harness.SampleText(e.ctx))(e), e.topic(harness.Topic{Replicas: 3})
 	var records []*kgo.Record
 	for line := range strings.Lines(text) {
 		records = append(records, kgo.StringRecord(line))
@@ -94,7 +83,7 @@ func TestTextFileThroughThreeReplicasWithFranzGo(t *testing.T) {
 
 func TestTextFileThroughTheConsoleTools(t *testing.T) {
 	e := shared(t)
-	text, topic := e.sourceText(), e.topic(harness.Topic{Replicas: 3})
+	text, topic := must(harness.SampleText(e.ctx))(e), e.topic(harness.Topic{Replicas: 3})
 	e.output(text, "kafka-console-producer.sh --broker-list %s --topic %s", e.Bootstrap(), topic.name)
 	back := e.output("", "kafka-console-consumer.sh --bootstrap-server %s --topic %s --from-beginning --max-messages %d", e.Bootstrap(), topic.name, strings.Count(text, "\n"))
 	e.assert(back == text, "the text came back changed")

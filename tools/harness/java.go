@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -44,26 +45,52 @@ func Classpath(ctx context.Context, coordinates ...string) (string, error) {
 		fmt.Fprintf(&pom, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>\n", parts[0], parts[1], parts[2])
 	}
 	pom.WriteString("</dependencies></project>\n")
-	dir, err := inCache("jars", pom.String(), func(dir string) error {
-		if _, err := os.Stat(filepath.Join(dir, "libs")); err == nil {
+	jars, err := madeOnce(ctx, "jars", pom.String(), func(scratch, out string) (Command, error) {
+		mvn := Command{Args: []string{"mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=" + out}, Dir: scratch}
+		return mvn, os.WriteFile(filepath.Join(scratch, "pom.xml"), []byte(pom.String()), 0o644)
+	})
+	if err != nil {
+		return "", fmt.Errorf("fetching %s: %w", strings.Join(coordinates, ", "), err)
+	}
+	return filepath.Join(jars, "*"), nil
+}
+
+// Compile compiles one Java source file, once for each text, and returns classpath with its classes added.
+func Compile(ctx context.Context, source, classpath string) (string, error) {
+	text, err := os.ReadFile(source)
+	if err != nil {
+		return "", err
+	}
+	classes, err := madeOnce(ctx, "classes", classpath+"\n"+string(text), func(_, out string) (Command, error) {
+		return Command{Args: []string{"javac", "-proc:none", "-cp", classpath, "-d", out, source}}, nil
+	})
+	return classes + ":" + classpath, err
+}
+
+// madeOnce returns key's folder of output in the cache. If there is none, the
+// command that prepare gives must fill out. It may keep files in scratch.
+func madeOnce(ctx context.Context, kind, key string, prepare func(scratch, out string) (Command, error)) (string, error) {
+	const whole = "output"
+	dir, err := inCache(kind, key, func(dir string) error {
+		if _, err := os.Stat(filepath.Join(dir, whole)); err == nil {
 			return nil
 		}
-		if err := os.WriteFile(filepath.Join(dir, "pom.xml"), []byte(pom.String()), 0o644); err != nil {
+		partial := filepath.Join(dir, "partial")
+		if err := errors.Join(os.RemoveAll(partial), os.Mkdir(partial, 0o755)); err != nil {
 			return err
 		}
-		partial := filepath.Join(dir, "partial")
-		if err := os.RemoveAll(partial); err != nil {
+		cmd, err := prepare(dir, partial)
+		if err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, setupLimit)
 		defer cancel()
-		mvn := Command{Args: []string{"mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=" + partial}, Dir: dir}
-		if _, err := mvn.Output(ctx); err != nil {
-			return fmt.Errorf("fetching %s: %w", strings.Join(coordinates, ", "), err)
+		if _, err := cmd.Output(ctx); err != nil {
+			return err
 		}
-		return os.Rename(partial, filepath.Join(dir, "libs"))
+		return os.Rename(partial, filepath.Join(dir, whole))
 	})
-	return filepath.Join(dir, "libs", "*"), err
+	return filepath.Join(dir, whole), err
 }
 
 // JVM is a way to run Java classes. The zero value starts fast and stays small,
