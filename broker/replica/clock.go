@@ -28,7 +28,6 @@ func (m *Manager) tickBusy(ctx context.Context) {
 // reviewAll shows every partition each change of the cluster or of the settings.
 func (m *Manager) reviewAll(ctx context.Context) {
 	for {
-		clusterChanged := m.cluster.Changed()
 		began, cluster := time.Now(), m.cluster.Load()
 		askAgain := false
 		for p := range m.Partitions() {
@@ -39,7 +38,7 @@ func (m *Manager) reviewAll(ctx context.Context) {
 		}
 		sleep(ctx, reviewRest*min(time.Since(began), tickInterval))
 		select {
-		case <-clusterChanged:
+		case <-cluster.Replaced():
 		case <-m.reconfigured:
 		case <-ctx.Done():
 			return

@@ -120,7 +120,7 @@ func (m *Manager) apply(orders []*order) {
 		switch {
 		case !slices.Contains(o.Replicas, m.id):
 			o.err = kerr.UnknownTopicOrPartition
-		case p != nil && (o.topicID == metadata.TopicID{} || o.topicID == p.TopicID()):
+		case p != nil && (o.topicID.IsZero() || o.topicID == p.TopicID()):
 			o.err = p.obey(o)
 		case p == nil && o.isNew:
 			fresh = append(fresh, o)
@@ -139,10 +139,7 @@ func (m *Manager) open(orders []*order, isNew bool) {
 	}
 	specs := make([]logstore.Spec, len(orders))
 	for i, o := range orders {
-		specs[i].ID = logstore.ID(o.id)
-		if o.topicID != (metadata.TopicID{}) {
-			specs[i].TopicID = o.topicID.String()
-		}
+		specs[i] = logstore.Spec{ID: logstore.ID(o.id), TopicID: o.topicID.String()}
 	}
 	logs, errs := m.store.Create(specs, isNew)
 	for i, o := range orders {

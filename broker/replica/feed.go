@@ -2,6 +2,7 @@ package replica
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -36,7 +37,7 @@ func (m *Manager) newFeed(p *Partition, o *order) *feed {
 	f := m.fetcherFor(o.Leader, p.id)
 	f.assigned++
 	return &feed{
-		p: p, fetcher: f, epoch: o.LeaderEpoch, topicID: p.TopicID(), behind: true,
+		p: p, fetcher: f, epoch: o.LeaderEpoch, topicID: p.TopicID(), behind: !slices.Contains(o.ISR, m.id),
 		machine: NewFollower(p.position(), p.log.Damaged(), m.config.Broker().ReplicaFetchBackoff),
 	}
 }
@@ -50,12 +51,24 @@ func (s *feed) next(now time.Time) (Need, time.Time) {
 		s.run(now, s.machine.Moved(s.p.position(), s.effects), nil)
 	}
 	need, until := s.machine.Need(now)
-	if throttle := &s.p.m.followerThrottle; need == NeedRecords && s.behind && throttle.covers(s.p.id) {
-		if delay := throttle.delay(now); delay > 0 {
+	if need == NeedRecords && s.throttled() {
+		if delay := s.p.m.followerThrottle.delay(now); delay > 0 {
 			return NeedNothing, now.Add(delay)
 		}
 	}
 	return need, until
+}
+
+// throttled spares a follower that has all that is committed, since writes may wait for it.
+func (s *feed) throttled() bool { return s.behind && s.p.m.followerThrottle.covers(s.p.id) }
+
+// maxBytes is how much to ask for.
+func (s *feed) maxBytes() int32 {
+	limit := s.p.m.config.Broker().ReplicaFetchMaxBytes
+	if s.throttled() {
+		return int32(s.p.m.followerThrottle.portion(int(limit)))
+	}
+	return limit
 }
 
 // fetched takes the leader's answer to a fetch. Its records are written before it returns.
@@ -120,6 +133,9 @@ func (s *feed) run(now time.Time, effects []Effect, records []byte) {
 		if err := s.carryOut(now, e, records); err != nil {
 			s.machine.Failed(now)
 			s.warn(err)
+			if e.Kind == CutDamage || e.Kind == Healed {
+				s.machine.StillDamaged()
+			}
 		}
 		switch e.Kind {
 		case Store:
@@ -139,10 +155,9 @@ func (s *feed) carryOut(now time.Time, e Effect, records []byte) error {
 	case Sync:
 		s.fetcher.await(s)
 		p.mu.Lock()
-		queued := p.syncing
-		p.syncing = true
+		sync := p.claimSync()
 		p.mu.Unlock()
-		if !queued {
+		if sync {
 			p.m.syncer.add(p)
 		}
 	case Commit:

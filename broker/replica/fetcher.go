@@ -143,7 +143,7 @@ func (f *fetcher) collect() {
 			f.restless, f.outage.until = now.Add(restlessSpell), time.Time{}
 			s.run(now, s.machine.Begin(nil), nil)
 		}
-		if s.topicID == (metadata.TopicID{}) {
+		if s.topicID.IsZero() {
 			f.nameless += step
 		}
 		f.activate(s)
@@ -251,11 +251,11 @@ func (f *fetcher) exchange(ctx context.Context) error {
 	settings := f.m.config.Broker()
 	req := f.session.begin(f.m.id, f.m.BrokerEpoch())
 	req.MaxWaitMillis = int32((p.wait + time.Millisecond - 1).Milliseconds())
-	req.MinBytes, req.MaxBytes = int32(settings.ReplicaFetchMinBytes), int32(settings.ReplicaFetchResponseMaxBytes)
+	req.MinBytes, req.MaxBytes = settings.ReplicaFetchMinBytes, settings.ReplicaFetchResponseMaxBytes
 	// Wanting comes first: a feed that takes the place of an ended one then leaves nothing to forget.
 	for _, s := range f.active {
 		if s.need == NeedRecords {
-			f.session.want(s, int32(settings.ReplicaFetchMaxBytes))
+			f.session.want(s)
 		}
 	}
 	f.active = slices.DeleteFunc(f.active, func(s *feed) bool {

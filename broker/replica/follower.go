@@ -111,6 +111,9 @@ func (f *Follower) diverged(now time.Time, r Reply, out []Effect) []Effect {
 	return f.cut(to, out)
 }
 
+// StillDamaged reports that CutDamage or Healed has failed. Healing starts over.
+func (f *Follower) StillDamaged() { f.lost, f.damaged, f.healedAt = true, true, -1 }
+
 // OutOfRange reports that the fetch offset is outside the leader's log.
 func (f *Follower) OutOfRange() { f.lost = true }
 

@@ -99,10 +99,13 @@ func (j *Journal) awaitTail(ctx context.Context) (int64, error) {
 
 func (j *Journal) replayFrom(offset, end int64, visit func(batch.Batch) error) (next int64, err error) {
 	chunk, err := j.p.log.Read(offset, end, replayChunk, true)
-	if err != nil || chunk.Len() == 0 {
-		return end, err
+	if err != nil {
+		return 0, err
 	}
 	defer chunk.Release()
+	if chunk.Next() <= offset {
+		return end, nil
+	}
 	return chunk.Next(), chunk.View(func(data []byte) error {
 		for b := range batch.All(data) {
 			if err := visit(b); err != nil {

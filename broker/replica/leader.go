@@ -49,6 +49,7 @@ type remote struct {
 	caughtUp  time.Time // the latest moment whose log it holds whole
 	lastFetch time.Time
 	endThen   int64     // the leader's end at lastFetch
+	told      int64     // the high watermark when it was last served
 	refused   time.Time // no proposal adds it before this
 }
 
@@ -256,6 +257,14 @@ func (l *Leader) Nearest(offset int64, near func(broker int32) bool) int32 {
 		}
 	}
 	return best.ID
+}
+
+// tell notes that a follower is being served, and reports whether the high watermark is news to it.
+func (l *Leader) tell(id int32) bool {
+	f := l.follower(id)
+	news := f.told < l.committed
+	f.told = l.committed
+	return news
 }
 
 func (l *Leader) inSync(id int32) bool { return slices.Contains(l.assigned.ISR, id) }

@@ -46,6 +46,8 @@ type Manager struct {
 	flushBeforeAck  bool
 	listeners       map[string]Listener
 	verifier        Verifier
+	// followersServeReads makes a new high watermark worth a reply to the followers by itself.
+	followersServeReads bool
 
 	partitions  sync.Map // metadata.TopicPartition to *Partition
 	brokerEpoch atomic.Int64
@@ -55,8 +57,8 @@ type Manager struct {
 	proposer         proposer
 	busy             *worklist
 	reconfigured     signal
-	leaderThrottle   throttle
-	followerThrottle throttle
+	leaderThrottle   *throttle
+	followerThrottle *throttle
 
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -73,19 +75,20 @@ func New(o Options) *Manager {
 	m := &Manager{
 		id: o.ID, config: o.Config, store: o.Store, codec: o.Codec, cluster: o.Cluster, peers: o.Peers,
 		onStorageChange: o.OnStorageChange, log: o.Log,
-		flushBeforeAck: o.Config.Broker().LogFlushBeforeAck,
-		listeners:      map[string]Listener{},
-		busy:           newWorklist(),
-		reconfigured:   newSignal(),
-		registered:     make(chan struct{}),
-		fetchers:       map[fetcherKey]*fetcher{},
+		flushBeforeAck:      o.Config.Broker().LogFlushBeforeAck,
+		followersServeReads: o.Config.Broker().RackAwareFetch,
+		listeners:           map[string]Listener{},
+		busy:                newWorklist(),
+		reconfigured:        newSignal(),
+		registered:          make(chan struct{}),
+		fetchers:            map[fetcherKey]*fetcher{},
 	}
 	m.brokerEpoch.Store(-1)
 	m.ordered.Store(new(make(chan struct{})))
 	m.metrics = newMetrics(m, o.Metrics)
-	m.syncer = syncer{m: m, dirs: map[string]*syncQueue{}}
+	m.syncer = syncer{dirs: map[string]*syncQueue{}}
 	m.proposer = proposer{m: m, pending: newWorklist()}
-	m.configureThrottles()
+	m.leaderThrottle, m.followerThrottle = newThrottles(o.ID, o.Config)
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	o.Config.OnChange(func(config.Change) { m.reconfigured.raise() })
 	for _, run := range []func(context.Context){m.tickBusy, m.reviewAll, m.proposer.run} {

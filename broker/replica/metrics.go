@@ -8,7 +8,6 @@ import (
 type metrics struct {
 	bytesIn, bytesReplicated            prometheus.Counter
 	isrShrinks, isrExpands, isrRefusals prometheus.Counter
-	fsync                               prometheus.Histogram
 }
 
 func newMetrics(m *Manager, reg prometheus.Registerer) *metrics {
@@ -47,9 +46,5 @@ func newMetrics(m *Manager, reg prometheus.Registerer) *metrics {
 		isrShrinks:      counter("zurau_isr_shrinks_total", "Times that this broker took lagging followers out of an ISR."),
 		isrExpands:      counter("zurau_isr_expands_total", "Times that this broker added a follower to an ISR."),
 		isrRefusals:     counter("zurau_isr_refusals_total", "Changes of an ISR that the controller refused."),
-		fsync: auto.NewHistogram(prometheus.HistogramOpts{
-			Name: "zurau_commit_fsync_seconds", Help: "How long the fsyncs take that commit writes.",
-			Buckets: prometheus.ExponentialBuckets(0.0001, 3, 12),
-		}),
 	}
 }

@@ -39,6 +39,7 @@ type Partition struct {
 	commits  commitQueue
 	health   health
 	syncing  bool // an fsync is queued or running
+	resync   bool // the last one could not start, and the next tick asks again
 	ticking  bool // it is on the clock's list
 	starved  bool // the throttle has held back a follower
 }
@@ -106,6 +107,11 @@ func (p *Partition) State() State {
 // Producers lists the producers that the log remembers.
 func (p *Partition) Producers() []logstore.Producer { return p.log.Producers() }
 
+// KnowsProducer reports whether this replica leads, and whether its log checks that producer's sequences.
+func (p *Partition) KnowsProducer(id int64, epoch int16) (leading, known bool) {
+	return p.leading() == nil, slices.ContainsFunc(p.log.Producers(), func(o logstore.Producer) bool { return o.ID == id && o.Epoch == epoch })
+}
+
 // Watch has w woken for a follower's reads or a consumer's, until Unwatch. Watch first, then Read.
 // w must be comparable.
 func (p *Partition) Watch(w Watcher, follower bool) {
@@ -153,9 +159,8 @@ func (p *Partition) flushIfDue() error {
 }
 
 func (p *Partition) rules() Rules {
-	wanted := p.m.config.Topic(p.id.Topic).MinISR(len(p.assigned.Replicas) - p.adding)
 	return Rules{
-		MinISR: min(wanted, len(p.assigned.Replicas)),
+		MinISR: p.m.config.Topic(p.id.Topic).MinISR(len(p.assigned.Replicas) - p.adding),
 		MaxLag: p.m.config.Broker().ReplicaLagTimeMax,
 		Live:   p.m.live,
 	}
@@ -190,12 +195,15 @@ func (p *Partition) unlock(effects []Effect) (mustDeliver bool) {
 			p.log.SetHighWatermark(e.Offset)
 			p.commits.reach(e.Offset)
 			p.wake(false)
+			if p.m.followersServeReads {
+				p.wake(true)
+			}
 		case StartsMoved:
 			p.wake(false)
 		case WakeFollowers:
 			p.wake(true)
 		case Sync:
-			sync, p.syncing = !p.syncing, true
+			sync = p.claimSync() || sync
 		case Propose:
 			propose = true
 		}
@@ -225,7 +233,14 @@ func (p *Partition) settle(effects []Effect) {
 }
 
 func (p *Partition) busy() bool {
-	return p.leader != nil && (len(p.commits.waiting) > 0 || p.starved || p.leader.Busy())
+	return p.resync || p.leader != nil && (len(p.commits.waiting) > 0 || p.starved || p.leader.Busy())
+}
+
+// claimSync reports whether the caller, which holds mu, must queue the partition for an fsync.
+func (p *Partition) claimSync() bool {
+	idle := !p.syncing
+	p.syncing = true
+	return idle
 }
 
 // synced takes note of an fsync that has ended, and reports whether another is needed.
@@ -233,9 +248,10 @@ func (p *Partition) synced(err error) (again bool) {
 	var buf effectBuffer
 	effects := buf[:0]
 	p.mu.Lock()
-	// A failed fsync is never repeated: the store takes the directory offline.
+	// An fsync that fails is never repeated: the store takes the directory offline, which ends the
+	// role. Other errors, such as a lack of descriptors, may pass.
 	again = err == nil && p.log.Durable() < p.log.End()
-	p.syncing = again
+	p.syncing, p.resync = again, err != nil
 	if p.leader != nil {
 		effects = p.leader.Synced(time.Now(), p.log.Durable(), effects)
 	}
@@ -261,6 +277,10 @@ func (p *Partition) tick(now time.Time) {
 			p.wake(true)
 		}
 	}
+	if p.resync && (p.leader != nil || p.feed != nil) {
+		effects = append(effects, Effect{Kind: Sync})
+	}
+	p.resync = false
 	p.settle(effects)
 }
 
@@ -290,9 +310,4 @@ func (p *Partition) noteReplication(isr []int32) {
 
 func (p *Partition) logger() *logrus.Entry {
 	return p.m.log.WithFields(logrus.Fields{"topic": p.id.Topic, "partition": p.id.Partition})
-}
-
-// KnowsProducer reports whether this replica leads, and whether its log checks that producer's sequences.
-func (p *Partition) KnowsProducer(id int64, epoch int16) (leading, known bool) {
-	return p.leading() == nil, slices.ContainsFunc(p.log.Producers(), func(o logstore.Producer) bool { return o.ID == id && o.Epoch == epoch })
 }

@@ -105,7 +105,7 @@ func (s *proposer) request(brokerEpoch int64, proposals map[metadata.TopicPartit
 	names := map[metadata.TopicID]string{}
 	topics := map[string]int{}
 	for id, p := range proposals {
-		if p.topicID == (metadata.TopicID{}) {
+		if p.topicID.IsZero() {
 			req.Version = alterPartitionByNameVersion
 		}
 		i, seen := topics[id.Topic]

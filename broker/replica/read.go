@@ -83,9 +83,14 @@ func (p *Partition) readForFollower(r *ReadRequest) (ReadResult, error) {
 	var buf effectBuffer
 	effects := p.leader.Fetched(now, progress, buf[:0])
 	reign, end := p.reign.Load(), p.log.End()
+	res.Urgent = p.m.followersServeReads && p.leader.tell(r.ReplicaID)
+	// What a member of the ISR reads counts against the throttle, but is never held back.
 	throttled := r.Offset < end && p.m.leaderThrottle.covers(p.id)
-	if throttled && !p.leader.inSync(r.ReplicaID) && p.m.leaderThrottle.delay(now) > 0 {
-		p.starved, end = true, r.Offset
+	if throttled && !p.leader.inSync(r.ReplicaID) {
+		r.MaxBytes = p.m.leaderThrottle.portion(r.MaxBytes)
+		if p.m.leaderThrottle.delay(now) > 0 {
+			p.starved, end = true, r.Offset
+		}
 	}
 	p.settle(effects)
 
@@ -203,7 +208,7 @@ func (p *Partition) aborted(from int64, records logstore.Slice) ([]kmsg.FetchRes
 
 // nearest returns the follower that a consumer in rack should read from, or -1. The caller holds mu.
 func (p *Partition) nearest(offset int64, rack string) int32 {
-	if !p.m.config.Broker().RackAwareFetch {
+	if !p.m.followersServeReads {
 		return -1
 	}
 	cluster := p.m.cluster.Load()

@@ -25,7 +25,7 @@ func (p *Partition) obey(o *order) error {
 	current, active := p.assigned.LeaderEpoch, p.leader != nil || p.feed != nil
 	unfit := p.unfit(o.Leader, o.ISR)
 	p.health.aside = unfit != nil && !p.health.failed
-	learnsID := o.topicID != p.topicID && o.topicID != (metadata.TopicID{})
+	learnsID := o.topicID != p.topicID && !o.topicID.IsZero()
 	if learnsID {
 		p.topicID = o.topicID
 	}

@@ -86,7 +86,7 @@ func (s *session) begin(replicaID int32, brokerEpoch int64) *kmsg.FetchRequest {
 }
 
 // want asks for f's records, unless the leader knows as much already.
-func (s *session) want(f *feed, maxBytes int32) {
+func (s *session) want(f *feed) {
 	at, key := f.machine.Position(), s.keyOf(f)
 	now := wanted{feed: f, offset: at.End, start: at.Start, lastEpoch: at.LastEpoch}
 	if s.known[key] == now {
@@ -107,7 +107,7 @@ func (s *session) want(f *feed, maxBytes int32) {
 		t.Topic, t.TopicID, t.Partitions = key.name, key.id, t.Partitions[:0]
 	}
 	p := kmsg.NewFetchRequestTopicPartition()
-	p.Partition, p.CurrentLeaderEpoch, p.PartitionMaxBytes = key.partition, f.epoch, maxBytes
+	p.Partition, p.CurrentLeaderEpoch, p.PartitionMaxBytes = key.partition, f.epoch, f.maxBytes()
 	p.FetchOffset, p.LogStartOffset, p.LastFetchedEpoch = at.End, at.Start, at.LastEpoch
 	s.req.Topics[i].Partitions = append(s.req.Topics[i].Partitions, p)
 }

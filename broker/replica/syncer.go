@@ -1,10 +1,6 @@
 package replica
 
-import (
-	"fmt"
-	"sync"
-	"time"
-)
+import "sync"
 
 // syncsPerDir bounds the fsyncs that run at once in one log directory. Each holds a thread. A file
 // system commits many files together, so more at once are cheaper each.
@@ -14,7 +10,6 @@ const syncsPerDir = 32
 // fsync covers them all. Workers exist only while there is work, and each directory has its own,
 // so that a slow disk holds up no other.
 type syncer struct {
-	m       *Manager
 	workers sync.WaitGroup
 
 	mu     sync.Mutex
@@ -24,11 +19,9 @@ type syncer struct {
 
 // syncQueue holds one directory's partitions that wait for a worker.
 type syncQueue struct {
-	dir        string
-	waiting    []*Partition
-	head       int
-	running    int
-	idleAlarms []*time.Timer
+	waiting []*Partition
+	head    int
+	running int
 }
 
 func (q *syncQueue) push(p *Partition) {
@@ -54,7 +47,7 @@ func (s *syncer) add(p *Partition) {
 	defer s.mu.Unlock()
 	q := s.dirs[dir]
 	if q == nil {
-		q = &syncQueue{dir: dir}
+		q = &syncQueue{}
 		s.dirs[dir] = q
 	}
 	switch {
@@ -64,34 +57,14 @@ func (s *syncer) add(p *Partition) {
 	default:
 		q.running++
 		s.workers.Add(1)
-		go s.work(q, p, s.alarm(q))
+		go s.work(q, p)
 	}
 }
 
-// alarm returns a stopped timer that takes the directory offline. The caller holds mu.
-func (s *syncer) alarm(q *syncQueue) *time.Timer {
-	if n := len(q.idleAlarms) - 1; n >= 0 {
-		alarm := q.idleAlarms[n]
-		q.idleAlarms = q.idleAlarms[:n]
-		return alarm
-	}
-	alarm := time.AfterFunc(time.Hour, func() {
-		limit := s.m.config.Broker().ReplicaLagTimeMax
-		s.m.store.FailDir(q.dir, fmt.Errorf("an fsync has not ended within replica.lag.time.max.ms (%v)", limit))
-	})
-	alarm.Stop()
-	return alarm
-}
-
-func (s *syncer) work(q *syncQueue, p *Partition, alarm *time.Timer) {
+func (s *syncer) work(q *syncQueue, p *Partition) {
 	defer s.workers.Done()
 	for p != nil {
-		began := time.Now()
-		alarm.Reset(s.m.config.Broker().ReplicaLagTimeMax)
-		err := p.log.Sync()
-		alarm.Stop()
-		s.m.metrics.fsync.Observe(time.Since(began).Seconds())
-		again := p.synced(err)
+		again := p.synced(p.log.Sync())
 
 		s.mu.Lock()
 		if again && !s.closed {
@@ -99,7 +72,6 @@ func (s *syncer) work(q *syncQueue, p *Partition, alarm *time.Timer) {
 		}
 		if p = q.pop(); p == nil {
 			q.running--
-			q.idleAlarms = append(q.idleAlarms, alarm)
 		}
 		s.mu.Unlock()
 	}

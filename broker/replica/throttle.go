@@ -5,44 +5,67 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/metadata"
 )
 
-// throttle paces the replication of the replicas that a topic's settings name.
+// throttleStep is how much of a throttle's rate may be saved up, or be spent on one read. It is
+// short so that the rate holds over a few seconds, and longer than a tick so that none is wasted.
+const throttleStep = 2 * tickInterval
+
+// throttle paces the replication of the replicas that their topics' settings name. A batch is never
+// split, so bytes are sent on credit, and the next wait until that is paid off.
 type throttle struct {
 	named func(metadata.TopicPartition) bool
 	rate  func() int64 // bytes a second
 
 	mu   sync.Mutex
-	paid time.Time // when what has been sent is paid for
+	owed float64 // bytes, as of at
+	at   time.Time
 }
 
-func (m *Manager) configureThrottles() {
-	m.leaderThrottle.rate = func() int64 { return m.config.Broker().LeaderReplicationThrottledRate }
-	m.leaderThrottle.named = func(tp metadata.TopicPartition) bool {
-		return m.config.Topic(tp.Topic).LeaderThrottled.Has(tp.Partition, m.id)
+func newThrottles(broker int32, settings *config.Live) (leader, follower *throttle) {
+	leader = &throttle{
+		rate: func() int64 { return settings.Broker().LeaderReplicationThrottledRate },
+		named: func(tp metadata.TopicPartition) bool {
+			return settings.Topic(tp.Topic).LeaderThrottled.Has(tp.Partition, broker)
+		},
 	}
-	m.followerThrottle.rate = func() int64 { return m.config.Broker().FollowerReplicationThrottledRate }
-	m.followerThrottle.named = func(tp metadata.TopicPartition) bool {
-		return m.config.Topic(tp.Topic).FollowerThrottled.Has(tp.Partition, m.id)
+	follower = &throttle{
+		rate: func() int64 { return settings.Broker().FollowerReplicationThrottledRate },
+		named: func(tp metadata.TopicPartition) bool {
+			return settings.Topic(tp.Topic).FollowerThrottled.Has(tp.Partition, broker)
+		},
 	}
+	return leader, follower
 }
 
 func (t *throttle) covers(tp metadata.TopicPartition) bool {
 	return t.rate() != math.MaxInt64 && t.named(tp)
 }
 
-func (t *throttle) delay(now time.Time) time.Duration {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return max(0, t.paid.Sub(now))
+// portion lowers the size of a read to one step's worth.
+func (t *throttle) portion(maxBytes int) int {
+	return int(min(float64(maxBytes), max(1, float64(t.rate())*throttleStep.Seconds())))
 }
 
-func (t *throttle) record(now time.Time, bytes int) {
+// delay says how long to wait before asking again, or 0 to go ahead. It is never long, because the
+// rate may be raised meanwhile.
+func (t *throttle) delay(now time.Time) time.Duration {
+	seconds := t.owe(now, 0) / float64(max(t.rate(), 1))
+	return time.Duration(min(max(seconds, 0), 1) * float64(time.Second))
+}
+
+func (t *throttle) record(now time.Time, bytes int) { t.owe(now, bytes) }
+
+// owe adds to the debt, and returns it.
+func (t *throttle) owe(now time.Time, bytes int) float64 {
+	rate := float64(t.rate())
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if oldest := now.Add(-time.Second); t.paid.Before(oldest) {
-		t.paid = oldest
+	if now.After(t.at) {
+		t.owed, t.at = max(t.owed-rate*now.Sub(t.at).Seconds(), -rate*throttleStep.Seconds()), now
 	}
-	t.paid = t.paid.Add(time.Duration(bytes) * time.Second / time.Duration(max(t.rate(), 1)))
+	t.owed += float64(bytes)
+	return t.owed
 }
