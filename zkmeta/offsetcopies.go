@@ -44,7 +44,6 @@ type OffsetTree struct {
 	groupExists bool
 	dirExists   bool
 	shared      bool // the group's znode has other children, those of old consumers
-	emptied     bool // Apply has removed a topic
 	topics      map[string]*offsetTopic
 }
 
@@ -117,6 +116,30 @@ func (s *Session) offsetTopic(ctx context.Context, group, name string) (*offsetT
 		}
 	}
 	return topic, nil
+}
+
+// RemoveTopicOffsets deletes every group's offset znodes in topics that are being
+// deleted, lest they count in a later topic of that name. A znode that may not
+// be read or deleted is no error, since that must not keep the topics alive.
+func (s *Session) RemoveTopicOffsets(ctx context.Context, term Term, topics []string) error {
+	groups, err := s.Groups(ctx)
+	if err != nil {
+		return ignore(err, ErrNoAuth)
+	}
+	lists, err := ReadEach(ctx, mapped(groups, OffsetsPath), s.List)
+	if err != nil {
+		return err
+	}
+	topics = slices.Sorted(slices.Values(topics))
+	var dirs []string
+	for i, list := range lists {
+		for _, name := range list.Value {
+			if _, ok := slices.BinarySearch(topics, UnescapeName(name)); ok {
+				dirs = append(dirs, OffsetsPath(groups[i])+"/"+name)
+			}
+		}
+	}
+	return ignore(s.DeleteTrees(ctx, term, dirs...), ErrNoAuth)
 }
 
 // Nodes yields every offset's znode.
@@ -223,7 +246,6 @@ func (t *OffsetTree) Apply(ops []Op, c OffsetChange, epoch int32) []Op {
 	}
 	if len(topic.nodes) == 0 && !topic.strays {
 		delete(t.topics, c.Topic)
-		t.emptied = true
 		return append(ops, DeleteOp(dir, topic.version))
 	}
 	ops = append(ops, SetOp(dir, encode(stampJSON{ownFormat, epoch, topic.copies()}), topic.version))
@@ -257,14 +279,13 @@ func (topic *offsetTopic) copies() [][2]int32 {
 	return ranges
 }
 
-// Prune appends the ops that remove the group's znodes, if Apply has left nothing in them.
+// Prune appends the ops that remove the group's znodes, if no offset is left in them.
 func (t *OffsetTree) Prune(ops []Op) []Op {
-	if t.emptied && len(t.topics) == 0 {
+	if t.dirExists && len(t.topics) == 0 {
 		ops, t.dirExists = append(ops, DeleteOp(OffsetsPath(t.group), AnyVersion)), false
 		if !t.shared {
 			ops, t.groupExists = append(ops, DeleteOp(GroupPath(t.group), AnyVersion)), false
 		}
 	}
-	t.emptied = false
 	return ops
 }
