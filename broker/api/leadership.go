@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/controller"
+	"github.com/zurau-mq/zurau/broker/metadata"
 )
 
 // controllerPatience bounds the wait for a controller that cannot reach
@@ -19,6 +20,7 @@ const controllerPatience = 30 * time.Second
 // in nothing here but their versions and the right that they need on the cluster.
 type Leadership struct {
 	Controller *controller.Controller
+	Cluster    *metadata.Cache
 }
 
 // Routes returns the family's routes.

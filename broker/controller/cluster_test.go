@@ -132,6 +132,29 @@ func TestADeposedControllerWritesAndAnswersNothing(t *testing.T) {
 	r.await("t", "leader 1, isr [1], replicas [1]")
 }
 
+func TestAHeldAlterPartitionCannotAdmitAWipedReplica(t *testing.T) {
+	r := newRig(t, 2, nil)
+	r.create("t", 1, 2)
+	old := must(r.zk.Broker(r.ctx, 2))
+	r.stop(2)
+	r.lose(2, disk.NewCrashable())
+	// Its new life is registered and empty. It stands for a broker that has yet to fetch.
+	must(r.zk.Register(r.ctx, old, zkmeta.Witness{}))
+	r.eventually("2", func() string { return fmt.Sprint(len(r.Broker(1).Cluster().Load().Brokers)) })
+
+	leader, topic := must(r.zk.Broker(r.ctx, 1)), r.Broker(1).Cluster().Load().Topics["t"]
+	resp := r.ask(1, &kmsg.AlterPartitionRequest{
+		Version: 3, BrokerID: 1, BrokerEpoch: leader.Epoch,
+		Topics: []kmsg.AlterPartitionRequestTopic{{TopicID: topic.ID, Partitions: []kmsg.AlterPartitionRequestTopicPartition{{
+			LeaderEpoch: topic.Partitions[0].LeaderEpoch, PartitionEpoch: topic.Partitions[0].PartitionEpoch,
+			NewEpochISR: []kmsg.AlterPartitionRequestTopicPartitionNewEpochISR{{BrokerID: 1, BrokerEpoch: -1}, {BrokerID: 2, BrokerEpoch: old.Epoch}},
+		}}}},
+	}).(*kmsg.AlterPartitionResponse)
+	if resp.ErrorCode != 0 || resp.Topics[0].Partitions[0].ErrorCode != kerr.IneligibleReplica.Code {
+		t.Fatalf("the answer is %+v", resp)
+	}
+}
+
 func TestProducerIDsAreNotReissuedByTheNextController(t *testing.T) {
 	r := newRig(t, 2, nil)
 	allocate := func() *kmsg.AllocateProducerIDsResponse {
@@ -276,7 +299,10 @@ func TestThePreferredReplicaLeadsAgain(t *testing.T) {
 		ask      func(r *rig)
 	}{
 		"by request": {ask: func(r *rig) {
-			r.check(must(r.admin().ElectLeaders(r.ctx, kadm.ElectPreferredReplica, nil))["t"][0].Err)
+			results := must(r.admin().ElectLeaders(r.ctx, kadm.ElectPreferredReplica, nil))
+			if result, named := results["t"][0]; !named || result.Err != nil {
+				r.t.Fatalf("the results are %+v", results)
+			}
 		}},
 		"by znode": {ask: func(r *rig) {
 			r.check(r.zk.RequestPreferredElection(r.ctx, []zkmeta.TopicPartition{{Topic: "t"}}))
@@ -304,6 +330,12 @@ func TestAnUncleanElectionHappensOnlyWhenAskedFor(t *testing.T) {
 	for name, ask := range map[string]func(r *rig){
 		"by request": func(r *rig) {
 			r.check(must(r.admin().ElectLeaders(r.ctx, kadm.ElectLiveReplica, kadm.TopicsSet{"t": {0: {}}}))["t"][0].Err)
+		},
+		"by setting": func(r *rig) {
+			r.check(r.zk.UpdateConfig(r.ctx, zkmeta.TopicEntity("t"), func(values map[string]string) error {
+				values["unclean.leader.election.enable"] = "true"
+				return nil
+			}))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -237,6 +237,27 @@ func TestABrokerWhosePortIsRejectedStaysRegistered(t *testing.T) {
 	}
 }
 
+func TestABrokerThatRestartsAfterTheChallengeStaysRegistered(t *testing.T) {
+	b := newBed(t)
+	p := b.listen()
+	old := b.ghost(2, p)
+	before := must(b.session.Life(t.Context(), 2))
+	b.start(1, t.TempDir())
+	eventually(t, "it is watched", p.watched)
+	p.close()
+	eventually(t, "it is challenged", func() bool {
+		written, err := b.session.Answered(t.Context(), before)
+		return written || errors.Is(err, zkmeta.ErrNoNode)
+	})
+	old.Close()
+	eventually(t, "the old life is over", func() bool { return b.epoch(2) == 0 })
+	b.ghost(2, b.listen())
+	b.settle()
+	if b.epoch(2) == 0 {
+		t.Fatal("the new life was evicted")
+	}
+}
+
 func TestAJavaBrokerIsLeftToItsSession(t *testing.T) {
 	b := newBed(t)
 	p := b.listen()
