@@ -66,7 +66,8 @@ func TestZnodeWithoutANumberNeverMovesAGroup(t *testing.T) {
 	g.waitForCopy(topic, "8")
 	e.setZnode(g.offsetPath(topic), "eight")
 	r := e.shell("", "kafka-consumer-groups.sh --zookeeper %s --describe --group %s", e.Connect(), g.id)
-	e.contains(r.Stdout+r.Stderr, g.offsetPath(topic))
+	// Zurau's coordinator may meet the znode first: it then logs the path, and writes its own offset back.
+	e.contains(r.Stdout+r.Stderr+byKind(g.coordinator.Process().Stderr(), ""), g.offsetPath(topic))
 	g.resumesAt(topic, "8")
 }
 

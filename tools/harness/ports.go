@@ -6,6 +6,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"syscall"
 )
 
 // Ports come from below the ephemeral ranges of Linux and macOS, so that no
@@ -43,19 +44,30 @@ func (p *Ports) Reserve(n int) (int, error) {
 }
 
 func (p *Ports) hold(port int) bool {
-	addr := hostPort(loopback, port)
-	token, err := net.ListenPacket("udp", addr)
+	token, err := net.ListenPacket("udp", hostPort(loopback, port))
 	if err != nil {
 		return false
 	}
-	probe, err := net.Listen("tcp", addr)
-	if err != nil {
+	if !canBind(port) {
 		_ = token.Close()
 		return false
 	}
-	probe.Close()
 	p.held = append(p.held, token)
 	return true
+}
+
+// canBind tries the TCP port with forks locked out. A child would hold the
+// socket until its exec, and could keep the real server out.
+func canBind(port int) bool {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = syscall.Close(fd) }()
+	return syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) == nil &&
+		syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
 }
 
 // Release ends all reservations.

@@ -125,7 +125,12 @@ func (p *Proxy) Open() error {
 	if p.close != nil {
 		return nil
 	}
-	listener, err := net.Listen("tcp", p.Addr)
+	// A child that is being started may hold the last listener for a moment.
+	var listener net.Listener
+	err := Wait(context.Background(), "the proxy's port", func(context.Context) (err error) {
+		listener, err = net.Listen("tcp", p.Addr)
+		return err
+	})
 	if err != nil {
 		return err
 	}
