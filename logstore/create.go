@@ -37,6 +37,12 @@ func (s *Store) Create(specs []Spec, isNew bool) ([]*Log, []error) {
 	for d, b := range c.written {
 		failures[d] = d.sync(*b)
 	}
+	for _, l := range c.logs {
+		if failures[l.dir] != nil {
+			// After a failed sync its files would read well until the next power cut.
+			_ = s.fs.RemoveAll(l.path)
+		}
+	}
 	for i, l := range logs {
 		if errs[i] == nil && c.logs[l.id] == l {
 			if errs[i] = failures[l.dir]; errs[i] == nil {

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -101,6 +102,25 @@ func (d *logDir) sortedLogs() []*Log {
 		d.sorted = slices.SortedFunc(maps.Values(d.logs), func(a, b *Log) int { return a.id.compare(b.id) })
 	}
 	return slices.Clone(d.sorted)
+}
+
+// create makes and locks a directory that is new. An earlier attempt may have
+// made it, so all names on the way to it are synced.
+func (d *logDir) create() (err error) {
+	fsys := d.store.fs
+	if err := fsys.MkdirAll(d.path); err != nil {
+		return err
+	}
+	for path := d.path; path != filepath.Dir(path); path = filepath.Dir(path) {
+		// Those that we may not read, or that are on a read-only volume, are not ours.
+		if err := fsys.SyncDir(filepath.Dir(path)); errors.Is(err, syscall.EIO) {
+			return err
+		}
+	}
+	if d.lock == nil {
+		d.lock, err = fsys.Lock(filepath.Join(d.path, lockFile))
+	}
+	return err
 }
 
 // claim makes the directory this broker's, and ends its clean state.

@@ -51,7 +51,7 @@ func (h health) withDamage(offset, end int64, cause string) health {
 func parseHealth(data []byte) (*health, error) {
 	var h health
 	if err := json.Unmarshal(data, &h); err != nil {
-		return nil, err
+		return nil, errMalformed
 	}
 	if h.Version != healthVersion {
 		return nil, unknownVersion(h.Version)

@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -20,8 +21,9 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const testTopicID = "AAAAAAAAAAAAAAAAAAAABQ"
 
 var (
-	testID    = ID{"t", 0}
-	testCodec = batch.NewCodec()
+	testID        = ID{"t", 0}
+	testCodec     = batch.NewCodec()
+	errNoProgress = errors.New("a read below the end gave nothing")
 )
 
 // rig is a store without background work, which a test drives step by step.
@@ -167,7 +169,7 @@ func tryRecords(l *Log, maxBytes int) (all []record, _ error) {
 		}
 		s.Release()
 		if s.Next() <= offset {
-			return all, fmt.Errorf("a read at %d made no progress", offset)
+			return all, errNoProgress
 		}
 		offset = s.Next()
 	}

@@ -66,7 +66,14 @@ func newRecovery(dir *dirSurvey, s *logSurvey, saved checkpointed, compacted boo
 	switch {
 	case dir.clean:
 		r.trusted, r.durable, r.nothingTorn = math.MaxInt64, max(r.durable, r.committed), true
-	case dir.offsets[recoveryPoints] == nil || !listed && compacted:
+	case dir.offsets[recoveryPoints] == nil:
+	case !listed && compacted && s.hasEpochs:
+		// The log has been flushed, and may have been compacted up to there.
+		for _, file := range s.files {
+			if offset, ext, ok := parseOffsetName(file.Name()); ok && ext == snapshotExt {
+				r.dense = offset
+			}
+		}
 	case dir.running == nil:
 		// Kafka compacts without regard to its recovery point.
 		r.dense = saved.highest()
@@ -139,6 +146,12 @@ func (l *Log) distrustCache(trusted int64, synced bool) error {
 	fsys := l.store.fs
 	for _, s := range l.segments[l.segmentAt(trusted):] {
 		err := withFile(fsys, offsetPath(l.path, s.base, logExt), os.O_RDWR, func(f disk.File) error {
+			// This frees reserved space, and repeats a cut whose fsync had failed.
+			if s == l.active() {
+				if err := f.Truncate(s.size); err != nil {
+					return err
+				}
+			}
 			if !synced {
 				if err := f.Sync(); err != nil {
 					return l.dir.fail(err)

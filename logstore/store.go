@@ -145,8 +145,10 @@ func (s *Store) load(surveys map[*logDir]*dirSurvey, owner Identity) error {
 		wg.Wait()
 	}
 	each(func(d *logDir, survey *dirSurvey) error {
-		if err := d.create(); err != nil {
-			return err
+		if survey.meta.directoryID == "" || d.lock == nil {
+			if err := d.create(); err != nil {
+				return err
+			}
 		}
 		return d.claim(survey, owner)
 	})
@@ -168,28 +170,6 @@ func (s *Store) load(surveys map[*logDir]*dirSurvey, owner Identity) error {
 		_ = s.Move(id, d.path) // it fails only if a directory has
 	}
 	return nil
-}
-
-// create makes and locks the directory if it was missing.
-func (d *logDir) create() (err error) {
-	if d.lock != nil {
-		return nil
-	}
-	fsys := d.store.fs
-	existing := d.path
-	for _, err := fsys.Stat(existing); errors.Is(err, os.ErrNotExist); _, err = fsys.Stat(existing) {
-		existing = filepath.Dir(existing)
-	}
-	if err := fsys.MkdirAll(d.path); err != nil {
-		return err
-	}
-	for path := d.path; path != existing; path = filepath.Dir(path) {
-		if err := fsys.SyncDir(filepath.Dir(path)); err != nil {
-			return err
-		}
-	}
-	d.lock, err = fsys.Lock(filepath.Join(d.path, lockFile))
-	return err
 }
 
 // findLost brings back, empty, each log that a checkpoint knows records of

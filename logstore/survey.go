@@ -233,10 +233,16 @@ func surveyDir(fsys disk.FS, path string, id *Identity) (s *dirSurvey, err error
 	}
 	var g errgroup.Group
 	g.SetLimit(ioWorkers)
-	for _, logs := range [][]*logSurvey{s.logs, s.futures} {
-		for _, l := range logs {
-			g.Go(func() error { return l.read(fsys) })
-		}
+	for _, l := range s.logs {
+		g.Go(func() error { return l.read(fsys) })
+	}
+	for _, l := range s.futures {
+		g.Go(func() error {
+			if err := l.read(fsys); !errors.Is(err, errMalformed) {
+				return err
+			}
+			return nil // a crash can tear any file of a copy in the making
+		})
 	}
 	return s, g.Wait()
 }

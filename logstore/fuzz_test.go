@@ -1,0 +1,99 @@
+package logstore
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+func FuzzTextFiles(f *testing.F) {
+	for _, seed := range []string{"0\n1\nt 0 5\n", "0\n2\n0 0\n3 9\n", "version: 0\ntopic_id: " + testTopicID, "version=0\nbroker.id=1\n", `{"version":1}`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, _ = parseOffsets(data)
+		_, _ = parseMeta(data)
+		_, _ = parseHealth(data)
+		_, _ = parseRunning(data)
+		if id, err := parseTopicID(data); err == nil && !validTopicID(id) {
+			t.Fatalf("took %q for a topic id", id)
+		}
+		if e, err := parseEpochs(data); err == nil {
+			again, err := parseEpochs(e.encode(math.MaxInt64))
+			if err != nil || !slices.Equal(again.starts, e.starts[:e.before(math.MaxInt64)]) {
+				t.Fatalf("%v reads back as %v, %v", e.starts, again.starts, err)
+			}
+		}
+	})
+}
+
+func FuzzSnapshot(f *testing.F) {
+	ps := producers{store: &Store{}}
+	ps.apply(keyed(inTxn(1, 0), "k", "v"), 0)
+	f.Add(ps.snapshot())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if data = slices.Clone(data); len(data) >= snapshotHeaderSize {
+			crc := snapshotCRC(data)
+			data[2], data[3], data[4], data[5] = byte(crc>>24), byte(crc>>16), byte(crc>>8), byte(crc)
+		}
+		first, second := producers{store: &Store{}}, producers{store: &Store{}}
+		if first.restore(data, 0) == nil {
+			ok(t, second.restore(first.snapshot(), 0))
+			same(t, second.snapshot(), first.snapshot())
+		}
+	})
+}
+
+// FuzzIndexes gives a sound segment any indexes. Its records must stay the same.
+func FuzzIndexes(f *testing.F) {
+	f.Add([]byte{0, 0, 0, 2, 0, 0, 0, 150}, []byte{0, 0, 0, 0, 0, 0, 0, 9, 0, 0, 0, 2}, abort{}.appendTo(nil))
+	f.Add([]byte{0, 0, 0, 3, 0, 0, 2, 163}, []byte{127, 0, 0, 0, 0, 0, 0, 9, 0, 0, 0, 2}, []byte{1})
+	f.Fuzz(func(t *testing.T, offsets, times, aborts []byte) {
+		r := newRig(t, disk.NewCrashable(), nil)
+		r.fill(10)
+		want := r.records()
+		ok(t, r.Close())
+		for kind, data := range [][]byte{offsets, times, aborts} {
+			ok(t, disk.WriteFile(r.fs, offsetPath(r.log.path, 0, indexKind(kind).ext()), data))
+		}
+		r.open()
+		got, err := tryRecords(r.log, 100)
+		ok(t, err)
+		same(t, got, want)
+		r.aborted(0, 10)
+		_, _, err = r.log.OffsetForTime(5)
+		ok(t, err)
+	})
+}
+
+// FuzzSegment recovers any bytes. What it serves has valid CRCs, and can be salvaged.
+func FuzzSegment(f *testing.F) {
+	f.Add([]byte(slices.Concat(at(0, 0, keyed(inTxn(1, 0), "k", "v")), at(1, 0, batch.NewMarker(1, 0, batch.Marker{}, 1)))), false)
+	f.Add(slices.Concat(oldMessage(0, 0, "k", "v"), oldMessage(1, 1, "k", "v"), []byte{0}), true)
+	f.Fuzz(func(t *testing.T, data []byte, clean bool) {
+		r := newRig(t, disk.NewCrashable(), nil)
+		ok(t, r.Close())
+		ok(t, disk.WriteFile(r.fs, offsetPath(r.log.path, 0, logExt), data))
+		if !clean {
+			ok(t, r.fs.Remove("/data/"+cleanStopFile))
+		}
+		r.open()
+		s, err := r.log.Read(0, r.log.End(), 1<<20, true)
+		if err != nil && !errors.Is(err, kerr.KafkaStorageError) {
+			t.Fatal(err)
+		}
+		for b := range batch.All(s.Bytes()) {
+			ok(t, b.CheckCRC())
+		}
+		s.Release()
+		ok(t, r.Close())
+		ok(t, Salvage(r.opts, testID))
+		same(t, r.verifyDir().Losses, nil)
+	})
+}

@@ -1,0 +1,157 @@
+package logstore
+
+import (
+	"math"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+func (r *rig) send(id int64, epoch int16, sequence int32) (Appended, error) {
+	return r.log.AppendAsLeader(Write{Records: keyed(batch.Producer{ID: id, Epoch: epoch, Sequence: sequence}, "k", "1", "k", "2")})
+}
+
+func TestSequenceRules(t *testing.T) {
+	r := newRig(t, disk.NewCrashable(), nil)
+	for _, step := range []struct {
+		epoch    int16
+		sequence int32
+		want     error
+	}{
+		{1, math.MaxInt32 - 1, nil}, // an unknown producer starts anywhere
+		{1, 1, kerr.OutOfOrderSequenceNumber},
+		{1, 0, nil},
+		{1, 1, kerr.OutOfOrderSequenceNumber},
+		{0, 2, kerr.InvalidProducerEpoch},
+		{2, 2, kerr.OutOfOrderSequenceNumber},
+		{2, 0, nil},
+	} {
+		_, err := r.send(7, step.epoch, step.sequence)
+		fails(t, err, step.want)
+	}
+	same(t, r.log.End(), 6)
+}
+
+func TestTheLastFiveRetriesAreKnownAfterAnything(t *testing.T) {
+	for name, event := range map[string]func(*rig){
+		"nothing":    func(*rig) {},
+		"restart":    (*rig).restart,
+		"power cut":  func(r *rig) { r.reboot(r.disk().PowerCut(0)) },
+		"truncation": func(r *rig) { _, _ = r.send(7, 0, 60); r.flush(); ok(r.t, r.log.Truncate(60)) },
+		"retention": func(r *rig) {
+			r.cfg.RetentionBytes = 0
+			r.Reconfigure()
+			ok(r.t, r.log.retain())
+			r.reboot(r.disk().PowerCut(0))
+			same(r.t, r.log.Size(), 0)
+		},
+		"damaged snapshot": func(r *rig) {
+			r.flush()
+			ok(r.t, r.disk().FlipBit(offsetPath(r.log.path, 60, snapshotExt), 200))
+			r.restart()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, disk.NewCrashable(), small)
+			for i := range int32(30) {
+				_, err := r.send(7, 0, 2*i)
+				ok(t, err)
+			}
+			r.commit()
+			event(r)
+			for offset := int64(50); offset <= 60; offset += 2 {
+				a, err := r.send(7, 0, int32(offset))
+				ok(t, err)
+				same(t, a, Appended{offset, offset + 1, offset < 60, a.Timestamp})
+			}
+			_, err := r.send(7, 0, 48)
+			fails(t, err, kerr.OutOfOrderSequenceNumber)
+		})
+	}
+}
+
+func TestLastStableOffsetAndAborts(t *testing.T) {
+	r := newRig(t, disk.NewCrashable(), small)
+	r.fill(3)
+	r.append(keyed(inTxn(1, 0), "k", "v"))
+	r.append(keyed(inTxn(2, 0), "k", "v"))
+	r.fill(30)
+	same(t, r.log.LastStable(), 3)
+	r.endTxn(1, false)
+	same(t, r.log.LastStable(), 3) // until the marker is committed
+	r.commit()
+	r.restart()
+	same(t, r.log.LastStable(), 4)
+	r.fill(30)
+	r.endTxn(2, false)
+	r.flush()
+	same(t, r.aborted(0, 3), nil)
+	same(t, r.aborted(0, 4), []AbortedTxn{{1, 3, 35}})
+	same(t, r.aborted(0, 5), []AbortedTxn{{1, 3, 35}, {2, 4, 66}})
+	same(t, r.aborted(36, 40), []AbortedTxn{{2, 4, 66}})
+
+	ok(t, r.log.Truncate(66))
+	same(t, r.aborted(36, 40), nil)
+	r.endTxn(2, true)
+	r.commit()
+	r.reboot(r.disk().PowerCut(0))
+	r.commit()
+	same(t, r.aborted(0, 67), []AbortedTxn{{1, 3, 35}})
+	same(t, r.log.LastStable(), 67)
+}
+
+func TestTransactionalWritesAreGuarded(t *testing.T) {
+	r := newRig(t, disk.NewCrashable(), nil)
+	write := func(p batch.Producer, guard Guard) error {
+		_, err := r.log.AppendAsLeader(Write{Records: keyed(p, "k", "v"), Verify: true, Guard: guard})
+		return err
+	}
+	marker := func(coordinatorEpoch int32) error {
+		b := batch.NewMarker(1, 0, batch.Marker{CoordinatorEpoch: coordinatorEpoch}, 1)
+		_, err := r.log.AppendAsLeader(Write{Records: b, Origin: FromCoordinator})
+		return err
+	}
+	fails(t, write(inTxn(1, 0), 0), kerr.InvalidTxnState)
+	overtaken := r.log.BeginVerification(1, 0, 0)
+	ok(t, marker(5))
+	fails(t, write(inTxn(1, 0), overtaken), kerr.InvalidTxnState)
+	fails(t, marker(4), kerr.TransactionCoordinatorFenced)
+
+	guard := r.log.BeginVerification(1, 0, 0)
+	fails(t, write(inTxn(1, 1), r.log.BeginVerification(1, 0, 1)), kerr.OutOfOrderSequenceNumber)
+	ok(t, write(inTxn(1, 0), guard))
+	same(t, r.log.BeginVerification(1, 0, 1), 0)
+	ok(t, write(inTxn(1, 1), 0))
+	fails(t, write(batch.Producer{ID: 1, Sequence: 2}, 0), kerr.InvalidTxnState)
+
+	for id := range int64(3 * maxVerifications) {
+		r.log.BeginVerification(id, 0, 0)
+	}
+	same(t, len(r.log.producers.verifying) <= maxVerifications, true)
+}
+
+func TestProducerIDsAreBounded(t *testing.T) {
+	r := unopenedRig(t, disk.NewCrashable(), nil)
+	r.opts.MaxProducers = 2
+	r.open()
+	r.append(keyed(inTxn(1, 0), "k", "v"))
+	_, err := r.send(2, 0, 0)
+	ok(t, err)
+	r.expireProducers()
+	_, err = r.send(3, 0, 0)
+	fails(t, err, kerr.ThrottlingQuotaExceeded)
+	_, err = r.send(2, 0, 2)
+	ok(t, err)
+
+	for _, p := range r.log.producers.byID {
+		p.seen -= crowdedExpiry.Milliseconds()
+	}
+	r.expireProducers()
+	_, err = r.send(3, 0, 0)
+	ok(t, err)
+	left := r.log.Producers()
+	same(t, []int64{left[0].ID, left[1].ID}, []int64{1, 3})
+}

@@ -1,0 +1,276 @@
+package logstore
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+func tree(t *testing.T, root string) map[string]string {
+	files := map[string]string{}
+	ok(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		var data []byte
+		if err == nil && !entry.IsDir() {
+			data, err = os.ReadFile(path)
+		}
+		files[path] = string(data)
+		return err
+	}))
+	return files
+}
+
+func TestWhatIsNotUnderstoodIsLeftUntouched(t *testing.T) {
+	for _, c := range []struct{ file, content, cause string }{
+		{metaFile, "version=1\nnode.id=1\n", "KRaft"},
+		{metaFile, "version=2\n", "unknown"},
+		{metaFile, "version=0\nbroker.id=1\ncluster.id=theirs\n", "cluster theirs"},
+		{metaFile, "version=0\nbroker.id=2\n", "broker 2"},
+		{"recovery-point-offset-checkpoint", "1\n0\n", "version 1"},
+		{"cleaner-offset-checkpoint", "7\n", "version 7"},
+		{runningFile, `{"version":2}`, "version 2"},
+		{"t-0/" + topicIDFile, "version: 1\ntopic_id: " + testTopicID, "version 1"},
+		{"t-0/" + topicIDFile, "version: 0\ntopic_id: short", "malformed"},
+		{"t-0/" + epochFile, "1\n0\n", "version 1"},
+		{"t-0/" + healthFile, `{"version":2}`, "version 2"},
+		{"__cluster_metadata-0/x", "", "KRaft"},
+	} {
+		root := t.TempDir()
+		r := newRig(t, disk.OS{}, nil, root+"/a")
+		r.fill(1)
+		ok(t, r.Close())
+		ok(t, os.Remove(root+"/a/"+lockFile))
+		path := root + "/a/" + c.file
+		ok(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		ok(t, os.WriteFile(path, []byte(c.content), 0o644))
+		before := tree(t, root)
+		r.opts.Dirs = []string{root + "/new", root + "/a"}
+		_, checkErr := Check(disk.OS{}, r.opts.Dirs, Identity{1, "cluster"})
+		for _, err := range []error{checkErr, r.tryOpen()} {
+			if err == nil || !strings.Contains(err.Error(), strings.TrimSuffix(path, "/x")) || !strings.Contains(err.Error(), c.cause) {
+				t.Fatalf("%s holding %q: %v", c.file, c.content, err)
+			}
+		}
+		same(t, tree(t, root), before)
+	}
+}
+
+func TestFilesAsEditorsSaveThem(t *testing.T) {
+	r := newRig(t, disk.NewCrashable(), nil)
+	r.fill(5)
+	ok(t, r.log.AdvanceStart(2))
+	ok(t, r.Close())
+	ids := r.DirIDs()
+	for _, name := range []string{metaFile, logStarts.file(), "t-0/" + topicIDFile, "t-0/" + epochFile} {
+		text := "\uFEFF" + strings.ReplaceAll(string(r.content("/data/"+name)), "\n", " \r\n") + "\r\n"
+		ok(t, disk.WriteFile(r.fs, "/data/"+name, []byte(text)))
+	}
+	id, err := ReadIdentity(r.fs, []string{"/missing", "/data"})
+	ok(t, err)
+	same(t, id, Identity{1, "cluster"})
+	r.open()
+	same(t, []any{r.DirIDs(), r.log.Start(), r.log.TopicID(), r.log.LatestEpoch()}, []any{ids, int64(2), testTopicID, int32(0)})
+}
+
+func TestADirectoryIsLocked(t *testing.T) {
+	r := newRig(t, disk.OS{}, nil, t.TempDir())
+	_, err := Open(r.opts)
+	fails(t, err, disk.ErrLocked)
+}
+
+func TestCreateAndDelete(t *testing.T) {
+	r := newRig(t, disk.NewCrashable(), nil)
+	long := ID{strings.Repeat("x", 249), 12}
+	logs, errs := r.Create([]Spec{{testID, "AAAAAAAAAAAAAAAAAAAABg"}, {ID: ID{"../up", 0}}, {ID: ID{"t", -1}}, {ID: long}, {long, testTopicID}}, true)
+	for i, want := range []error{kerr.InconsistentTopicID, kerr.InvalidTopicException, kerr.InvalidTopicException, nil, nil} {
+		fails(t, errs[i], want)
+	}
+	same(t, logs[3] == logs[4] && logs[3].TopicID() == testTopicID, true)
+
+	r.fill(5)
+	r.flush()
+	old := r.log
+	same(t, r.Delete([]ID{testID, long, {"missing", 0}}), make([]error, 3))
+	_, err := old.AppendAsLeader(Write{Records: plain(1, "v")})
+	fails(t, err, kerr.NotLeaderForPartition)
+	r.Create([]Spec{{ID: testID}}, true)
+	r.reboot(r.disk().PowerCut(0))
+	same(t, []any{len(r.Logs()), r.log.End(), r.log.Damaged()}, []any{1, int64(0), false})
+	r.dirs[0].emptyTrash()
+	entries, err := r.fs.ReadDir("/data")
+	ok(t, err)
+	same(t, len(slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return !e.IsDir() })), 1)
+}
+
+// TestPowerCutWhileEmptying cuts the power at each step of a deletion and of
+// a full truncation. What is left is never damaged, and has no hole.
+func TestPowerCutWhileEmptying(t *testing.T) {
+	for _, empty := range []func(*rig) error{
+		func(r *rig) error { defer r.dirs[0].emptyTrash(); return r.Delete([]ID{testID})[0] },
+		func(r *rig) error { return r.log.TruncateFully(100) },
+		func(r *rig) error { return r.log.TruncateFully(3) },
+	} {
+		for n, reached := int64(1), true; reached; n++ {
+			r := newRig(failing{t, fmt.Sprint("operation ", n)}, disk.NewCrashable(), small)
+			r.fill(30)
+			r.flush()
+			want := r.records()
+			var count atomic.Int64
+			var next atomic.Pointer[disk.Crashable]
+			r.disk().Inject(func(disk.Op, string) error {
+				if count.Add(1) == n {
+					next.Store(r.disk().PowerCut(uint64(n)))
+				}
+				return nil
+			})
+			err := empty(r)
+			if reached = next.Load() != nil; !reached {
+				ok(t, err)
+				next.Store(r.disk().PowerCut(0))
+			}
+			r.reboot(next.Load())
+			got := r.records()
+			if r.log.Damaged() || !slices.Equal(got, want[:len(got)]) || err == nil && len(got) > 0 {
+				t.Fatalf("operation %d left %v, with health %+v", n, got, r.log.health.Load())
+			}
+			r.abandon()
+		}
+	}
+}
+
+func TestManyLogsShareFewSyncsAndFiles(t *testing.T) {
+	r := unopenedRig(t, disk.NewCrashable(), nil)
+	r.opts.MaxOpenFiles = 40
+	r.open()
+	var syncs atomic.Int64
+	r.disk().Inject(func(op disk.Op, _ string) error {
+		if op == disk.OpSync || op == disk.OpSyncDir {
+			syncs.Add(1)
+		}
+		return nil
+	})
+	var specs []Spec
+	for p := range int32(1100) {
+		specs = append(specs, Spec{ID{"many", p}, testTopicID})
+	}
+	logs, _ := r.Create(specs, true)
+	same(t, syncs.Load(), 1)
+	var held []Slice
+	for _, l := range logs {
+		b := plain(1, l.id.String())
+		_, err := l.AppendAsLeader(Write{Records: b})
+		ok(t, err)
+		s, err := l.Read(0, 1, 1000, true)
+		ok(t, err)
+		same(t, s.Bytes(), []byte(b))
+		held = append(held, s)
+		if open := r.Store.files.open.Load(); open > 60 {
+			t.Fatalf("%d files are open", open)
+		}
+	}
+	for _, s := range held {
+		s.Release()
+	}
+	r.Store.files.sweep()
+	r.Store.files.sweep()
+	same(t, r.Store.files.open.Load(), 0)
+	ok(t, r.Close())
+	same(t, syncs.Load() < 20, true)
+	r.reboot(r.disk().PowerCut(0))
+	same(t, r.Log("many", 999).End(), 1)
+}
+
+func TestMove(t *testing.T) {
+	r := newRig(t, disk.NewCrashable(), small, "/a", "/b")
+	r.fill(50)
+	fails(t, r.Move(testID, "/c"), kerr.LogDirNotFound)
+	fails(t, r.Move(ID{"later", 0}, "/a"), kerr.ReplicaNotAvailable)
+	later, _ := r.Create([]Spec{{ID: ID{"later", 0}}}, true)
+	same(t, later[0].Dir(), "/a")
+
+	ok(t, r.Move(testID, "/b"))
+	ok(t, r.Move(testID, "/a"))
+	same(t, r.Dirs()[1].Logs, nil)
+	ok(t, r.Move(testID, "/b"))
+	r.reboot(r.disk().PowerCut(0))
+	same(t, r.Dirs()[1].Logs, []LogInfo{{ID: testID, Future: true, Lag: 50}})
+	r.moveRound()
+	r.fill(5)
+	same(t, r.Dirs()[1].Logs, []LogInfo{{ID: testID, Size: r.log.Size()}})
+	want := r.records()
+	r.reboot(r.disk().PowerCut(0))
+	same(t, r.log.Dir(), "/b")
+	same(t, r.records(), want)
+}
+
+// oldMessage makes an uncompressed message of magic 0 or 1.
+func oldMessage(magic int8, offset int64, key, value string) []byte {
+	body := []byte{byte(magic), 0}
+	if magic == 1 {
+		body = kbin.AppendInt64(body, 5000+offset)
+	}
+	body = kbin.AppendBytes(kbin.AppendBytes(body, []byte(key)), []byte(value))
+	return kbin.AppendBytes(kbin.AppendInt64(nil, offset), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(body)), body...))
+}
+
+func TestOldFormatsAreReadAndCompacted(t *testing.T) {
+	r := unopenedRig(t, disk.NewCrashable(), compacted)
+	fsys := r.opts.FS
+	ok(t, fsys.MkdirAll("/data/t-0"))
+	old := slices.Concat(oldMessage(0, 0, "a", "1"), oldMessage(0, 1, "b", "1"), oldMessage(1, 2, "a", "2"))
+	ok(t, disk.WriteFile(fsys, offsetPath("/data/t-0", 0, logExt), old))
+	r.open()
+	r.append(keyed(nobody, "c", "1"))
+	r.restart()
+	want := []record{{0, "a", "1"}, {1, "b", "1"}, {2, "a", "2"}, {3, "c", "1"}}
+	same(t, r.records(), want)
+	found, _, err := r.log.OffsetForTime(1)
+	ok(t, err)
+	same(t, found, Found{2, 5002, -1})
+	r.compact(0)
+	same(t, r.records(), want[1:])
+}
+
+func TestKafkasHalfFinishedSwaps(t *testing.T) {
+	for name, c := range map[string]struct {
+		files []string
+		want  []int64
+	}{
+		"cleaning":        {[]string{"0.log", "2.log", "0.log.cleaned"}, []int64{0, 1, 2, 3, 4}},
+		"half renamed":    {[]string{"0.log", "2.log", "0.log.swap", "0.index.cleaned"}, []int64{0, 1, 2, 3, 4}},
+		"swapped":         {[]string{"0.log", "2.log", "0.log.swap", "0.index.swap"}, []int64{1, 3, 4}},
+		"half deleted":    {[]string{"0.log.deleted", "2.log", "0.log.swap"}, []int64{1, 3, 4}},
+		"nearly finished": {[]string{"0.log.deleted", "2.log.deleted", "0.log.swap", "0.index"}, []int64{1, 3, 4}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := unopenedRig(t, disk.NewCrashable(), compacted)
+			ok(t, r.opts.FS.MkdirAll("/data/t-0"))
+			for _, file := range append(c.files, "4.log") {
+				offsets := map[string][]int64{"0.log": {0, 1}, "2.log": {2, 3}, "4.log": {4}, "0.log.swap": {1, 3}}[file]
+				var data []byte
+				for _, offset := range offsets {
+					data = append(data, at(offset, 0, plain(1, "v"))...)
+				}
+				ok(t, disk.WriteFile(r.opts.FS, "/data/t-0/"+strings.Repeat("0", 19)+file, data))
+			}
+			r.open()
+			var got []int64
+			for _, rec := range r.records() {
+				got = append(got, rec.offset)
+			}
+			same(t, got, c.want)
+			same(t, slices.Concat(r.files(swapExt), r.files(cleanedExt), r.files(deletedExt)), nil)
+		})
+	}
+}
