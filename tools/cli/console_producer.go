@@ -36,7 +36,7 @@ func consoleProducerCommand() command {
 			optionalText("compression-codec", "compress with `CODEC`: none, gzip (if left out), snappy, lz4 or zstd"),
 			text("request-required-acks", "`ACKS` to wait for: 0, 1 or all (default all)"),
 			text("timeout", "hold a batch that is not full for `MS` (linger.ms; default 0)"),
-			text("batch-size", "a batch is full at `BYTES` (batch.size; default what the topic allows)"),
+			text("batch-size", "a batch is full at `BYTES` (batch.size; default 1000000, or less if the topic needs it)"),
 			text("max-partition-memory-bytes", "overrides --batch-size `BYTES`"),
 			text("max-memory-bytes", "buffer up to `BYTES` (buffer.memory)"),
 			text("message-send-max-retries", "retry `N` times (retries; default until delivery.timeout.ms)"),
@@ -113,7 +113,7 @@ func readProducerSettings(c *call, props *properties) producerSettings {
 		partition:          -1,
 		interactive:        c.onTerminal(),
 		transactionID:      props.text("transactional.id", ""),
-		batchBytes:         props.number("batch.size", 1<<20, 0),
+		batchBytes:         props.number("batch.size", 1_000_000, 0),
 		shipmentBytes:      min(props.number("buffer.memory", 32<<20, 1)/4, 32<<20),
 		recordBytes:        min(props.number("max.request.size", 1<<20, 1), 512<<20),
 		retries:            props.number("retries", 1<<30, 0),
@@ -131,6 +131,9 @@ func readProducerSettings(c *call, props *properties) producerSettings {
 	s.compression, _ = batch.ParseCompression(props.choice("compression.type", "none", "none", "gzip", "snappy", "lz4", "zstd"))
 	acks := map[string]kgo.Acks{"0": kgo.NoAck(), "1": kgo.LeaderAck(), "-1": kgo.AllISRAcks(), "all": kgo.AllISRAcks()}
 	s.acks = acks[props.choice("acks", "all", "0", "1", "-1", "all")]
+	if s.acks == kgo.NoAck() && !props.has("batch.size") {
+		s.batchBytes = 16 << 10 // Nothing would say that a batch was too large for the topic.
+	}
 	// One request is in flight at a time, which meets any such limit.
 	props.number("max.in.flight.requests.per.connection", 1, 1)
 	possible := s.acks == kgo.AllISRAcks() && s.retries > 0
@@ -274,7 +277,7 @@ func (p *linePacker) ship(delivery context.Context) error {
 	}
 	p.open.close()
 	p.open, p.spare = p.spare, p.open
-	p.open.reset(p.sender.route)
+	p.open.reset(p.sender.route, p.sender.batchBytes)
 	p.busy = true
 	go p.sender.deliver(delivery, p.spare)
 	return nil

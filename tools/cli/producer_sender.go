@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -54,7 +53,6 @@ func newSender(c *call, client brokers, settings producerSettings) (*sender, err
 			return nil, err
 		}
 	}
-	s.batchBytes = min(s.batchBytes, s.topicBatchLimit())
 	if s.idempotent {
 		if err := s.retry(c.ctx, s.maxBlock, 1<<30, s.initProducerID); err != nil {
 			return nil, fmt.Errorf("cannot get a producer id: %w", err)
@@ -64,9 +62,9 @@ func newSender(c *call, client brokers, settings producerSettings) (*sender, err
 }
 
 func (s *sender) newShipment(sequences map[int32]int32) *shipment {
-	load := &shipment{limits: &s.producerSettings, sequences: sequences,
+	load := &shipment{maxBytes: s.shipmentBytes, sequences: sequences,
 		producer: batch.Producer{ID: s.producerID, Epoch: s.epoch, Sequence: batch.NoProducer, Transactional: s.transactionID != ""}}
-	load.reset(s.route)
+	load.reset(s.route, s.batchBytes)
 	return load
 }
 
@@ -107,27 +105,15 @@ func (s *sender) refresh(ctx context.Context, create bool) error {
 	return nil
 }
 
-// topicBatchLimit returns a batch size that the topic accepts, with room for
-// data that compression makes larger. If the broker will not say, it is Java's.
-func (s *sender) topicBatchLimit() int {
-	const javaBatchSize = 16 << 10
-	described, err := s.client.DescribeTopicConfigs(s.ctx, s.topic)
-	if err != nil || len(described) != 1 || described[0].Err != nil {
-		return javaBatchSize
-	}
-	limit := 1 << 30
-	for _, setting := range described[0].Configs {
-		if setting.Key == "max.message.bytes" || setting.Key == "segment.bytes" {
-			if n, err := strconv.Atoi(setting.MaybeValue()); err == nil {
-				limit = min(limit, n-n/8-64)
-			}
-		}
-	}
-	return limit
-}
-
 // permanent marks an error that no retry mends, whatever it wraps.
 type permanent struct{ error }
+
+// mayPass is true of a broken connection too.
+func mayPass(err error) bool {
+	_, final := errors.AsType[permanent](err)
+	code, _ := errors.AsType[*kerr.Error](err)
+	return !final && (code == nil || code.Retriable || code == kerr.ConcurrentTransactions)
+}
 
 // retry repeats try while it fails in a way that may pass.
 func (s *sender) retry(ctx context.Context, limit time.Duration, retries int, try func(context.Context) error) error {
@@ -140,9 +126,7 @@ func (s *sender) retry(ctx context.Context, limit time.Duration, retries int, tr
 		if err != nil && ctx.Err() != nil {
 			return cmp.Or(cause, err)
 		}
-		_, final := errors.AsType[permanent](err)
-		code, _ := errors.AsType[*kerr.Error](err)
-		if err == nil || final || retries == 0 || code != nil && !code.Retriable && code != kerr.ConcurrentTransactions {
+		if err == nil || retries == 0 || !mayPass(err) {
 			return err
 		}
 		if cause = err; !warned && time.Since(began) > 3*time.Second {
@@ -156,29 +140,31 @@ func (s *sender) retry(ctx context.Context, limit time.Duration, retries int, tr
 }
 
 func (s *sender) deliver(ctx context.Context, load *shipment) {
-	err := s.send(ctx, load)
+	queues := load.seal()
+	err := s.extendTransaction(ctx, load.used)
+	for err == nil && len(queues) > 0 {
+		err = s.sendHeads(ctx, queues)
+	}
 	if err == nil && s.interactive {
 		// A person types too slowly for one transaction to span the input.
 		err = s.endTransaction(ctx, true)
 	}
 	if err != nil {
-		lines := fmt.Sprintf("Lines %d to %d", load.firstLine, load.lastLine)
-		if load.firstLine == load.lastLine {
-			lines = fmt.Sprintf("Line %d", load.firstLine)
+		first := load.lastLine
+		for _, queue := range queues {
+			first = min(first, queue[0].lines[0])
+		}
+		lines := fmt.Sprintf("Lines %d to %d", first, load.lastLine)
+		if first == load.lastLine {
+			lines = fmt.Sprintf("Line %d", first)
 		}
 		err = fmt.Errorf("%w\n%s %w, and no later line was sent.", err, lines, errUndelivered)
 	}
 	s.done <- err
 }
 
-func (s *sender) send(ctx context.Context, load *shipment) error {
-	batches, err := load.seal(s.codec)
-	if err != nil {
-		return err
-	}
-	if err := s.extendTransaction(ctx, load.used); err != nil {
-		return err
-	}
+// sendHeads sends the first parcel of each queue until a try meets no failure.
+func (s *sender) sendHeads(ctx context.Context, queues map[int32][]*parcel) error {
 	stale := time.Since(s.route.seen) > s.metadataAge
 	return s.retry(ctx, s.deliveryTimeout, s.retries, func(ctx context.Context) error {
 		if stale {
@@ -188,20 +174,66 @@ func (s *sender) send(ctx context.Context, load *shipment) error {
 			}
 		}
 		stale = true
-		return s.sendOnce(ctx, batches)
+		byLeader := map[int32][]kmsg.ProduceRequestTopicPartition{}
+		for partition := range queues {
+			records, err := s.head(queues, partition)
+			if err != nil {
+				return permanent{err}
+			}
+			leader := s.route.leaders[partition]
+			byLeader[leader] = append(byLeader[leader], kmsg.ProduceRequestTopicPartition{Partition: partition, Records: records})
+		}
+		return s.settle(queues, s.sendToAll(ctx, byLeader))
 	})
 }
 
-// sendOnce sends to all leaders at once, and deletes the batches that they took.
-func (s *sender) sendOnce(ctx context.Context, batches map[int32][]byte) (failure error) {
-	byLeader := map[int32][]kmsg.ProduceRequestTopicPartition{}
-	for partition, records := range batches {
-		if err := s.route.check(partition); err != nil {
-			return permanent{err}
-		}
-		leader := s.route.leaders[partition]
-		byLeader[leader] = append(byLeader[leader], kmsg.ProduceRequestTopicPartition{Partition: partition, Records: records})
+// head returns what goes on the wire next for a partition.
+func (s *sender) head(queues map[int32][]*parcel, partition int32) (_ batch.Batch, err error) {
+	if err := s.route.check(partition); err != nil {
+		return nil, err
 	}
+	p := queues[partition][0]
+	if p.sent != nil {
+		return p.sent, nil
+	}
+	if len(p.plain) > s.batchBytes && len(p.lines) > 1 {
+		pieces, err := p.split(s.codec, s.batchBytes)
+		if err != nil {
+			return nil, err
+		}
+		p, queues[partition] = pieces[0], append(pieces, queues[partition][1:]...)
+	}
+	if p.sent = p.plain; s.compression != batch.None {
+		p.sent, err = s.codec.Compress(nil, p.plain, s.compression)
+	}
+	return p.sent, err
+}
+
+// settle drops the parcels that were stored, and returns the worst failure. A
+// batch that is too large for the topic is none: it and all later ones shrink.
+func (s *sender) settle(queues map[int32][]*parcel, outcomes map[int32]error) (failure error) {
+	for partition, err := range outcomes {
+		queue := queues[partition]
+		tooLarge := errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
+		switch p := queue[0]; {
+		case err == nil && len(queue) == 1:
+			delete(queues, partition)
+		case err == nil:
+			queues[partition] = queue[1:]
+		case tooLarge && len(p.lines) > 1:
+			s.batchBytes, p.sent = min(s.batchBytes, len(p.plain)/2), nil
+		case tooLarge:
+			failure = fmt.Errorf("line %d is too large for topic '%s': %w", p.lines[0], s.topic, err)
+		case failure == nil || mayPass(failure):
+			failure = fmt.Errorf("cannot write to %s-%d: %w", s.topic, partition, err)
+		}
+	}
+	return failure
+}
+
+// sendToAll sends to the leaders at once, and returns each partition's outcome.
+func (s *sender) sendToAll(ctx context.Context, byLeader map[int32][]kmsg.ProduceRequestTopicPartition) map[int32]error {
+	outcomes := map[int32]error{}
 	var wg sync.WaitGroup
 	var mu sync.Mutex
 	for leader, partitions := range byLeader {
@@ -210,16 +242,12 @@ func (s *sender) sendOnce(ctx context.Context, batches map[int32][]byte) (failur
 			mu.Lock()
 			defer mu.Unlock()
 			for _, p := range partitions {
-				if err := cmp.Or(err, refused[p.Partition]); err == nil {
-					delete(batches, p.Partition)
-				} else if failure == nil || kerr.IsRetriable(failure) {
-					failure = fmt.Errorf("cannot write to %s-%d: %w", s.topic, p.Partition, err)
-				}
+				outcomes[p.Partition] = cmp.Or(err, refused[p.Partition])
 			}
 		})
 	}
 	wg.Wait()
-	return failure
+	return outcomes
 }
 
 func (s *sender) sendTo(ctx context.Context, leader int32, partitions []kmsg.ProduceRequestTopicPartition) (refused map[int32]error, err error) {
@@ -245,80 +273,4 @@ func (s *sender) sendTo(ctx context.Context, leader int32, partitions []kmsg.Pro
 		}
 	}
 	return refused, nil
-}
-
-func (s *sender) initProducerID(ctx context.Context) error {
-	request := kmsg.NewPtrInitProducerIDRequest()
-	if s.transactionID != "" {
-		request.TransactionalID, request.TransactionTimeoutMillis = &s.transactionID, int32(s.transactionTimeout.Milliseconds())
-	}
-	reply, err := request.RequestWith(ctx, s.client.kgo)
-	if err != nil {
-		return err
-	}
-	s.producerID, s.epoch = reply.ProducerID, reply.ProducerEpoch
-	return kerr.ErrorForCode(reply.ErrorCode)
-}
-
-// extendTransaction adds to the transaction the partitions that it lacks.
-func (s *sender) extendTransaction(ctx context.Context, partitions []int32) error {
-	partitions = slices.DeleteFunc(slices.Clone(partitions), func(p int32) bool { return s.transaction[p] })
-	if s.transactionID == "" || len(partitions) == 0 {
-		return nil
-	}
-	for _, p := range partitions {
-		s.transaction[p] = true
-	}
-	return s.retry(ctx, s.deliveryTimeout, s.retries, func(ctx context.Context) error {
-		request := kmsg.NewPtrAddPartitionsToTxnRequest()
-		request.TransactionalID, request.ProducerID, request.ProducerEpoch = s.transactionID, s.producerID, s.epoch
-		request.Topics = []kmsg.AddPartitionsToTxnRequestTopic{{Topic: s.topic, Partitions: partitions}}
-		reply, err := request.RequestWith(ctx, s.client.kgo)
-		if err != nil {
-			return err
-		}
-		code := reply.ErrorCode
-		for _, topic := range reply.Topics {
-			for _, p := range topic.Partitions {
-				if code == 0 || code == kerr.OperationNotAttempted.Code {
-					code = cmp.Or(p.ErrorCode, code)
-				}
-			}
-		}
-		return kerr.ErrorForCode(code)
-	})
-}
-
-func (s *sender) endTransaction(ctx context.Context, commit bool) error {
-	if len(s.transaction) == 0 {
-		return nil
-	}
-	clear(s.transaction)
-	return s.retry(ctx, s.maxBlock, s.retries, func(ctx context.Context) error {
-		request := kmsg.NewPtrEndTxnRequest()
-		request.TransactionalID, request.ProducerID, request.ProducerEpoch, request.Commit = s.transactionID, s.producerID, s.epoch, commit
-		reply, err := request.RequestWith(ctx, s.client.kgo)
-		if err != nil {
-			return err
-		}
-		return kerr.ErrorForCode(reply.ErrorCode)
-	})
-}
-
-// finish commits the transaction, if there is one, or aborts it after failure.
-func (s *sender) finish(ctx context.Context, failure error) error {
-	if len(s.transaction) == 0 {
-		return failure
-	}
-	if failure != nil {
-		ctx, cancel := context.WithTimeout(ctx, interruptGrace)
-		defer cancel()
-		_ = s.endTransaction(ctx, false) // Otherwise the coordinator aborts it at its timeout.
-		s.warnf("The transaction is not committed: none of its lines counts.")
-		return failure
-	}
-	if err := s.endTransaction(ctx, true); err != nil {
-		return fmt.Errorf("cannot commit the transaction: %w", err)
-	}
-	return nil
 }

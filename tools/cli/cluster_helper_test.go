@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/zurau-mq/zurau/broker/embedded"
+)
+
+// A testCluster runs command lines in which $B and $Z stand for its addresses.
+type testCluster struct {
+	*embedded.Cluster
+	t *testing.T
+}
+
+func startTestCluster(t *testing.T, brokers int, settings map[string]string) testCluster {
+	t.Helper()
+	t.Parallel()
+	all := map[string]string{"offsets.topic.num.partitions": "2", "transaction.state.log.num.partitions": "2", "group.initial.rebalance.delay.ms": "0"}
+	maps.Copy(all, settings)
+	cluster, err := embedded.Start(t.Context(), embedded.Options{Brokers: brokers, Settings: all})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := cluster.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return testCluster{cluster, t}
+}
+
+func (c testCluster) expand(line string) string {
+	return "zurau " + strings.NewReplacer("$B", "--bootstrap-server "+strings.Join(c.Addrs(), ","), "$Z", "--zookeeper "+c.ZooKeeperAddr(), "$ADDR", c.ZooKeeperAddr()).Replace(line)
+}
+
+func (c testCluster) run(line string, more ...string) result {
+	c.t.Helper()
+	return run(c.t, "", c.expand(line), more...)
+}
+
+func (c testCluster) produce(input, flags string, more ...string) result {
+	c.t.Helper()
+	return run(c.t, input, c.expand("console-producer $B "+flags), more...)
+}
+
+// create returns once every broker knows the topic's leaders.
+func (c testCluster) create(topic string, partitions int, flags ...string) {
+	c.t.Helper()
+	c.run(fmt.Sprintf("topics $B --create --topic %s --partitions %d", topic, partitions), flags...).exits(0)
+	for _, address := range c.Addrs() {
+		c.await("get-offsets --bootstrap-server "+address+" --topic "+topic, fmt.Sprintf("%s:%d:0", topic, partitions-1))
+	}
+}
+
+// await repeats a command until it succeeds and prints each text.
+func (c testCluster) await(line string, texts ...string) {
+	c.t.Helper()
+	var last result
+	eventually(c.t, func() bool {
+		last = c.run(line)
+		return last.status == 0 && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(squeeze(last.out+last.err), text) })
+	}, func() string { return fmt.Sprintf("%s never printed %q:\n%s%s", line, texts, last.out, last.err) })
+}
+
+func eventually(t *testing.T, holds func() bool, failure func() string) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal(failure())
+		}
+	}
+}
+
+// A background is a command that is still running.
+type background struct {
+	t        *testing.T
+	in       *io.PipeWriter
+	out, err transcript
+	cancel   func()
+	done     chan struct{}
+	status   int
+}
+
+func (c testCluster) start(line string) *background { return start(c.t, c.expand(line)) }
+
+func start(t *testing.T, line string) *background {
+	ctx, cancel := context.WithCancel(t.Context())
+	in, typing := io.Pipe()
+	b := &background{t: t, in: typing, cancel: cancel, done: make(chan struct{})}
+	go func() {
+		defer close(b.done)
+		b.status = Run(ctx, Streams{in, &b.out, &b.err}, strings.Fields(line))
+		_ = in.Close()
+	}()
+	t.Cleanup(func() { b.interrupt() })
+	return b
+}
+
+func (b *background) wait() result {
+	<-b.done
+	return result{b.t, "a background command", b.status, b.out.String(), b.err.String()}
+}
+
+func (b *background) interrupt() result {
+	b.cancel()
+	return b.wait()
+}
+
+func (b *background) await(text string) {
+	b.t.Helper()
+	all := func() string { return b.out.String() + b.err.String() }
+	eventually(b.t, func() bool { return strings.Contains(all(), text) }, func() string { return "no " + text + " in:\n" + all() })
+}
+
+// numbers returns the lines from first to before end.
+func numbers(first, end int) string {
+	var lines strings.Builder
+	for n := first; n < end; n++ {
+		fmt.Fprintf(&lines, "%06d\n", n)
+	}
+	return lines.String()
+}
+
+func sortLines(text string) string { return strings.Join(slices.Sorted(strings.Lines(text)), "") }
