@@ -72,6 +72,6 @@ func (s *Server) routes() [][]api.Route {
 		control.Routes(),
 		api.LogDirs{Store: s.store}.Routes(),
 		api.Cluster{ID: s.clusterID, Config: s.config, Cache: s.cluster, EnsureTopic: topics.Ensure}.Routes(),
-		api.Leadership{Controller: s.controller}.Routes(),
+		api.Leadership{Controller: s.controller, Cluster: s.cluster}.Routes(),
 	}
 }
