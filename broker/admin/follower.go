@@ -3,6 +3,8 @@ package admin
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -73,23 +75,9 @@ func (f *Follower) attach(ctx context.Context) (*zkmeta.Session, error) {
 	if _, f.last, err = session.ConfigChanges(ctx, zkmeta.NoNotice); err != nil {
 		return nil, err
 	}
-	var all []zkmeta.Entity
-	for kind := range f.Apply {
-		entities, err := session.Entities(ctx, kind)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, entities...)
-		if kind != zkmeta.UserConfigs {
-			continue
-		}
-		for _, user := range entities {
-			clients, err := session.Entities(ctx, string(user)+"/"+zkmeta.ClientConfigs)
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, clients...)
-		}
+	all, err := Entities(ctx, session, slices.Sorted(maps.Keys(f.Apply))...)
+	if err != nil {
+		return nil, err
 	}
 	return session, f.read(ctx, session, all)
 }

@@ -103,5 +103,8 @@ func (t Topics) created(c *call, want admin.NewTopic, topic zkmeta.Topic) kmsg.C
 	}
 	out.TopicID, _ = metadata.ParseTopicID(topic.ID) // it was just made
 	out.NumPartitions, out.ReplicationFactor = int32(len(topic.Partitions)), int16(len(topic.Partitions[0]))
+	for _, e := range t.Config.Broker().DescribeTopic(want.Config, int(out.ReplicationFactor)) {
+		out.Configs = append(out.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: e.Key, Value: e.Value, Source: int8(e.Source)})
+	}
 	return out
 }

@@ -37,14 +37,13 @@ type Broker struct {
 
 	SocketRequestMaxBytes                int32  `key:"socket.request.max.bytes" default:"104857600" check:"1.." section:"Limits" help:"The largest request."`
 	QueuedMaxRequestBytes                int64  `key:"queued.max.request.bytes" default:"268435456" help:"Bytes of requests held at once over all connections; -1 is no limit. Unless set, it is at least socket.request.max.bytes."`
-	MessageMaxDecompressedBytes          int32  `key:"message.max.decompressed.bytes" default:"134217728" check:"1.." is:"own" help:"The most that one produced batch may decompress to."`
 	FetchMaxBytes                        int32  `key:"fetch.max.bytes" default:"57671680" check:"1024.." help:"The most record bytes in one Fetch reply."`
 	MaxConnections                       int32  `key:"max.connections" default:"2147483647" check:"0.." is:"dynamic" help:"Connections open at once."`
 	MaxConnectionsPerIP                  int32  `key:"max.connections.per.ip" default:"2147483647" check:"0.." is:"dynamic" help:"Connections open at once from one address."`
 	MaxConnectionsPerIPOverridesText     string `key:"max.connections.per.ip.overrides" default:"" is:"dynamic" help:"Other limits for some addresses, as ADDRESS:COUNT,..."`
 	MaxPartitionsPerRequest              int32  `key:"max.partitions.per.request" default:"250000" check:"1.." is:"own" help:"The most partitions that one request may name or create."`
 	MaxIncrementalFetchSessionCacheSlots int32  `key:"max.incremental.fetch.session.cache.slots" default:"1000" check:"0.." help:"Fetch sessions kept."`
-	MaxProducerIDsPerPartition           int32  `key:"max.producer.ids.per.partition" default:"100000" check:"1.." is:"own" help:"Idempotent producers that one partition remembers."`
+	MaxProducerIDs                       int64  `key:"max.producer.ids" default:"1000000" check:"1.." is:"own" help:"Idempotent producers remembered, counted once for each partition that they wrote to."`
 
 	ZookeeperConnect           string        `key:"zookeeper.connect" section:"ZooKeeper" help:"The ensemble, as HOST:PORT,...[/chroot]. Required."`
 	ZookeeperSessionTimeout    time.Duration `key:"zookeeper.session.timeout.ms" default:"9000" check:"1.." help:"A broker that is silent this long counts as dead."`
@@ -69,20 +68,17 @@ type Broker struct {
 	AutoCreateTopicsEnable   bool  `key:"auto.create.topics.enable" default:"true" help:"Create a topic when a client asks for it."`
 	DeleteTopicEnable        bool  `key:"delete.topic.enable" default:"true" help:"Allow deleting topics."`
 
-	LogDirs                               []string      `key:"log.dirs" section:"Storage" help:"The directories that hold the partitions; log.dir unless set."`
-	LogDir                                string        `key:"log.dir" default:"data/broker" adopted:"/tmp/kafka-logs" help:"The directory used when log.dirs is not set."`
-	LogFlushBeforeAck                     bool          `key:"log.flush.before.ack" default:"true" is:"own" help:"Answer acks=all, and show records, only when every in-sync replica has fsynced them. false is Kafka's behaviour."`
-	LogRetentionCheckInterval             time.Duration `key:"log.retention.check.interval.ms" default:"300000" check:"1.." is:"long" help:"How often expired segments are looked for."`
-	LogInitialTaskDelay                   time.Duration `key:"log.initial.task.delay.ms" default:"30000" check:"0.." is:"long" help:"How long after the start retention first runs."`
-	LogFlushOffsetCheckpointInterval      time.Duration `key:"log.flush.offset.checkpoint.interval.ms" default:"60000" check:"0.." help:"How often recovery points are saved."`
-	LogFlushStartOffsetCheckpointInterval time.Duration `key:"log.flush.start.offset.checkpoint.interval.ms" default:"60000" check:"0.." help:"How often log start offsets are saved."`
-	LogScrubBytesPerSecond                int64         `key:"log.scrub.bytes.per.second" default:"1048576" check:"0.." is:"own" help:"How fast stored checksums are verified in the background; 0 turns that off."`
-	LogCleanerEnable                      bool          `key:"log.cleaner.enable" default:"true" help:"Compact the topics that ask for it."`
-	LogCleanerBackoff                     time.Duration `key:"log.cleaner.backoff.ms" default:"15000" check:"0.." is:"long,dynamic" help:"The pause when there is nothing to compact."`
-	LogCleanerDedupeBufferSize            int64         `key:"log.cleaner.dedupe.buffer.size" default:"134217728" check:"1048576.." is:"dynamic" help:"The most memory that compaction uses for keys."`
-	LogCleanerIOMaxBytesPerSecond         float64       `key:"log.cleaner.io.max.bytes.per.second" default:"1.7976931348623157E308" check:"1.." is:"dynamic" help:"The most that compaction reads and writes."`
-	ProducerIDExpiration                  time.Duration `key:"producer.id.expiration.ms" default:"86400000" check:"1.." is:"dynamic" help:"Forget an idempotent producer that is silent this long."`
-	ProducerIDExpirationCheckInterval     time.Duration `key:"producer.id.expiration.check.interval.ms" default:"600000" check:"1.." help:"How often such producers are looked for."`
+	LogDirs                          []string      `key:"log.dirs" section:"Storage" help:"The directories that hold the partitions; log.dir unless set."`
+	LogDir                           string        `key:"log.dir" default:"data/broker" adopted:"/tmp/kafka-logs" help:"The directory used when log.dirs is not set."`
+	LogFlushBeforeAck                bool          `key:"log.flush.before.ack" default:"true" is:"own" help:"Answer acks=all, and show records, only when every in-sync replica has fsynced them. false is Kafka's behaviour."`
+	LogRetentionCheckInterval        time.Duration `key:"log.retention.check.interval.ms" default:"300000" check:"1.." is:"long" help:"How often expired segments are looked for."`
+	LogFlushOffsetCheckpointInterval time.Duration `key:"log.flush.offset.checkpoint.interval.ms" default:"60000" check:"0.." help:"How often recovery points are saved."`
+	LogScrubBytesPerSecond           int64         `key:"log.scrub.bytes.per.second" default:"4194304" check:"0.." is:"own" help:"How fast stored checksums are verified in the background, for each directory; 0 turns that off."`
+	LogCleanerEnable                 bool          `key:"log.cleaner.enable" default:"true" help:"Compact the topics that ask for it."`
+	LogCleanerBackoff                time.Duration `key:"log.cleaner.backoff.ms" default:"15000" check:"0.." is:"long,restart" help:"The pause when there is nothing to compact."`
+	LogCleanerDedupeBufferSize       int64         `key:"log.cleaner.dedupe.buffer.size" default:"134217728" check:"1048576.." is:"restart" help:"The most memory that compaction uses for keys."`
+	LogCleanerIOMaxBytesPerSecond    float64       `key:"log.cleaner.io.max.bytes.per.second" default:"1.7976931348623157E308" check:"1.." is:"restart" help:"The most that compaction reads and writes."`
+	ProducerIDExpiration             time.Duration `key:"producer.id.expiration.ms" default:"86400000" check:"1.." is:"restart" help:"Forget an idempotent producer that is silent this long."`
 
 	ReplicaLagTimeMax                      time.Duration `key:"replica.lag.time.max.ms" default:"30000" check:"1.." is:"long" section:"Replication" help:"A follower that has not caught up for this long leaves the ISR."`
 	NumReplicaFetchers                     int32         `key:"num.replica.fetchers" default:"1" check:"1.." is:"dynamic" help:"Connections from a follower to each leader."`
@@ -96,7 +92,7 @@ type Broker struct {
 	ReplicaSelectorClass                   string        `key:"replica.selector.class" help:"org.apache.kafka.common.replica.RackAwareReplicaSelector sends a consumer to a replica in its rack."`
 	LeaderReplicationThrottledRate         int64         `key:"leader.replication.throttled.rate" default:"9223372036854775807" check:"0.." is:"dynamic" help:"Bytes a second sent to throttled replicas."`
 	FollowerReplicationThrottledRate       int64         `key:"follower.replication.throttled.rate" default:"9223372036854775807" check:"0.." is:"dynamic" help:"Bytes a second fetched by throttled replicas."`
-	ReplicaAlterLogDirsIOMaxBytesPerSecond int64         `key:"replica.alter.log.dirs.io.max.bytes.per.second" default:"9223372036854775807" check:"0.." is:"dynamic" help:"Bytes a second moved between log directories."`
+	ReplicaAlterLogDirsIOMaxBytesPerSecond int64         `key:"replica.alter.log.dirs.io.max.bytes.per.second" default:"9223372036854775807" check:"0.." is:"restart" help:"Bytes a second moved between log directories."`
 
 	BrokerFastFailoverEnable           bool          `key:"broker.fast.failover.enable" default:"true" is:"own" section:"Controller" help:"Deregister a broker as soon as its process is seen to be gone, without waiting for its session."`
 	AutoLeaderRebalanceEnable          bool          `key:"auto.leader.rebalance.enable" default:"true" help:"Move leadership back to preferred replicas."`
@@ -120,15 +116,13 @@ type Broker struct {
 	OffsetsTopicSegmentBytes      int32         `key:"offsets.topic.segment.bytes" default:"104857600" check:"14.." help:"Its segment size."`
 	OffsetsZookeeperCopy          bool          `key:"offsets.zookeeper.copy" default:"true" is:"own" help:"Copy committed offsets to /consumers/GROUP/offsets/TOPIC/PARTITION."`
 
-	TransactionMaxTimeout                              time.Duration `key:"transaction.max.timeout.ms" default:"900000" check:"1.." section:"Transactions" help:"The longest transaction timeout that a producer may ask for."`
-	TransactionalIDExpiration                          time.Duration `key:"transactional.id.expiration.ms" default:"604800000" check:"1.." help:"Forget a transactional id that is unused this long."`
-	TransactionAbortTimedOutTransactionCleanupInterval time.Duration `key:"transaction.abort.timed.out.transaction.cleanup.interval.ms" default:"10000" check:"1.." help:"How often timed-out transactions are looked for."`
-	TransactionRemoveExpiredTransactionCleanupInterval time.Duration `key:"transaction.remove.expired.transaction.cleanup.interval.ms" default:"3600000" check:"1.." help:"How often expired ids are looked for."`
-	TransactionPartitionVerificationEnable             bool          `key:"transaction.partition.verification.enable" default:"true" is:"dynamic" help:"Check a transaction's first write to a partition with its coordinator."`
-	TransactionStateLogNumPartitions                   int32         `key:"transaction.state.log.num.partitions" default:"50" check:"1.." help:"Partitions of __transaction_state when it is created."`
-	TransactionStateLogReplicationFactor               int16         `key:"transaction.state.log.replication.factor" default:"3" check:"1.." help:"Its replicas. Unless set, it starts with no more than the known brokers, and grows."`
-	TransactionStateLogMinISR                          int32         `key:"transaction.state.log.min.isr" default:"2" check:"1.." help:"Its min.insync.replicas. Unless set, it follows the rule for other topics."`
-	TransactionStateLogSegmentBytes                    int32         `key:"transaction.state.log.segment.bytes" default:"104857600" check:"14.." help:"Its segment size."`
+	TransactionMaxTimeout                  time.Duration `key:"transaction.max.timeout.ms" default:"900000" check:"1.." section:"Transactions" help:"The longest transaction timeout that a producer may ask for."`
+	TransactionalIDExpiration              time.Duration `key:"transactional.id.expiration.ms" default:"604800000" check:"1.." help:"Forget a transactional id that is unused this long."`
+	TransactionPartitionVerificationEnable bool          `key:"transaction.partition.verification.enable" default:"true" is:"dynamic" help:"Check a transaction's first write to a partition with its coordinator."`
+	TransactionStateLogNumPartitions       int32         `key:"transaction.state.log.num.partitions" default:"50" check:"1.." help:"Partitions of __transaction_state when it is created."`
+	TransactionStateLogReplicationFactor   int16         `key:"transaction.state.log.replication.factor" default:"3" check:"1.." help:"Its replicas. Unless set, it starts with no more than the known brokers, and grows."`
+	TransactionStateLogMinISR              int32         `key:"transaction.state.log.min.isr" default:"2" check:"1.." help:"Its min.insync.replicas. Unless set, it follows the rule for other topics."`
+	TransactionStateLogSegmentBytes        int32         `key:"transaction.state.log.segment.bytes" default:"104857600" check:"14.." help:"Its segment size."`
 
 	QuotaWindowNum  int32         `key:"quota.window.num" default:"11" check:"1.." section:"Quotas" help:"A client's rate is averaged over this many windows."`
 	QuotaWindowSize time.Duration `key:"quota.window.size.seconds" default:"1" check:"1.." help:"The length of each."`

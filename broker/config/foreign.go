@@ -21,6 +21,7 @@ func foreignTopicSettings() []*setting {
 	const tiered = "Zurau has no tiered storage."
 	return []*setting{
 		ignored("preallocate", "log.preallocate", kmsg.ConfigTypeBoolean, "false", "Space is reserved as a segment grows."),
+		ignored("file.delete.delay.ms", "log.segment.delete.delay.ms", kmsg.ConfigTypeLong, "60000", "A deleted segment goes as soon as nothing reads it."),
 		ignored("message.format.version", "log.message.format.version", kmsg.ConfigTypeString, "3.0-IV1", "New records are stored in format 2."),
 		ignored("local.retention.ms", "log.local.retention.ms", kmsg.ConfigTypeLong, "-2", tiered),
 		ignored("local.retention.bytes", "log.local.retention.bytes", kmsg.ConfigTypeLong, "-2", tiered),
@@ -74,6 +75,13 @@ var foreignGroups = []struct {
 		{"transaction.state.log.load.buffer.size", kmsg.ConfigTypeInt, "5242880", static},
 		{"zookeeper.clientCnxnSocket", kmsg.ConfigTypeString, null, static},
 		{"zookeeper.max.in.flight.requests", kmsg.ConfigTypeInt, "10", static},
+	}},
+	{JVMOnly, "It times one of Kafka's background tasks, which Zurau times by itself.", []foreignKey{
+		{"log.flush.start.offset.checkpoint.interval.ms", kmsg.ConfigTypeInt, "60000", static},
+		{"log.initial.task.delay.ms", kmsg.ConfigTypeLong, "30000", static},
+		{"producer.id.expiration.check.interval.ms", kmsg.ConfigTypeInt, "600000", static},
+		{"transaction.abort.timed.out.transaction.cleanup.interval.ms", kmsg.ConfigTypeInt, "10000", static},
+		{"transaction.remove.expired.transaction.cleanup.interval.ms", kmsg.ConfigTypeInt, "3600000", static},
 	}},
 	{JVMOnly, "Metrics are served to Prometheus, not through JMX.", []foreignKey{
 		{"auto.include.jmx.reporter", kmsg.ConfigTypeBoolean, "true", static},
@@ -230,7 +238,7 @@ var foreignGroups = []struct {
 		{"offsets.commit.required.acks", kmsg.ConfigTypeShort, "-1", static},
 		{"offsets.topic.compression.codec", kmsg.ConfigTypeInt, "0", static},
 	}},
-	{Ignored, "It is harmless only at its default.", []foreignKey{
+	{Ignored, "Any value but Kafka's default stops the start.", []foreignKey{
 		{"alter.config.policy.class.name", kmsg.ConfigTypeClass, null, static},
 		{"client.quota.callback.class", kmsg.ConfigTypeClass, null, static},
 		{"create.topic.policy.class.name", kmsg.ConfigTypeClass, null, static},

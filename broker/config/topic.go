@@ -27,7 +27,6 @@ type Topic struct {
 	IndexIntervalBytes                   int32         `key:"index.interval.bytes" broker:"log.index.interval.bytes" default:"4096" check:"0.." help:"Bytes of log between index entries."`
 	FlushMessages                        int64         `key:"flush.messages" broker:"log.flush.interval.messages" default:"9223372036854775807" check:"1.." help:"Without log.flush.before.ack, fsync after this many records."`
 	Flush                                time.Duration `key:"flush.ms" broker:"log.flush.interval.ms" default:"9223372036854775807" check:"0.." is:"long" help:"Without log.flush.before.ack, fsync after this long."`
-	FileDeleteDelay                      time.Duration `key:"file.delete.delay.ms" broker:"log.segment.delete.delay.ms" default:"60000" check:"0.." is:"long" help:"The longest that a deleted file stays on disk."`
 	DeleteRetention                      time.Duration `key:"delete.retention.ms" broker:"log.cleaner.delete.retention.ms" default:"86400000" check:"0.." is:"long" help:"How long compaction keeps tombstones."`
 	MinCompactionLag                     time.Duration `key:"min.compaction.lag.ms" broker:"log.cleaner.min.compaction.lag.ms" default:"0" check:"0.." is:"long" help:"Records younger than this are not compacted."`
 	MaxCompactionLag                     time.Duration `key:"max.compaction.lag.ms" broker:"log.cleaner.max.compaction.lag.ms" default:"9223372036854775807" check:"1.." is:"long" help:"Records older than this are compacted, whatever the ratio."`

@@ -1,0 +1,107 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/net/wire"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+// Configs changes settings in ZooKeeper. Each change is made whole or not at all.
+type Configs struct {
+	Session *zkmeta.Session
+	// Settings give the secret for passwords.
+	Settings *config.Broker
+	// Running says that Settings are those of the running broker whose settings
+	// change, so that the result is checked against them.
+	Running bool
+	// Replace drops the settings that the edits do not name.
+	Replace bool
+	// ValidateOnly checks everything and writes nothing.
+	ValidateOnly bool
+}
+
+// errNothingToWrite ends an update before its write.
+var errNothingToWrite = errors.New("nothing to write")
+
+func (c Configs) update(ctx context.Context, entity zkmeta.Entity, edit func(config.Properties) error) error {
+	err := c.Session.UpdateConfig(ctx, entity, func(values map[string]string) error {
+		if c.Replace {
+			clear(values)
+		}
+		if err := edit(values); err != nil || !c.ValidateOnly {
+			return err
+		}
+		return errNothingToWrite
+	})
+	if errors.Is(err, errNothingToWrite) {
+		return nil
+	}
+	return err
+}
+
+// AlterTopic changes a topic's own settings.
+func (c Configs) AlterTopic(ctx context.Context, name string, edits []config.Edit) error {
+	missing := wire.Errorf(kerr.UnknownTopicOrPartition, "The topic '%s' does not exist.", name)
+	if CheckTopicName(name) != nil {
+		return missing
+	}
+	_, err := c.Session.Stat(ctx, zkmeta.TopicsPath+"/"+name)
+	if err == nil {
+		err = c.update(ctx, zkmeta.TopicEntity(name), func(own config.Properties) error {
+			if err := config.EditTopic(own, edits); err != nil {
+				return wire.Errorf(kerr.InvalidConfig, "%v", err)
+			}
+			return nil
+		})
+	}
+	if errors.Is(err, zkmeta.ErrNoNode) {
+		return missing
+	}
+	return err
+}
+
+// AllBrokers stands for the id whose settings hold for every broker.
+const AllBrokers = -1
+
+// BrokerEntity is the entity of a broker, or of AllBrokers.
+func BrokerEntity(id int32) zkmeta.Entity {
+	if id == AllBrokers {
+		return zkmeta.BrokerConfigs + "/" + zkmeta.DefaultEntity
+	}
+	return zkmeta.Entity(zkmeta.BrokerConfigs + "/" + strconv.Itoa(int(id)))
+}
+
+// AlterBroker changes the settings of a broker, or of AllBrokers.
+func (c Configs) AlterBroker(ctx context.Context, id int32, edits []config.Edit) error {
+	return c.update(ctx, BrokerEntity(id), func(values config.Properties) error {
+		err := c.Settings.EditStored(values, id != AllBrokers, edits)
+		if err == nil && c.Running {
+			err = c.Settings.CheckRunning(values, id != AllBrokers)
+		}
+		if err != nil {
+			return wire.Errorf(kerr.InvalidRequest, "%v", err)
+		}
+		return nil
+	})
+}
+
+// RotatePasswords moves this broker's stored passwords from
+// password.encoder.old.secret to password.encoder.secret.
+func (c Configs) RotatePasswords(ctx context.Context) error {
+	if c.Settings.PasswordEncoderOldSecret == "" {
+		return nil
+	}
+	return c.update(ctx, BrokerEntity(c.Settings.BrokerID), func(values config.Properties) error {
+		changed, err := c.Settings.Reencrypt(values)
+		if err == nil && !changed {
+			return errNothingToWrite
+		}
+		return err
+	})
+}
