@@ -11,15 +11,14 @@ import (
 	"github.com/zurau-mq/zurau/tools/harness"
 )
 
-// refusesToStart expects a failing status and the cause. Zurau says it in its last line; Kafka in a stack trace.
+// refusesToStart expects a failing status and the cause. Zurau says it in one line; Kafka in a stack trace.
 func (e *env) refusesToStart(b *harness.Broker, zurauCause, kafkaCause string) {
 	e.Helper()
 	e.ok(b.Launch(e.ctx))
 	r := must(b.WaitForExit(e.ctx))(e)
 	e.assert(r.Status > 0, "the status is %d after:\n%s", r.Status, r.Stderr)
-	output := strings.TrimSpace(r.Stderr)
-	lastLine := output[strings.LastIndexByte(output, '\n')+1:]
-	e.contains(byKind(lastLine, output), byKind(zurauCause, kafkaCause))
+	e.contains(r.Stderr, byKind(zurauCause, kafkaCause))
+	equal(e, "whether this is one line: "+r.Stderr, strings.Count(r.Stderr, "\n") == 1, byKind(true, false))
 }
 
 // alone is a broker that has not started, and its running ZooKeeper.
