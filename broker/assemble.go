@@ -58,7 +58,7 @@ func (s *Server) assembleCoordinators(peers *metadata.Peers) {
 func (s *Server) routes() [][]api.Route {
 	records := &api.Records{
 		Config: s.config, Cluster: s.cluster, Replicas: s.replicas, Codec: s.codec,
-		ProduceQuota: noQuota{}, FetchQuota: noQuota{}, Metrics: s.metrics,
+		ProduceQuota: s.quotas.Produce, FetchQuota: s.quotas.Fetch, Metrics: s.metrics,
 	}
 	control := &api.Control{Cluster: s.cluster, Replicas: s.replicas, LoadSettings: s.loadTopicSettings, Deleted: s.groups.PartitionsDeleted}
 	topics := api.Topics{Config: s.config, Cluster: s.cluster, ZooKeeper: s.zookeeper, IsController: s.controller.Active}
@@ -68,6 +68,7 @@ func (s *Server) routes() [][]api.Route {
 		api.Groups{Coordinator: s.groups, Config: s.config.Broker(), Cluster: s.cluster}.Routes(),
 		api.Transactions{Coordinator: s.txns, Locator: locator}.Routes(),
 		topics.Routes(),
+		api.Configs{Config: s.config, Cluster: s.cluster, ZooKeeper: s.zookeeper, Refresh: s.settings.Refresh}.Routes(),
 		records.Routes(),
 		control.Routes(),
 		api.LogDirs{Store: s.store}.Routes(),

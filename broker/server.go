@@ -19,6 +19,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/group"
 	"github.com/zurau-mq/zurau/broker/member"
 	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/quota"
 	"github.com/zurau-mq/zurau/broker/replica"
 	"github.com/zurau-mq/zurau/broker/txn"
 	"github.com/zurau-mq/zurau/logstore"
@@ -53,6 +54,7 @@ type Server struct {
 	zkOptions  zkmeta.Options
 	zookeeper  *zkmeta.Client
 	settings   *admin.Follower
+	quotas     *quota.Quotas
 	listeners  []boundListener
 	advertised []config.Listener
 	codec      *batch.Codec

@@ -2,28 +2,48 @@ package broker
 
 import (
 	"context"
-	"math"
-	"time"
+
+	"github.com/sirupsen/logrus"
 
 	"github.com/zurau-mq/zurau/broker/admin"
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/quota"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
 
-type noQuota struct{}
-
-func (noQuota) Record(string, string, int) time.Duration { return 0 }
-func (noQuota) Burst(string, string) int                 { return math.MaxInt32 }
-
 // followSettings reads the settings in ZooKeeper, which the logs need before they open.
 func (s *Server) followSettings(ctx context.Context) error {
+	session, err := s.zookeeper.Session(ctx)
+	if err == nil {
+		err = admin.Configs{Session: session, Settings: s.config.Broker()}.RotatePasswords(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	s.followLogLevel()
+	s.quotas = quota.New(s.config.Broker(), s.metrics)
 	s.settings = &admin.Follower{ZooKeeper: s.zookeeper, Log: s.log, Apply: map[string]func(string, map[string]string) error{
-		zkmeta.TopicConfigs: s.config.SetTopic,
+		zkmeta.TopicConfigs:  s.config.SetTopic,
+		zkmeta.BrokerConfigs: s.config.SetBroker,
+		zkmeta.UserConfigs:   s.quotas.SetUser,
+		zkmeta.ClientConfigs: s.quotas.SetClient,
 	}}
 	stop, err := s.settings.Start(ctx)
 	if err == nil {
 		s.onStop(stop)
 	}
 	return err
+}
+
+func (s *Server) followLogLevel() {
+	last := s.config.Broker().LogLevel
+	s.config.OnChange(func(config.Change) {
+		name := s.config.Broker().LogLevel
+		if level, err := logrus.ParseLevel(name); err == nil && name != last {
+			last = name
+			s.log.Logger.SetLevel(level)
+		}
+	})
 }
 
 func (s *Server) loadTopicSettings(ctx context.Context, topics []string) error {

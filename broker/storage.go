@@ -38,6 +38,7 @@ func (s *Server) openStore(context.Context) (err error) {
 		CleanerBufferBytes:    settings.LogCleanerDedupeBufferSize,
 		CleanerBytesPerSecond: int64(min(settings.LogCleanerIOMaxBytesPerSecond, math.MaxInt64/2)),
 		MoveBytesPerSecond:    settings.ReplicaAlterLogDirsIOMaxBytesPerSecond,
+		MaxProducers:          settings.MaxProducerIDs,
 		ScrubBytesPerSecond:   cmp.Or(settings.LogScrubBytesPerSecond, -1),
 	})
 	if err != nil {
