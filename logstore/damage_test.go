@@ -138,6 +138,20 @@ func TestSalvageOfALostLogDoesNotReuseOffsets(t *testing.T) {
 	same(t, r.records(), []record{{5, "", "v"}})
 }
 
+func TestCompactedLogCarriedToAnotherDirectoryKeepsItsGaps(t *testing.T) {
+	r := newRig(t, disk.NewCrashable(), compacted, "/a", "/b")
+	for i := range 60 {
+		r.append(keyed(nobody, fmt.Sprint(min(i, 5)), "v"))
+	}
+	r.compact(0)
+	want := r.records()
+	r.abandon()
+	ok(t, r.fs.Rename("/a/t-0", "/b/t-0"))
+	r.reboot(r.disk().Kill())
+	same(t, r.records(), want)
+	same(t, r.log.Torn() || r.log.Damaged(), false)
+}
+
 func TestMarkedLogHeals(t *testing.T) {
 	r := newRig(t, disk.NewCrashable(), nil)
 	ok(t, r.log.MarkDamaged("the disk was replaced"))

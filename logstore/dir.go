@@ -298,10 +298,3 @@ func (s *Store) DirIDs() []string {
 	}
 	return ids
 }
-
-// FailDir takes a directory offline, without waiting for its disk.
-func (s *Store) FailDir(dir string, cause error) {
-	if d := s.dirAt(dir); d != nil {
-		_ = d.fail(cause)
-	}
-}

@@ -20,6 +20,7 @@ type epochStart struct {
 type epochs struct {
 	starts []epochStart // both fields rise
 	stale  bool         // the file lacks a change that recovery would not make
+	onDisk bool         // there is a file
 	noted  bool         // the last epoch has records
 }
 
@@ -92,7 +93,7 @@ func parseEpochs(data []byte) (epochs, error) {
 	if err != nil {
 		return epochs{}, err
 	}
-	e.noted = true
+	e.noted, e.onDisk = true, true
 	return e, nil
 }
 

@@ -223,7 +223,7 @@ func (f *flushing) begin(d *logDir, rest bool, written *barrier) error {
 		f.snapshots[f.end] = l.producers.snapshot()
 	}
 	if l.epochs.stale {
-		f.epochs, l.epochs.stale = l.epochs.encode(f.end), false
+		f.epochs, l.epochs.stale, l.epochs.onDisk = l.epochs.encode(f.end), false, true
 	}
 	if rest {
 		l.tail = nil

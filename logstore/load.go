@@ -59,7 +59,7 @@ func (d *logDir) loadLog(dir *dirSurvey, s *logSurvey, synced bool) (*Log, error
 func newRecovery(dir *dirSurvey, s *logSurvey, saved checkpointed, compacted bool) recovery {
 	r := recovery{
 		trusted: saved[recoveryPoints], durable: saved[recoveryPoints], committed: saved[highWatermarks],
-		dense: math.MaxInt64, noEpochs: !s.hasEpochs,
+		dense: math.MaxInt64, noEpochs: !s.epochs.onDisk,
 	}
 	_, listed := dir.offsets[recoveryPoints][s.id]
 	r.unlisted = !listed
@@ -67,7 +67,7 @@ func newRecovery(dir *dirSurvey, s *logSurvey, saved checkpointed, compacted boo
 	case dir.clean:
 		r.trusted, r.durable, r.nothingTorn = math.MaxInt64, max(r.durable, r.committed), true
 	case dir.offsets[recoveryPoints] == nil:
-	case !listed && compacted && s.hasEpochs:
+	case !listed && compacted && s.epochs.onDisk:
 		// The log has been flushed, and may have been compacted up to there.
 		for _, file := range s.files {
 			if offset, ext, ok := parseOffsetName(file.Name()); ok && ext == snapshotExt {

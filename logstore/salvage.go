@@ -19,6 +19,11 @@ import (
 //
 // It opens the whole store. BrokerID -1 and an empty ClusterID accept any owner.
 func Salvage(opts Options, id ID) error {
+	for _, dir := range opts.Dirs {
+		if err := requireLogDir(opts.withDefaults().FS, dir); err != nil {
+			return err
+		}
+	}
 	s, err := open(opts)
 	if err != nil {
 		return err

@@ -178,13 +178,12 @@ type dirSurvey struct {
 
 // logSurvey is the same for one log.
 type logSurvey struct {
-	id        ID
-	path      string
-	files     []fs.DirEntry
-	topicID   string
-	epochs    epochs
-	hasEpochs bool
-	health    *health
+	id      ID
+	path    string
+	files   []fs.DirEntry
+	topicID string
+	epochs  epochs
+	health  *health
 }
 
 func (s *dirSurvey) checkpointed(id ID) (c checkpointed) {
@@ -288,7 +287,7 @@ func (s *logSurvey) read(fsys disk.FS) (err error) {
 				err = nil
 			}
 		case epochFile:
-			if s.epochs, s.hasEpochs, err = readParsed(fsys, path, parseEpochs); errors.Is(err, errMalformed) {
+			if s.epochs, _, err = readParsed(fsys, path, parseEpochs); errors.Is(err, errMalformed) {
 				err = nil
 			}
 		case healthFile:

@@ -164,7 +164,7 @@ func (l *Log) lowerCheckpoints(offset int64) error {
 // saveEpochs writes the epochs after a cut, since Kafka's recovery would keep
 // those that were cut. Ours does not, so a full disk may put that off.
 func (l *Log) saveEpochs() error {
-	if !l.epochs.stale {
+	if !l.epochs.stale || !l.epochs.onDisk {
 		return nil
 	}
 	err := disk.Replace(l.store.fs, filepath.Join(l.path, epochFile), l.epochs.encode(l.End()))

@@ -50,8 +50,8 @@ type Loss struct {
 // Verify checks every batch, index and snapshot of a stopped broker's log
 // directory, or of the given logs in it. It changes nothing.
 func Verify(fsys disk.FS, dir string, only ...ID) ([]Report, error) {
-	if _, err := fsys.Stat(filepath.Join(dir, metaFile)); err != nil {
-		return nil, fmt.Errorf("%s is no log directory: %w", dir, err)
+	if err := requireLogDir(fsys, dir); err != nil {
+		return nil, err
 	}
 	survey, err := surveyDir(fsys, dir, &Identity{BrokerID: -1})
 	if err != nil {
@@ -66,6 +66,13 @@ func Verify(fsys disk.FS, dir string, only ...ID) ([]Report, error) {
 		g.Go(func() error { return reports[i].fill(fsys, survey, s) })
 	}
 	return reports, g.Wait()
+}
+
+func requireLogDir(fsys disk.FS, dir string) error {
+	if _, err := fsys.Stat(filepath.Join(dir, metaFile)); err != nil {
+		return fmt.Errorf("%s is no log directory: %w", dir, err)
+	}
+	return nil
 }
 
 func (r *Report) fill(fsys disk.FS, dir *dirSurvey, s *logSurvey) error {
