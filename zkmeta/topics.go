@@ -170,6 +170,9 @@ func (s *Session) UnmarkForDeletion(ctx context.Context, term Term, topics []str
 // its mark go last and together, and a topic of the same name that is created
 // during the call loses nothing.
 func (s *Session) RemoveTopics(ctx context.Context, term Term, topics []string) error {
+	if err := s.RemoveTopicOffsets(ctx, term, topics); err != nil {
+		return err
+	}
 	born := map[string]int64{} // each topic's czxid when first seen, or 0
 	for len(topics) > 0 {
 		found, err := readPresent(ctx, topics, s.remainsOf)
