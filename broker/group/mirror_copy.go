@@ -32,6 +32,8 @@ type job struct {
 }
 
 func (r *mirror) copyLoop() {
+	// With a session from the start, an outage is known before a client waits on it.
+	_, _ = r.session(r.ctx)
 	for {
 		select {
 		case <-r.wake:
