@@ -99,9 +99,14 @@ func (s *Session) Elect(ctx context.Context, brokerID int32) (Term, error) {
 		default:
 			return Term{}, nodeError(ControllerPath, 0, ErrNodeExists)
 		}
-		results, err := s.Multi(ctx,
+		inherit, err := s.inheritLists(ctx, last)
+		if err != nil {
+			return Term{}, err
+		}
+		results, err := s.Multi(ctx, append([]Op{
 			CreateOp(ControllerPath, encode(controllerJSON{2, &brokerID, timestamp(), -1}), Ephemeral),
-			SetOp(controllerEpochPath, []byte(itoa(last.Epoch+1)), last.Version))
+			SetOp(controllerEpochPath, []byte(itoa(last.Epoch+1)), last.Version),
+		}, inherit...)...)
 		if err == nil {
 			return Term{Epoch: last.Epoch + 1, Version: results[1].Stat.Version}, nil
 		}

@@ -36,27 +36,40 @@ type EligibleLists struct {
 	topics map[string]bool // the ids that have a znode
 }
 
+func (s *Session) keeper(ctx context.Context) (keeperJSON, error) {
+	return getAs(ctx, s, eligiblePath, func(node Node) (j keeperJSON, err error) {
+		err = decodeOwn(node.Data, &j)
+		return j, err
+	})
+}
+
+// inheritLists returns the ops that pass the lists on from the last term, if
+// that kept them. They go into the election's multi, so that a controller that
+// dies at once does not pass for one that ignored the lists.
+func (s *Session) inheritLists(ctx context.Context, last Term) ([]Op, error) {
+	keeper, err := s.keeper(ctx)
+	if isNodeError(err) || err == nil && keeper.ControllerEpoch != last.Epoch {
+		return nil, nil
+	}
+	return []Op{SetOp(eligiblePath, encode(keeperJSON{ownFormat, last.Epoch + 1}), AnyVersion)}, err
+}
+
 // KeepEligibleLists takes over the lists at the start of a term. Unless the
 // term just before kept them too, it deletes them all. It fails with
 // ErrNewerFormat, and changes nothing, if a newer Zurau kept them.
 func (s *Session) KeepEligibleLists(ctx context.Context, term Term) (*EligibleLists, error) {
-	keeper, err := getAs(ctx, s, eligiblePath, func(node Node) (j keeperJSON, err error) {
-		err = decodeOwn(node.Data, &j)
-		return j, err
-	})
+	keeper, err := s.keeper(ctx)
 	if err != nil && !errors.Is(err, ErrNoNode) && !errors.Is(err, ErrMalformed) {
 		return nil, err
 	}
-	data := encode(keeperJSON{ownFormat, term.Epoch})
-	stamp := SetOp(eligiblePath, data, AnyVersion)
-	if err != nil || keeper.ControllerEpoch < term.Epoch-1 || keeper.ControllerEpoch > term.Epoch {
+	if err != nil || keeper.ControllerEpoch != term.Epoch {
 		if err := s.DeleteTrees(ctx, term, eligiblePath); err != nil {
 			return nil, err
 		}
-		stamp = CreateOp(eligiblePath, data, Persistent)
-	}
-	if _, err := s.Multi(ctx, append(term.Fence(), stamp)...); err != nil {
-		return nil, err
+		stamp := CreateOp(eligiblePath, encode(keeperJSON{ownFormat, term.Epoch}), Persistent)
+		if _, err := s.Multi(ctx, append(term.Fence(), stamp)...); err != nil {
+			return nil, err
+		}
 	}
 	ids, err := s.List(ctx, eligiblePath)
 	l := &EligibleLists{s: s, term: term, topics: map[string]bool{}}

@@ -137,7 +137,8 @@ func TestAHeldAlterPartitionCannotAdmitAWipedReplica(t *testing.T) {
 	r.create("t", 1, 2)
 	old := must(r.zk.Broker(r.ctx, 2))
 	r.stop(2)
-	r.lose(2, disk.NewCrashable())
+	r.controller()
+	r.eventually("1", func() string { return fmt.Sprint(len(r.Broker(1).Cluster().Load().Brokers)) })
 	// Its new life is registered and empty. It stands for a broker that has yet to fetch.
 	must(r.zk.Register(r.ctx, old, zkmeta.Witness{}))
 	r.eventually("2", func() string { return fmt.Sprint(len(r.Broker(1).Cluster().Load().Brokers)) })
@@ -151,6 +152,15 @@ func TestAHeldAlterPartitionCannotAdmitAWipedReplica(t *testing.T) {
 		}}}},
 	}).(*kmsg.AlterPartitionResponse)
 	if resp.ErrorCode != 0 || resp.Topics[0].Partitions[0].ErrorCode != kerr.IneligibleReplica.Code {
+		t.Fatalf("the answer is %+v", resp)
+	}
+}
+
+func TestAnotherBrokerRefusesAnElectionForEachPartition(t *testing.T) {
+	r := newRig(t, 2, nil)
+	r.create("t", 1)
+	resp := r.ask(r.others(r.controller())[0], &kmsg.ElectLeadersRequest{Version: 2}).(*kmsg.ElectLeadersResponse)
+	if resp.ErrorCode != 0 || len(resp.Topics) != 1 || resp.Topics[0].Partitions[0].ErrorCode != kerr.NotController.Code {
 		t.Fatalf("the answer is %+v", resp)
 	}
 }
@@ -385,10 +395,12 @@ func TestAForeignTermVoidsTheEligibleLists(t *testing.T) {
 	lists := must(r.zk.KeepEligibleLists(r.ctx, elect()))
 	r.check(lists.Prepare(r.ctx, []string{"id"}))
 	must(r.zk.Multi(r.ctx, lists.Ops("id", 0, zkmeta.Eligible{Replicas: []int32{2}}, false)...))
+	elect() // a term that ends before it has done anything
 	if !listed() {
-		t.Fatal("the next term lost the list")
+		t.Fatal("the list was lost")
 	}
-	elect()
+	last := must(r.zk.LatestTerm(r.ctx))
+	must(r.zk.Set(r.ctx, "/controller_epoch", fmt.Append(nil, last.Epoch+1), last.Version)) // as Java does
 	if listed() {
 		t.Fatal("the list outlived a term that did not keep it")
 	}
