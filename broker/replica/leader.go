@@ -7,7 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// refusalPause is how long a follower that the controller would not admit is left alone.
+// refusalPause is how long a follower that the controller would not admit is left alone, unless
+// its broker restarts.
 const refusalPause = time.Second
 
 // Assignment is what the controller has decided for a partition.
@@ -114,6 +115,9 @@ func (l *Leader) Fetched(now time.Time, p Progress, out []Effect) []Effect {
 	}
 	f := l.follower(p.ID)
 	l.credit(now, f)
+	if p.BrokerEpoch != f.BrokerEpoch {
+		f.refused = time.Time{}
+	}
 	switch {
 	case p.End >= l.end:
 		f.caughtUp = now
@@ -142,7 +146,7 @@ func (l *Leader) Tick(now time.Time, rules Rules, out []Effect) []Effect {
 	for i := range l.followers {
 		f := &l.followers[i]
 		if !f.inISR && !rules.Live(f.ID) {
-			f.caughtUp = time.Time{}
+			f.caughtUp, f.refused = time.Time{}, time.Time{}
 		}
 		// Only a fresh fetch admits a follower: what it said earlier may be from another life.
 		if f.ready && l.mayJoin(now, f) {
@@ -199,7 +203,10 @@ func (l *Leader) Answered(now time.Time, p *Proposal, a Answer, out []Effect) []
 	case kerr.IneligibleReplica.Code, kerr.OperationNotAttempted.Code:
 		// Only these two prove that nothing was written.
 		if f := l.follower(p.Joiner); f != nil {
-			f.refused, f.ready = now.Add(refusalPause), true
+			f.ready = true
+			if f.BrokerEpoch == p.JoinerEpoch {
+				f.refused = now.Add(refusalPause)
+			}
 		}
 	case kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code, kerr.FencedLeaderEpoch.Code,
 		kerr.InvalidUpdateVersion.Code, kerr.InvalidRequest.Code, kerr.NewLeaderElected.Code:

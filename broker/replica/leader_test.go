@@ -1,0 +1,283 @@
+package replica
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// leaderScript drives broker 1 as the leader of replicas 1, 2 and 3, with 30 s of lag allowed.
+type leaderScript struct {
+	*Leader
+	now  time.Time
+	dead []int32
+}
+
+func (s *leaderScript) apply(l line) (said []string) {
+	var effects []Effect
+	switch l.verb {
+	case "lead":
+		rules := Rules{MinISR: int(l.int("min", 1)), MaxLag: 30 * time.Second, Live: func(id int32) bool { return !slices.Contains(s.dead, id) }}
+		end := l.int("end", 0)
+		at := Position{End: end, Durable: l.int("durable", end), HighWatermark: l.int("hw", end)}
+		s.Leader = NewLeader(s.now, Assignment{Leader: 1, Replicas: []int32{1, 2, 3}, ISR: l.ids("isr")}, rules, at)
+		effects = s.Begin(s.now, nil)
+	case "append":
+		effects = s.Appended(s.now, l.int("", 0), s.durable, nil)
+	case "append-synced":
+		effects = s.Appended(s.now, l.int("", 0), l.int("", 0), nil)
+	case "synced":
+		effects = s.Synced(s.now, l.int("", 0), nil)
+	case "fetch":
+		p := Progress{ID: int32(l.int("by", 0)), BrokerEpoch: l.int("life", -1), Start: l.int("start", -1), End: l.int("", 0)}
+		effects = s.Fetched(s.now, p, nil)
+	case "wait":
+		s.now = s.now.Add(l.duration())
+		effects = s.Tick(s.now, s.rules, nil)
+	case "dead":
+		s.dead = l.ids("")
+		effects = s.Tick(s.now, s.rules, nil)
+	case "minimum":
+		rules := s.rules
+		rules.MinISR = int(l.int("", 0))
+		effects = s.Tick(s.now, rules, nil)
+	case "accept":
+		p := s.Proposal()
+		effects = s.Answered(s.now, p, Answer{PartitionEpoch: p.PartitionEpoch + 1, ISR: p.ISR}, nil)
+	case "refuse":
+		codes := map[string]*kerr.Error{"ineligible": kerr.IneligibleReplica, "version": kerr.InvalidUpdateVersion, "timeout": kerr.RequestTimedOut}
+		effects = s.Answered(s.now, s.Proposal(), Answer{Code: codes[l.args[""]].Code}, nil)
+	case "reassign":
+		a := s.Assignment()
+		a.ISR, a.PartitionEpoch = l.ids("isr"), int32(l.int("version", 0))
+		effects = s.Reassigned(s.now, a, nil)
+	default:
+		return []string{s.answer(l)}
+	}
+	for _, e := range effects {
+		text := describe(e)
+		if p := s.Proposal(); e.Kind == Propose {
+			if text += fmt.Sprint(" ", p.ISR); p.JoinerEpoch >= 0 {
+				text += fmt.Sprint(" life ", p.JoinerEpoch)
+			}
+		}
+		said = append(said, text)
+	}
+	return said
+}
+
+func (s *leaderScript) answer(l line) string {
+	switch l.verb {
+	case "busy?":
+		return fmt.Sprint(s.Busy())
+	case "writable?":
+		return fmt.Sprint(s.Writable())
+	case "settled?":
+		return fmt.Sprint(s.Settled())
+	case "low?":
+		return fmt.Sprint(s.LowWatermark(l.int("", 0)))
+	case "nearest?":
+		return fmt.Sprint(s.Nearest(l.int("", 0), func(id int32) bool { return slices.Contains(l.ids("near"), id) }))
+	}
+	return "unknown event"
+}
+
+func TestLeader(t *testing.T) {
+	for name, steps := range map[string][]step{
+		"the high watermark waits for every follower": {
+			{"lead isr=1,2,3", ""},
+			{"append 5", "wake; sync"},
+			{"synced 5", ""},
+			{"fetch 5 by=2", ""},
+			{"fetch 3 by=3", "commit 3"},
+			{"fetch 5 by=3", "commit 5"},
+		},
+		"and for the leader's own fsync": {
+			{"lead isr=1,2,3", ""},
+			{"append 5", "wake; sync"},
+			{"fetch 5 by=2", ""},
+			{"fetch 5 by=3", ""},
+			{"synced 2", "commit 2"},
+			{"synced 5", "commit 5"},
+		},
+		"a new leader syncs its tail, and is unsure until that commits": {
+			{"lead isr=1,2 end=8 durable=6 hw=5", "sync"},
+			{"settled?", "false"},
+			{"fetch 8 by=2", "commit 6"},
+			{"settled?", "false"},
+			{"synced 8", "commit 8"},
+			{"settled?", "true"},
+		},
+		"a lone leader commits what it inherits": {
+			{"lead isr=1 end=8 hw=2", "commit 8"},
+		},
+		"an idle follower is caught up without fetching": {
+			{"lead isr=1,2 end=5", ""},
+			{"fetch 5 by=2", ""},
+			{"busy?", "false"},
+			{"wait 1h", ""},
+			{"append-synced 6", "wake"},
+			{"busy?", "true"},
+			{"wait 29s", ""},
+			{"wait 2s", "propose [1]"},
+		},
+		"one that never fetches leaves, even from an idle partition": {
+			{"lead isr=1,2,3", ""},
+			{"fetch 0 by=2", ""},
+			{"busy?", "true"},
+			{"wait 31s", "propose [1 2]"},
+			{"accept", ""},
+			{"busy?", "false"},
+		},
+		"one that is always one fetch behind stays": {
+			{"lead isr=1,2", ""},
+			{"append-synced 1", "wake"},
+			{"fetch 0 by=2", ""},
+			{"wait 20s", ""},
+			{"append-synced 2", "wake"},
+			{"fetch 1 by=2", "commit 1"},
+			{"wait 5s", "wake"},
+			{"append-synced 3", "wake"},
+			{"fetch 2 by=2", "commit 2"},
+			{"wait 20s", "wake"},
+			{"wait 6s", "propose [1]"},
+		},
+		"a leaver holds the high watermark until the controller agrees": {
+			{"lead isr=1,2,3", ""},
+			{"append-synced 5", "wake"},
+			{"fetch 5 by=2", ""},
+			{"wait 31s", "propose [1 2]"},
+			{"refuse timeout", "propose [1 2]"},
+			{"wait 1m", ""},
+			{"accept", "commit 5; wake"},
+		},
+		"a leaver that caught up meanwhile is asked again": {
+			{"lead isr=1,2", ""},
+			{"append-synced 5", "wake"},
+			{"wait 31s", "propose [1]"},
+			{"fetch 5 by=2", "commit 5"},
+			{"accept", "wake"},
+			{"fetch 5 by=2", "propose [1 2]"},
+		},
+		"below the minimum the high watermark is frozen": {
+			{"lead isr=1 min=2", ""},
+			{"writable?", "false"},
+			{"append-synced 5", "wake"},
+			{"busy?", "false"},
+			{"fetch 5 by=2", "propose [1 2]"},
+			{"writable?", "false"},
+			{"accept", "commit 5; wake"},
+			{"writable?", "true"},
+		},
+		"until the minimum is lowered": {
+			{"lead isr=1 min=2 end=5 hw=3", ""},
+			{"minimum 1", "commit 5; wake"},
+		},
+		"a joiner needs the high watermark and the epoch's start": {
+			{"lead isr=1,2 end=8 hw=5", ""},
+			{"fetch 4 by=3", ""},
+			{"fetch 7 by=3", ""},
+			{"fetch 8 by=3 life=40", "propose [1 2 3] life 40"},
+		},
+		"a joiner counts at once, and an unclear refusal does not undo that": {
+			{"lead isr=1", ""},
+			{"fetch 0 by=2", "propose [1 2]"},
+			{"append-synced 5", "wake"},
+			{"refuse version", ""},
+			{"wait 5m", ""},
+			{"reassign isr=1 version=0", ""},
+			{"reassign isr=1 version=1", "commit 5; wake"},
+		},
+		"an ineligible joiner holds nothing up, and needs a fresh fetch": {
+			{"lead isr=1", ""},
+			{"fetch 0 by=2", "propose [1 2]"},
+			{"append-synced 5", "wake"},
+			{"refuse ineligible", "commit 5; wake"},
+			{"fetch 5 by=2", ""},
+			{"append-synced 6", "wake; commit 6"},
+			{"fetch 6 by=2", ""},
+			{"wait 2s", "wake"},
+			{"fetch 6 by=2", "propose [1 2]"},
+		},
+		"a refusal ends with the life that was refused": {
+			{"lead isr=1", ""},
+			{"fetch 0 by=2 life=40", "propose [1 2] life 40"},
+			{"refuse ineligible", ""},
+			{"fetch 0 by=2 life=40", ""},
+			{"fetch 0 by=2 life=50", "propose [1 2] life 50"},
+			{"fetch 0 by=2 life=60", ""},
+			{"refuse ineligible", "wake"},
+			{"fetch 0 by=2 life=60", "propose [1 2] life 60"},
+		},
+		"also where fetches carry no broker epoch": {
+			{"lead isr=1", ""},
+			{"fetch 0 by=2", "propose [1 2]"},
+			{"refuse ineligible", ""},
+			{"dead 2", ""},
+			{"dead 3", "wake"},
+			{"fetch 0 by=2", "propose [1 2]"},
+		},
+		"one change at a time": {
+			{"lead isr=1", ""},
+			{"fetch 0 by=2", "propose [1 2]"},
+			{"fetch 0 by=3", ""},
+			{"accept", "wake"},
+			{"fetch 0 by=3", "propose [1 2 3]"},
+		},
+		"an unregistered broker joins once it registers": {
+			{"lead isr=1", ""},
+			{"dead 2", ""},
+			{"fetch 0 by=2", ""},
+			{"busy?", "false"},
+			{"dead 3", "wake"},
+			{"fetch 0 by=2", "propose [1 2]"},
+		},
+		"a follower that keeps pace is waited for, until it dies": {
+			{"lead isr=1 end=5", ""},
+			{"fetch 0 by=2", ""},
+			{"append-synced 9", "wake; commit 9"},
+			{"fetch 5 by=2", ""},
+			{"append-synced 12", "wake"},
+			{"dead 2", "commit 12; wake"},
+		},
+		"a fetch from an earlier life, or from no replica, is no progress": {
+			{"lead isr=1,2", ""},
+			{"append-synced 5", "wake"},
+			{"fetch 0 by=2 life=50", ""},
+			{"fetch 5 by=2 life=40", ""},
+			{"fetch 5 by=7", ""},
+			{"fetch 5 by=2 life=50", "commit 5"},
+		},
+		"a late fetch that steps back is put right": {
+			{"lead isr=1,2", ""},
+			{"append 5", "wake; sync"},
+			{"fetch 5 by=2", ""},
+			{"wait 1h", ""},
+			{"fetch 0 by=2", ""},
+			{"synced 5", ""},
+			{"wait 50ms", "wake"},
+			{"fetch 5 by=2", "commit 5"},
+		},
+		"the low watermark covers live replicas": {
+			{"lead isr=1,2,3 end=9", ""},
+			{"fetch 9 by=2 start=5", "starts-moved"},
+			{"fetch 9 by=3 start=2", "starts-moved"},
+			{"low? 7", "2"},
+			{"dead 3", ""},
+			{"low? 7", "5"},
+		},
+		"the nearest replica is in sync and has the offset": {
+			{"lead isr=1,2 end=9", ""},
+			{"fetch 9 by=2 start=2", "starts-moved"},
+			{"fetch 8 by=3 start=0", "starts-moved"},
+			{"nearest? 5 near=2,3", "2"},
+			{"nearest? 1 near=2,3", "-1"},
+			{"nearest? 5 near=1,2", "-1"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) { play(t, steps, (&leaderScript{now: time.Unix(1e9, 0)}).apply) })
+	}
+}

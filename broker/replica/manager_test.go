@@ -1,0 +1,446 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/logstore"
+	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/logstore/disk"
+	"github.com/zurau-mq/zurau/net/client"
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+const ownEpoch = 100
+
+// alone is broker 1 on a real store. The test plays its controller and its followers.
+type alone struct {
+	*Manager
+	t    *testing.T
+	disk *disk.Crashable
+}
+
+func startAlone(t *testing.T, prepare ...func(*Manager)) *alone {
+	t.Parallel()
+	return startAloneNow(t, prepare...)
+}
+
+func startAloneNow(t *testing.T, prepare ...func(*Manager)) *alone {
+	settings, err := config.New(map[string]string{"broker.id": "1", "zookeeper.connect": "127.0.0.1:1"})
+	must(t, err)
+	logger := logrus.New()
+	logger.SetOutput(io.Discard)
+	a, log, codec, cluster := &alone{t: t, disk: disk.NewCrashable()}, logrus.NewEntry(logger), batch.NewCodec(), metadata.NewCache()
+	store, err := logstore.Open(logstore.Options{FS: a.disk, Dirs: []string{"/logs"}, BrokerID: 1, ClusterID: "c", Log: log, Codec: codec})
+	must(t, err)
+	a.Manager = New(Options{
+		ID: 1, Config: config.NewLive(settings), Store: store, Codec: codec, Cluster: cluster,
+		Peers: metadata.NewPeers(cluster, "PLAINTEXT", client.Dialer{}), OnStorageChange: func() {}, Log: log,
+	})
+	t.Cleanup(func() {
+		a.Close()
+		must(t, store.Close())
+	})
+	for _, f := range prepare {
+		f(a.Manager)
+	}
+	a.SetBrokerEpoch(ownEpoch)
+	return a
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantErr(t *testing.T, got, want error) {
+	t.Helper()
+	if !errors.Is(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+}
+
+// orderFor assigns t-0 to the given brokers, all in sync, the first leading.
+func orderFor(epoch int32, replicas ...int32) *kmsg.LeaderAndISRRequest {
+	return &kmsg.LeaderAndISRRequest{Version: 7, ControllerEpoch: 5, BrokerEpoch: -1, TopicStates: []kmsg.LeaderAndISRRequestTopicState{{
+		Topic: "t", TopicID: [16]byte{9},
+		PartitionStates: []kmsg.LeaderAndISRRequestTopicPartition{{Leader: replicas[0], LeaderEpoch: epoch, Replicas: replicas, ISR: replicas}},
+	}}}
+}
+
+func (a *alone) order(req *kmsg.LeaderAndISRRequest) error {
+	return kerr.ErrorForCode(a.ApplyLeaderAndIsr(a.t.Context(), req).Topics[0].Partitions[0].ErrorCode)
+}
+
+func (a *alone) assign(epoch int32, replicas ...int32) *Partition {
+	a.t.Helper()
+	must(a.t, a.order(orderFor(epoch, replicas...)))
+	p, err := a.Partition("t", 0)
+	must(a.t, err)
+	return p
+}
+
+func (a *alone) stop(epoch int32) error {
+	resp := a.ApplyStopReplica(a.t.Context(), &kmsg.StopReplicaRequest{Version: 4, ControllerEpoch: 5, BrokerEpoch: -1, Topics: []kmsg.StopReplicaRequestTopic{{
+		Topic: "t", PartitionStates: []kmsg.StopReplicaRequestTopicPartitionState{{LeaderEpoch: epoch, Delete: true}},
+	}}})
+	return kerr.ErrorForCode(resp.Partitions[0].ErrorCode)
+}
+
+func oneRecord(b batch.Builder) Write {
+	b.Add(time.Now().UnixMilli(), []byte("k"), []byte("v"))
+	return Write{Records: b.Finish(), Acks: acksAll, Version: 11}
+}
+
+// produce appends w, and returns where its fate will be told.
+func (a *alone) produce(p *Partition, w Write, timeout time.Duration) <-chan error {
+	a.t.Helper()
+	appended, err := p.Append(a.t.Context(), w)
+	must(a.t, err)
+	done := make(chan error, 1)
+	p.Await(appended, time.Now().Add(timeout), waiterFunc(func(err error) { done <- err }))
+	return done
+}
+
+// fetch reads as broker 2.
+func fetch(p *Partition, offset int64, lastEpoch int32) (ReadResult, error) {
+	res, err := p.Read(ReadRequest{ReplicaID: 2, BrokerEpoch: -1, Offset: offset, CurrentLeaderEpoch: -1, LastFetchedEpoch: lastEpoch, MaxBytes: 1 << 20})
+	res.Records.Release()
+	return res, err
+}
+
+func (a *alone) confirm(p *Partition) {
+	a.t.Helper()
+	_, err := fetch(p, p.State().End, -1)
+	must(a.t, err)
+}
+
+func TestControlRequestsAreFencedByEveryEpoch(t *testing.T) {
+	a := startAlone(t)
+	a.assign(3, 1, 2)
+	for want, change := range map[*kerr.Error]func(*kmsg.LeaderAndISRRequest){
+		kerr.StaleBrokerEpoch:        func(r *kmsg.LeaderAndISRRequest) { r.BrokerEpoch = ownEpoch - 1 },
+		kerr.StaleControllerEpoch:    func(r *kmsg.LeaderAndISRRequest) { r.ControllerEpoch = 4 },
+		kerr.InconsistentTopicID:     func(r *kmsg.LeaderAndISRRequest) { r.TopicStates[0].TopicID[0]++ },
+		kerr.UnknownTopicOrPartition: func(r *kmsg.LeaderAndISRRequest) { r.TopicStates[0].PartitionStates[0].Replicas = []int32{2} },
+	} {
+		req := orderFor(4, 2, 1)
+		change(req)
+		wantErr(t, a.order(req), want)
+	}
+	wantErr(t, a.order(orderFor(2, 2, 1)), kerr.StaleControllerEpoch)
+	wantErr(t, a.stop(2), kerr.FencedLeaderEpoch)
+	p, err := a.Partition("t", 0)
+	must(t, err)
+	if leader, epoch := p.Leader(); leader != 1 || epoch != 3 {
+		t.Fatalf("broker %d leads in epoch %d", leader, epoch)
+	}
+
+	must(t, a.stop(-2))
+	_, err = p.Append(t.Context(), oneRecord(batch.Builder{}))
+	wantErr(t, err, kerr.NotLeaderForPartition)
+	if a.store.Log("t", 0) != nil {
+		t.Fatal("the log is still there")
+	}
+}
+
+func TestALogThatWasNeverAssignedCanBeDeleted(t *testing.T) {
+	a := startAlone(t)
+	_, errs := a.store.Create([]logstore.Spec{{ID: logstore.ID{Topic: "t"}}}, true)
+	must(t, errs[0])
+	must(t, a.stop(7))
+	if a.store.Log("t", 0) != nil {
+		t.Fatal("the log is still there")
+	}
+}
+
+func TestAnOrderForAnEarlierLifeWaitsAndIsRefused(t *testing.T) {
+	a := startAlone(t)
+	p := a.assign(3, 1, 2)
+	waiting := a.produce(p, oneRecord(batch.Builder{}), time.Hour)
+	a.Fence()
+	wantErr(t, <-waiting, kerr.NotLeaderForPartition)
+
+	late, answer := orderFor(3, 1, 2), make(chan error)
+	late.BrokerEpoch = ownEpoch
+	go func() { answer <- a.order(late) }()
+	a.SetBrokerEpoch(ownEpoch + 1)
+	wantErr(t, <-answer, kerr.StaleBrokerEpoch)
+	wantErr(t, p.leading(), kerr.NotLeaderForPartition)
+	must(t, a.assign(3, 1, 2).leading())
+}
+
+func TestAWriteOutlastsANewEpochButNotALostLead(t *testing.T) {
+	a := startAlone(t)
+	p := a.assign(0, 1, 2)
+	kept := a.produce(p, oneRecord(batch.Builder{}), time.Hour)
+	wantErr(t, <-a.produce(p, oneRecord(batch.Builder{}), time.Millisecond), kerr.RequestTimedOut)
+	a.assign(1, 1, 2)
+	a.confirm(p)
+	must(t, <-kept)
+
+	// Another record could have taken its offset while broker 2 led.
+	appended, err := p.Append(t.Context(), oneRecord(batch.Builder{}))
+	must(t, err)
+	a.assign(2, 2, 1)
+	a.assign(3, 1, 2)
+	a.confirm(p)
+	fate := make(chan error, 1)
+	p.Await(appended, time.Now().Add(time.Hour), waiterFunc(func(err error) { fate <- err }))
+	wantErr(t, <-fate, kerr.NotLeaderForPartition)
+}
+
+func TestADuplicateWaitsLikeItsOriginal(t *testing.T) {
+	a := startAlone(t)
+	p := a.assign(0, 1, 2)
+	idempotent := func() Write { return oneRecord(batch.NewBuilder(batch.Producer{ID: 7})) }
+	original := a.produce(p, idempotent(), time.Hour)
+	wantErr(t, <-a.produce(p, idempotent(), time.Millisecond), kerr.RequestTimedOut)
+	a.confirm(p)
+	must(t, <-original)
+	must(t, <-a.produce(p, idempotent(), time.Hour))
+	if end := p.State().End; end != 1 {
+		t.Fatalf("the log ends at %d", end)
+	}
+}
+
+func TestADivergingFetchIsNoProgress(t *testing.T) {
+	a := startAlone(t)
+	p := a.assign(0, 1, 2)
+	a.produce(p, oneRecord(batch.Builder{}), time.Hour)
+	a.assign(2, 1, 2)
+	a.produce(p, oneRecord(batch.Builder{}), time.Hour)
+	for _, lastEpoch := range []int32{0, 1} {
+		res, err := fetch(p, 2, lastEpoch)
+		must(t, err)
+		if res.Diverging != (EpochEnd{Epoch: 0, End: 1}) || !res.Urgent || p.State().Followers[0].End != -1 {
+			t.Fatalf("after epoch %d: %+v, %+v", lastEpoch, res, p.State())
+		}
+	}
+	_, err := fetch(p, 3, -1)
+	wantErr(t, err, kerr.OffsetOutOfRange)
+	_, err = p.ListOffset(OffsetQuery{ReplicaID: consumerReplica, CurrentLeaderEpoch: -1, Timestamp: latestOffset})
+	wantErr(t, err, kerr.OffsetNotAvailable)
+}
+
+func TestOneFsyncCoversAllThatWait(t *testing.T) {
+	a := startAlone(t)
+	p := a.assign(0, 1)
+	var syncs atomic.Int32
+	held := make(chan struct{})
+	a.disk.Inject(func(op disk.Op, path string) error {
+		if op == disk.OpSync && strings.HasSuffix(path, ".log") {
+			syncs.Add(1)
+			<-held
+		}
+		return nil
+	})
+	var writes []<-chan error
+	for range 100 {
+		writes = append(writes, a.produce(p, oneRecord(batch.Builder{}), time.Hour))
+	}
+	hidden := p.State().HighWatermark == 0
+	close(held)
+	for _, done := range writes {
+		must(t, <-done)
+	}
+	if n := syncs.Load(); n > 2 || !hidden {
+		t.Fatalf("%d fsyncs; hidden until then: %v", n, hidden)
+	}
+}
+
+func TestASyncThatCouldNotStartIsAskedForAgain(t *testing.T) {
+	a := startAlone(t)
+	p := a.assign(0, 1)
+	var refused atomic.Bool
+	a.disk.Inject(func(op disk.Op, path string) error {
+		if op == disk.OpSync && strings.HasSuffix(path, ".log") && !refused.Swap(true) {
+			return syscall.EMFILE
+		}
+		return nil
+	})
+	must(t, <-a.produce(p, oneRecord(batch.Builder{}), time.Minute))
+}
+
+// tale writes down what a coordinator is told.
+type tale struct {
+	journals chan *Journal
+	events   chan string
+	verdict  error
+	meantime func()
+}
+
+func newTale() *tale { return &tale{journals: make(chan *Journal, 9), events: make(chan string, 99)} }
+
+func (l *tale) wire(m *Manager) {
+	m.Listen("t", l)
+	m.SetVerifier(l)
+}
+
+func (l *tale) Elected(j *Journal) { l.journals <- j }
+func (l *tale) Resigned(int32)     { l.events <- "resigned" }
+
+func (l *tale) MarkerCommitted(_ *Journal, m Marker, offset int64) {
+	l.events <- fmt.Sprint("marker ", offset, " ", m.Commit)
+}
+
+func (l *tale) Verify(context.Context, string, int64, int16, metadata.TopicPartition) error {
+	if l.meantime != nil {
+		l.meantime()
+	}
+	return l.verdict
+}
+
+func (l *tale) append(j *Journal, txn *Txn) error {
+	return j.Append(Entry{Records: []Record{{Key: []byte("k")}}, Txn: txn}, 0, func(offset int64, err error) {
+		l.events <- fmt.Sprint("entry ", offset, " ", wire.Code(err))
+	})
+}
+
+func (l *tale) expect(t *testing.T, want ...string) {
+	t.Helper()
+	for _, w := range want {
+		if got := <-l.events; got != w {
+			t.Fatalf("got %q, want %q", got, w)
+		}
+	}
+}
+
+func (a *alone) endTxn(producerID int64, commit bool) error {
+	resp := a.WriteTxnMarkers(a.t.Context(), &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{{
+		ProducerID: producerID, Committed: commit, Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: "t", Partitions: []int32{0}}},
+	}}})
+	return kerr.ErrorForCode(resp.Markers[0].Topics[0].Partitions[0].ErrorCode)
+}
+
+func TestAJournalLastsOneEpoch(t *testing.T) {
+	l := newTale()
+	a := startAlone(t, l.wire)
+	p := a.assign(0, 1, 2)
+	first := <-l.journals
+	must(t, l.append(first, nil))
+	must(t, l.append(first, nil))
+	a.confirm(p)
+	l.expect(t, "entry 0 0", "entry 1 0")
+
+	must(t, l.append(first, nil))
+	a.assign(1, 1, 2)
+	second := <-l.journals
+	if got := []string{<-l.events, <-l.events}; !slices.Contains(got, "resigned") || !slices.Contains(got, "entry 2 6") {
+		t.Fatalf("at the new epoch: %q", got)
+	}
+	wantErr(t, l.append(first, nil), kerr.NotLeaderForPartition)
+
+	// The third entry may yet vanish, so it must not be acted on.
+	visited := 0
+	visit := func(batch.Batch) error { visited++; return nil }
+	brief, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	_, err := second.Replay(brief, visit)
+	wantErr(t, err, context.DeadlineExceeded)
+	a.confirm(p)
+	if end, err := second.Replay(t.Context(), visit); err != nil || end != 3 || visited != 3 {
+		t.Fatalf("visited %d batches up to %d: %v", visited, end, err)
+	}
+}
+
+func TestAJournalHearsOfMarkersInOrder(t *testing.T) {
+	l := newTale()
+	a := startAlone(t, l.wire)
+	p := a.assign(0, 1)
+	j, txn := <-l.journals, &Txn{ID: "x", ProducerID: 7}
+	wantErr(t, l.append(j, txn), kerr.InvalidTxnState)
+	must(t, j.Verify(t.Context(), txn))
+	must(t, l.append(j, txn))
+	must(t, a.endTxn(7, true))
+	l.expect(t, "entry 0 0", "marker 1 true")
+	if stable := p.State().LastStable; stable != 2 {
+		t.Fatalf("the last stable offset is %d", stable)
+	}
+}
+
+func TestATransactionalWriteIsVerified(t *testing.T) {
+	l := newTale()
+	a := startAlone(t, l.wire)
+	p := a.assign(0, 1)
+	write := func(version int16) error {
+		w := oneRecord(batch.NewBuilder(batch.Producer{ID: 7, Transactional: true}))
+		w.Version, w.TransactionalID = version, "x"
+		_, err := p.Append(t.Context(), w)
+		return err
+	}
+	for _, c := range []struct {
+		verdict error
+		version int16
+		want    error
+	}{
+		{kerr.TransactionAbortable, 11, kerr.TransactionAbortable},
+		{kerr.TransactionAbortable, 10, kerr.InvalidTxnState},
+		{kerr.ConcurrentTransactions, 11, kerr.NotEnoughReplicas},
+		{io.EOF, 11, kerr.NotEnoughReplicas},
+		{kerr.InvalidProducerEpoch, 11, kerr.InvalidProducerEpoch},
+	} {
+		l.verdict = c.verdict
+		wantErr(t, write(c.version), c.want)
+	}
+	// Written after its abort, the record would open a transaction that nobody ends.
+	l.verdict, l.meantime = nil, func() { must(t, a.endTxn(7, false)) }
+	wantErr(t, write(11), kerr.InvalidTxnState)
+	l.meantime = nil
+	must(t, write(11))
+}
+
+type counter struct{ atomic.Int32 }
+
+func (c *counter) Done(err error) {
+	if err == nil {
+		c.Add(1)
+	}
+}
+
+func TestAWriteAndItsReadsAllocateNothing(t *testing.T) {
+	a := startAloneNow(t)
+	a.flushBeforeAck = false
+	a.assign(0, 1, 2)
+	w, deadline, acks := oneRecord(batch.Builder{}), time.Now().Add(time.Hour), &counter{}
+	const runs = 1000
+	allocations := testing.AllocsPerRun(runs, func() {
+		p, _ := a.Partition("t", 0)
+		batch.Batch(w.Records).SetBaseOffset(0)
+		appended, err := p.Append(t.Context(), w)
+		must(t, err)
+		p.Await(appended, deadline, acks)
+		_, _ = fetch(p, appended.BaseOffset, -1)
+		_, _ = fetch(p, appended.BaseOffset+1, 0)
+	})
+	// The disk in memory remembers each write that is not yet synced.
+	if own := allocations - diskAllocations(t, w.Records); own > 0 || acks.Load() != runs+1 {
+		t.Fatalf("%v allocations a write, and %d acknowledged", own, acks.Load())
+	}
+}
+
+func diskAllocations(t *testing.T, data []byte) float64 {
+	f, err := disk.NewCrashable().Open("/f", syscall.O_CREAT|syscall.O_RDWR)
+	must(t, err)
+	var at int64
+	return testing.AllocsPerRun(1000, func() {
+		n, _ := f.WriteAt(data, at)
+		at += int64(n)
+	})
+}
