@@ -1,0 +1,81 @@
+// Command bench runs Zurau and Apache Kafka in turn on the same loads, and prints
+// their ratios against the targets. It exits with 1 if one is missed. It reads
+// /proc, so it runs on Linux, and it needs the machine to itself.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// plan is how long and how often things are measured.
+type plan struct {
+	runs     int
+	duration time.Duration
+	// warmUp is for one JVM. Three get twice that.
+	warmUp  time.Duration
+	only    []string // contenders; all if empty
+	profile string
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx)
+	if stop(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	var p plan
+	flag.IntVar(&p.runs, "runs", 3, "runs of each row; the median counts")
+	flag.DurationVar(&p.duration, "time", 3*time.Second, "length of a run")
+	flag.DurationVar(&p.warmUp, "warm-up", time.Minute, "warm-up of one JVM; three get twice that")
+	flag.StringVar(&p.profile, "profile", "", "folder for a processor profile of Zurau's first broker in each row")
+	only := flag.String("only", "", "measure only these, of kafka, kafka-fsync, zurau, zurau-fsync and bare")
+	quick := flag.Bool("quick", false, "one short run of each row after a short warm-up: this flatters Zurau")
+	bareAddr := flag.String("serve-bare", "", "be the bare loop, on this address")
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: make bench ARGS='[flags] [ROW...]'")
+		flag.PrintDefaults()
+		for _, r := range rows() {
+			fmt.Fprintf(os.Stderr, "  %-12s %s\n", r.name, r.title)
+		}
+	}
+	flag.Parse()
+	if *bareAddr != "" {
+		return serveBare(*bareAddr)
+	}
+	if *quick {
+		p.runs, p.duration, p.warmUp = 1, time.Second, 10*time.Second
+	}
+	p.only = strings.FieldsFunc(*only, func(r rune) bool { return r == ',' })
+	chosen, err := choose(flag.Args())
+	if err != nil {
+		return err
+	}
+	results, err := measureAll(ctx, p, chosen)
+	if missed := report(os.Stdout, chosen, results); missed > 0 {
+		err = errors.Join(err, fmt.Errorf("%d targets missed", missed))
+	}
+	return err
+}
+
+func choose(names []string) ([]*row, error) {
+	all := rows()
+	for _, name := range names {
+		if !slices.ContainsFunc(all, func(r *row) bool { return r.name == name }) {
+			return nil, fmt.Errorf("there is no row %q: -h lists them", name)
+		}
+	}
+	return slices.DeleteFunc(all, func(r *row) bool { return len(names) > 0 && !slices.Contains(names, r.name) }), nil
+}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+)
+
+// contender is a program with its durability.
+type contender string
+
+const (
+	kafka      contender = "kafka"       // its defaults: no fsync
+	kafkaFsync contender = "kafka-fsync" // flush.messages=1
+	zurau      contender = "zurau"       // log.flush.before.ack=false
+	zurauFsync contender = "zurau-fsync" // its defaults
+	bare       contender = "bare"
+)
+
+// sample holds one run's figures by their units.
+type sample map[string]float64
+
+// row is one kind of work.
+type row struct {
+	name, title string
+	brokers     int
+	// disturbs marks work that restarts brokers. It runs last, and is no warm-up.
+	disturbs bool
+	measure  func(context.Context, *rig) (sample, error)
+	targets  []target
+}
+
+func (r *row) wants(who contender) bool {
+	return slices.ContainsFunc(r.targets, func(t target) bool { return t.ours == who || t.theirs == who || t.bounded && who == bare })
+}
+
+type resultKey struct {
+	row string
+	who contender
+}
+
+type results map[resultKey][]sample
+
+// measureAll starts each cluster once, and runs every row that needs it.
+func measureAll(ctx context.Context, p plan, chosen []*row) (results, error) {
+	all := results{}
+	var failures []error
+	for _, brokers := range []int{1, 3} {
+		for _, sharing := range [][]contender{{kafka, kafkaFsync}, {zurau}, {zurauFsync}, {bare}} {
+			var jobs []job
+			for _, r := range chosen {
+				for _, who := range sharing {
+					if r.brokers == brokers && r.wants(who) && (len(p.only) == 0 || slices.Contains(p.only, string(who))) {
+						jobs = append(jobs, job{r, who})
+					}
+				}
+			}
+			if len(jobs) > 0 && ctx.Err() == nil {
+				failures = append(failures, all.measureOn(ctx, p, jobs))
+			}
+		}
+	}
+	return all, errors.Join(failures...)
+}
+
+type job struct {
+	*row
+	who contender
+}
+
+func (all results) measureOn(ctx context.Context, p plan, jobs []job) (err error) {
+	g, err := startRig(ctx, jobs[0].who, jobs[0].brokers)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, g.close()) }()
+	steady := slices.DeleteFunc(slices.Clone(jobs), func(j job) bool { return j.disturbs })
+	if err := warmUp(ctx, p, g, steady); err != nil {
+		return err
+	}
+	for _, j := range append(steady, slices.DeleteFunc(jobs, func(j job) bool { return !j.disturbs })...) {
+		for i := range p.runs {
+			g.profile = ""
+			if i == 0 && p.profile != "" {
+				g.profile = fmt.Sprintf("%s/%s-%s.prof", p.profile, j.name, j.who)
+			}
+			s, runErr := g.run(ctx, j, p.duration, true)
+			if runErr != nil {
+				err = errors.Join(err, fmt.Errorf("%s on %s: %w", j.name, j.who, runErr))
+				break
+			}
+			fmt.Fprintf(os.Stderr, "%-12s %-12s %s\n", j.name, j.who, s)
+			all[resultKey{j.name, j.who}] = append(all[resultKey{j.name, j.who}], s)
+		}
+	}
+	return err
+}
+
+// warmUp takes the JVMs through all of the work, so that it is compiled for it.
+func warmUp(ctx context.Context, p plan, g *rig, jobs []job) error {
+	if len(jobs) == 0 || jobs[0].who != kafka && jobs[0].who != kafkaFsync {
+		return nil
+	}
+	total := p.warmUp * time.Duration(min(jobs[0].brokers, 2))
+	each := min(total/time.Duration(len(jobs)), 3*time.Second)
+	for i, began := 0, time.Now(); time.Since(began) < total; i++ {
+		if _, err := g.run(ctx, jobs[i%len(jobs)], each, false); err != nil {
+			return fmt.Errorf("warming up with %s: %w", jobs[i%len(jobs)].name, err)
+		}
+	}
+	return nil
+}

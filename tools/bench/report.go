@@ -1,0 +1,111 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// target compares two contenders by one figure. A ratio above 1 is in Zurau's
+// favour, whichever way the figure points.
+type target struct {
+	unit         string
+	ours, theirs contender
+	// ratio is the least that passes. With 0 the figure is only reported.
+	ratio float64
+	// bounded lowers the target to bareShare of the bare loop, but not below a ratio of 1.
+	bounded bool
+	// most, if set, is a limit on our figure instead.
+	most float64
+}
+
+const bareShare = 0.85
+
+// moreIsBetter is true of rates. Every other figure is a cost.
+func moreIsBetter(unit string) bool { return strings.HasSuffix(unit, "/s") }
+
+func (s sample) String() string {
+	var figures []string
+	for _, unit := range slices.Sorted(maps.Keys(s)) {
+		figures = append(figures, number(s[unit])+" "+unit)
+	}
+	return strings.Join(figures, ", ")
+}
+
+// number has three significant digits.
+func number(x float64) string {
+	rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.3g", x), 64)
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
+}
+
+// figure returns the median of the runs, and that with their spread as text.
+func figure(samples []sample, unit string) (float64, string) {
+	var values []float64
+	for _, s := range samples {
+		values = append(values, s[unit])
+	}
+	if slices.Sort(values); len(values) == 0 {
+		return math.NaN(), ""
+	}
+	median, low, high := values[len(values)/2], number(values[0]), number(values[len(values)-1])
+	if low == high {
+		return median, number(median)
+	}
+	return median, fmt.Sprintf("%s (%s-%s)", number(median), low, high)
+}
+
+// report prints a Markdown table, and returns how many targets were missed.
+func report(w io.Writer, chosen []*row, all results) (missed int) {
+	fmt.Fprintln(w, "| Row | Figure | Fsync | Kafka | Zurau | Bare | Ratio | Target |\n|---|---|---|---|---|---|---|---|")
+	for _, r := range chosen {
+		for _, t := range r.targets {
+			ours, oursText := figure(all[resultKey{r.name, t.ours}], t.unit)
+			theirs, theirsText := figure(all[resultKey{r.name, t.theirs}], t.unit)
+			ceiling, bareText := math.NaN(), ""
+			if t.bounded {
+				ceiling, bareText = figure(all[resultKey{r.name, bare}], t.unit)
+			}
+			ratio, verdict, met := t.judge(ours, theirs, ceiling)
+			if !met {
+				missed, verdict = missed+1, verdict+": **missed**"
+			}
+			fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s | %s | %s |\n", r.name, t.unit, t.fsync(), theirsText, oursText, bareText, ratio, verdict)
+		}
+	}
+	return missed
+}
+
+func (t target) fsync() string {
+	switch {
+	case t.theirs == kafkaFsync:
+		return "both"
+	case t.ours == zurauFsync:
+		return "Zurau"
+	}
+	return "none"
+}
+
+// judge passes a target whose figures were not measured.
+func (t target) judge(ours, theirs, ceiling float64) (ratioText, verdict string, met bool) {
+	ratio, want := theirs/ours, t.ratio
+	if moreIsBetter(t.unit) {
+		ratio = ours / theirs
+	}
+	if !math.IsNaN(ratio) {
+		ratioText = number(ratio) + "x"
+	}
+	switch reach := bareShare * ceiling / theirs; {
+	case t.most > 0:
+		return ratioText, "at most " + number(t.most), math.IsNaN(ours) || ours <= t.most
+	case want == 0:
+		return ratioText, "", true
+	case reach < want && want > 1:
+		want = max(1, reach)
+		verdict = " (by bare)"
+	}
+	return ratioText, number(want) + "x" + verdict, math.IsNaN(ratio) || ratio >= want
+}

@@ -1,0 +1,209 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/zurau-mq/zurau/tools/harness"
+)
+
+// rig is a running contender.
+type rig struct {
+	cluster *harness.Cluster // nil for the bare loop
+	// The bare loop's process, address and folder.
+	bare              *harness.Process
+	bareAddr, bareDir string
+	idleMemory        float64
+
+	// What follows belongs to the current run.
+	who      contender
+	duration time.Duration
+	counts   bool
+	profile  string
+	topics   []string
+	serial   int
+}
+
+func startRig(ctx context.Context, who contender, brokers int) (g *rig, err error) {
+	g = new(rig)
+	if who == bare {
+		return g, g.startBare(ctx)
+	}
+	opts := harness.Options{ZooKeeper: harness.Apache, Production: true, Settings: map[string]string{
+		"log.segment.delete.delay.ms":              "0",
+		"group.initial.rebalance.delay.ms":         "0",
+		"offsets.topic.replication.factor":         fmt.Sprint(brokers),
+		"transaction.state.log.replication.factor": fmt.Sprint(brokers),
+		"transaction.state.log.min.isr":            fmt.Sprint(min(brokers, 2)),
+	}}
+	kind := harness.Kafka
+	if who == zurau || who == zurauFsync {
+		kind, opts.Settings["log.flush.before.ack"] = harness.Zurau, fmt.Sprint(who == zurauFsync)
+	}
+	for range brokers {
+		opts.Kinds = append(opts.Kinds, kind)
+	}
+	if g.cluster, err = harness.Start(ctx, opts); err != nil {
+		return nil, err
+	}
+	g.idleMemory = g.memory()
+	return g, nil
+}
+
+func (g *rig) startBare(ctx context.Context) (err error) {
+	var ports harness.Ports
+	defer ports.Release()
+	port, err := ports.Reserve(1)
+	if err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if g.bareDir, err = os.MkdirTemp("", "zurau-bare-"); err != nil {
+		return err
+	}
+	g.bareAddr = net.JoinHostPort("127.0.0.1", fmt.Sprint(port))
+	if g.bare, err = (harness.Command{Args: []string{self, "-serve-bare", g.bareAddr}, Dir: g.bareDir}).Start(); err != nil {
+		return err
+	}
+	return g.bare.WaitForOutput(ctx, bareReady)
+}
+
+func (g *rig) close() error {
+	if g.cluster != nil {
+		return errors.Join(g.cluster.Crashed(), g.cluster.Close())
+	}
+	g.bare.Kill()
+	return os.RemoveAll(g.bareDir)
+}
+
+// run measures once, and then deletes what that wrote.
+func (g *rig) run(ctx context.Context, j job, d time.Duration, counts bool) (sample, error) {
+	g.who, g.duration, g.counts = j.who, d, counts
+	s, err := j.measure(ctx, g)
+	return s, errors.Join(err, g.deleteTopics(ctx))
+}
+
+// topic is a topic made for one run.
+type topic struct {
+	name    string
+	leaders []string // each partition's address
+}
+
+// createTopic makes a topic that has a replica on every broker.
+func (g *rig) createTopic(ctx context.Context, partitions int) (topic, error) {
+	g.serial++
+	t := topic{name: fmt.Sprintf("bench-%d", g.serial)}
+	g.topics = append(g.topics, t.name)
+	if g.cluster == nil {
+		for range partitions {
+			t.leaders = append(t.leaders, g.bareAddr)
+		}
+		return t, nil
+	}
+	want := harness.Topic{Name: t.name, Partitions: partitions}
+	if g.who == kafkaFsync {
+		want.Config = map[string]string{"flush.messages": "1"}
+	}
+	made, err := g.cluster.CreateTopic(ctx, want)
+	for _, p := range made {
+		t.leaders = append(t.leaders, g.cluster.Broker(p.Leader).Addr)
+	}
+	return t, err
+}
+
+func (g *rig) deleteTopics(ctx context.Context) error {
+	names := g.topics
+	g.topics = nil
+	if g.cluster == nil {
+		files, _ := filepath.Glob(filepath.Join(g.bareDir, "*"))
+		var err error
+		for _, file := range files {
+			err = errors.Join(err, os.Truncate(file, 0)) // the loop keeps them open
+		}
+		return err
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	controller, err := g.cluster.Controller(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := controller.Request(ctx, &kmsg.DeleteTopicsRequest{Version: 5, TopicNames: names, TimeoutMillis: 60_000}); err != nil {
+		return err
+	}
+	return harness.Wait(ctx, "the deleted topics' files to go", func(context.Context) error {
+		for _, b := range g.cluster.Brokers {
+			if left, _ := filepath.Glob(filepath.Join(b.LogDirs()[0], "bench-*")); len(left) > 0 {
+				return fmt.Errorf("%s is still there", left[0])
+			}
+		}
+		return nil
+	})
+}
+
+// worker does its share of a load until the deadline, and returns how much was acknowledged.
+type worker func(ctx context.Context, deadline time.Time) (float64, error)
+
+// drive runs workers for the length of a run. It reports their rate in units a second, and
+// the brokers' processor time for each unit and their memory.
+func (g *rig) drive(ctx context.Context, unit string, workers []worker) (sample, error) {
+	if g.counts {
+		settleMachine()
+	}
+	var profiling errgroup.Group
+	if g.profile != "" && g.who != kafka && g.who != kafkaFsync && g.who != bare {
+		profiling.Go(g.saveProfile)
+	}
+	done := make([]float64, len(workers))
+	running, ctx := errgroup.WithContext(ctx)
+	cpu, began := g.cpu(), time.Now()
+	for i, w := range workers {
+		running.Go(func() (err error) {
+			done[i], err = w(ctx, began.Add(g.duration))
+			return err
+		})
+	}
+	err := running.Wait()
+	elapsed, total := time.Since(began), 0.0
+	for _, n := range done {
+		total += n
+	}
+	return sample{
+		unit + "/s":      total / elapsed.Seconds(),
+		cpuPer(unit):     float64((g.cpu() - cpu).Microseconds()) / total,
+		loadedMemoryUnit: g.memory(),
+		idleMemoryUnit:   g.idleMemory,
+	}, errors.Join(err, profiling.Wait())
+}
+
+const (
+	loadedMemoryUnit = "MiB anonymous"
+	idleMemoryUnit   = "MiB anonymous, idle"
+)
+
+func cpuPer(unit string) string { return "CPU µs per " + strings.TrimSuffix(unit, "s") }
+
+func (g *rig) saveProfile() error {
+	resp, err := http.Get(fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%.0f", g.cluster.Brokers[0].HTTPAddr, g.duration.Seconds()))
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	profile, err := io.ReadAll(resp.Body)
+	return errors.Join(err, os.WriteFile(g.profile, profile, 0o644))
+}

@@ -1,0 +1,54 @@
+package main
+
+import "github.com/zurau-mq/zurau/logstore/batch"
+
+// fullBatches is the main load: 16 KB batches, 4 to a request, over 12 partitions.
+func fullBatches(acks int16) writing {
+	return writing{partitions: 12, connections: 3, perRequest: 4, records: fullBatch, acks: acks}
+}
+
+// equal compares the two without fsync.
+func equal(unit string, ratio float64) target {
+	return target{unit: unit, ours: zurau, theirs: kafka, ratio: ratio}
+}
+
+// bounded is equal for a rate that the bare loop is measured for.
+func bounded(unit string, ratio float64) target {
+	return target{unit: unit, ours: zurau, theirs: kafka, ratio: ratio, bounded: true}
+}
+
+// byDefault compares the two with their defaults, so only Zurau fsyncs.
+func byDefault(unit string, ratio float64) target {
+	return target{unit: unit, ours: zurauFsync, theirs: kafka, ratio: ratio}
+}
+
+func rows() []*row {
+	with := func(change func(*writing)) writing {
+		w := fullBatches(-1)
+		change(&w)
+		return w
+	}
+	small := writing{partitions: 12, connections: 16, perRequest: 1, everywhere: true, records: 1, acks: 1, byRecord: true}
+	keyed := writing{partitions: 300, connections: 100, perRequest: 10, everywhere: true, records: 1, acks: -1, keyed: true, byRecord: true}
+	underLimit := target{unit: loadedMemoryUnit, ours: zurau, theirs: kafka, most: 120}
+	twice := []target{bounded("MiB/s", 2), byDefault("MiB/s", 0)}
+	return []*row{
+		{name: "write", title: "One broker, acks=1, 16 KB batches, 4 to a request, 12 partitions", brokers: 1, measure: fullBatches(1).measure,
+			targets: []target{bounded("MiB/s", 2), equal(cpuPer("MiB"), 2), equal(idleMemoryUnit, 10), equal(loadedMemoryUnit, 8), underLimit}},
+		{name: "small", title: "One broker, one 100-byte record to a request, 16 connections", brokers: 1, measure: small.measure,
+			targets: []target{bounded("records/s", 2.5), equal(cpuPer("records"), 3), underLimit}},
+		{name: "replicated", title: "Three replicas, acks=all, 16 KB batches", brokers: 3, measure: fullBatches(-1).measure,
+			targets: []target{equal("MiB/s", 3), {unit: "MiB/s", ours: zurauFsync, theirs: kafkaFsync, ratio: 6}, byDefault("MiB/s", 2), equal(loadedMemoryUnit, 8), underLimit}},
+		{name: "read-large", title: "Reads of 1 MiB per partition", brokers: 1, measure: reading{batches: 64}.measure,
+			targets: []target{bounded("MiB/s", 1)}},
+		{name: "read-small", title: "Reads of 16 KB per partition", brokers: 1, measure: reading{batches: 1}.measure,
+			targets: []target{bounded("MiB/s", 2)}},
+		{name: "latency", title: "Producer to consumer, three replicas, 500 records/s", brokers: 3, measure: endToEnd,
+			targets: []target{equal(p50Unit, 2), equal(p99Unit, 2), byDefault(p50Unit, 0), byDefault(p99Unit, 0)}},
+		{name: "keyed", title: "100 producers, keyed records over 300 partitions, one to a batch", brokers: 1, measure: keyed.measure,
+			targets: []target{bounded("records/s", 2), byDefault("records/s", 0)}},
+		{name: "lz4", title: "One broker, lz4 batches of 16 KB of text", brokers: 1, measure: with(func(w *writing) { w.codec = batch.LZ4 }).measure, targets: twice},
+		{name: "zstd", title: "The same in zstd", brokers: 1, measure: with(func(w *writing) { w.codec = batch.Zstd }).measure, targets: twice},
+		{name: "idempotent", title: "One broker, idempotent producers, 16 KB batches", brokers: 1, measure: with(func(w *writing) { w.idempotent = true }).measure, targets: twice},
+	}
+}
