@@ -2,8 +2,6 @@ package group
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -63,49 +61,33 @@ func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsRespons
 	return groups, err
 }
 
-// Summary is a group at one moment.
+// Summary is what the metrics show of a group.
 type Summary struct {
-	ID           string
-	State        State
-	Generation   int32
-	ProtocolType string
-	Protocol     string
-	Members      []MemberSummary
-	Offsets      []Offset // those in the log, sorted
+	ID      string
+	Members int
+	Offsets []Offset // those in the log
 }
 
-// MemberSummary is a member at one moment.
-type MemberSummary struct {
-	ID         string
-	InstanceID *string
-	ClientID   string
-	Host       string
-	Partitions []metadata.TopicPartition // a consumer's, while the group is stable
-}
-
-// Snapshot returns the groups that this broker coordinates, sorted. It waits
-// briefly, or until ctx ends, for those that are being loaded.
-func (c *Coordinator) Snapshot(ctx context.Context) []Summary {
-	var groups []Summary
-	_ = c.each(ctx, func(m *Machine) { groups = append(groups, m.summary()) })
-	slices.SortFunc(groups, func(a, b Summary) int { return strings.Compare(a.ID, b.ID) })
+// Snapshot returns the groups that this broker coordinates. It waits briefly,
+// or until ctx ends, for those that are being loaded, and else leaves them out.
+func (c *Coordinator) Snapshot(ctx context.Context) (groups []Summary) {
+	_ = c.each(ctx, func(m *Machine) {
+		s := Summary{ID: m.id, Members: len(m.roster.list)}
+		for _, f := range m.Fetch(nil, false) {
+			s.Offsets = append(s.Offsets, f.Offset)
+		}
+		groups = append(groups, s)
+	})
 	return groups
 }
 
-func (m *Machine) summary() Summary {
-	s := Summary{ID: m.id, State: m.state, Generation: m.generation, ProtocolType: m.protocolType, Protocol: m.protocol}
-	for _, mb := range m.roster.list {
-		shown := MemberSummary{ID: mb.id, InstanceID: mb.instanceID, ClientID: mb.clientID, Host: mb.clientHost}
-		var assignment kmsg.ConsumerMemberAssignment
-		if m.state == Stable && m.protocolType == consumerProtocol && assignment.ReadFrom(mb.assignment) == nil {
-			for _, t := range assignment.Topics {
-				shown.Partitions = coordinator.AppendPartitions(shown.Partitions, t.Topic, t.Partitions)
-			}
+// Assigned returns the partitions in a member's assignment, if it is a consumer's.
+func Assigned(protocolType string, assignment []byte) (partitions []metadata.TopicPartition) {
+	var decoded kmsg.ConsumerMemberAssignment
+	if protocolType == consumerProtocol && decoded.ReadFrom(assignment) == nil {
+		for _, t := range decoded.Topics {
+			partitions = coordinator.AppendPartitions(partitions, t.Topic, t.Partitions)
 		}
-		s.Members = append(s.Members, shown)
 	}
-	for _, f := range m.Fetch(nil, false) {
-		s.Offsets = append(s.Offsets, f.Offset)
-	}
-	return s
+	return partitions
 }

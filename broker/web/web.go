@@ -1,0 +1,199 @@
+// Package web is the broker's HTTP port: metrics, health checks, profiles and a
+// read-only status page.
+//
+// Each request has its own goroutine. The page is drawn from a survey of the
+// cluster, which one request makes at a time and which never changes after.
+// Nothing runs while nobody looks.
+package web
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"html/template"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/sirupsen/logrus"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/group"
+	"github.com/zurau-mq/zurau/broker/metadata"
+)
+
+// Options configure a Server.
+type Options struct {
+	// Socket is the bound port. The Server closes it.
+	Socket net.Listener
+	// TLS is nil for plaintext.
+	TLS       *tls.Config
+	Config    *config.Broker
+	ClusterID string
+	Release   string
+	Cluster   *metadata.Cache
+	Peers     *metadata.Peers
+	Groups    *group.Coordinator
+	// Registered reports whether the broker is registered in ZooKeeper.
+	Registered func() bool
+	Metrics    prometheus.Gatherer
+	Log        *logrus.Entry
+}
+
+// Server serves the HTTP port.
+type Server struct {
+	opts Options
+	// guarded is set if others than this machine's users could come, or if ACLs bind those too.
+	guarded bool
+	runtime *prometheus.Registry
+	pages   *template.Template
+	http    *http.Server
+	ctx     context.Context
+	stop    func()
+	served  chan struct{}
+
+	mu     sync.Mutex // held while a survey is made
+	latest *survey
+}
+
+// Start serves until Close.
+func Start(o Options) *Server {
+	s := &Server{opts: o, runtime: prometheus.NewRegistry(), pages: parsePages(), served: make(chan struct{})}
+	s.guarded = !o.Socket.Addr().(*net.TCPAddr).IP.IsLoopback() || o.Config.AuthorizerClassName != "" || o.Config.HTTPUsername != ""
+	s.runtime.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.http = &http.Server{
+		Handler: s.routes(), ReadTimeout: 10 * time.Second, IdleTimeout: time.Minute, WriteTimeout: time.Minute, MaxHeaderBytes: 128 << 10,
+		BaseContext: func(net.Listener) context.Context { return s.ctx },
+		ErrorLog:    log.New(io.Discard, "", 0), // it reports only clients' mistakes, such as failed handshakes
+	}
+	socket := o.Socket
+	if o.TLS != nil {
+		socket = tls.NewListener(socket, o.TLS)
+	}
+	go func() {
+		defer close(s.served)
+		if err := s.http.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
+			o.Log.WithError(err).Error("the HTTP port has stopped serving")
+		}
+	}()
+	return s
+}
+
+// URL is the status page's address, as this machine reaches it.
+func (s *Server) URL() string {
+	addr := *s.opts.Socket.Addr().(*net.TCPAddr)
+	if addr.IP.IsUnspecified() {
+		addr.IP = net.IPv4(127, 0, 0, 1)
+	}
+	if s.opts.TLS != nil {
+		return "https://" + addr.String()
+	}
+	return "http://" + addr.String()
+}
+
+// Close ends the port and its connections.
+func (s *Server) Close() {
+	s.stop()
+	_ = s.http.Close() // it can only fail to close the socket twice
+	<-s.served
+}
+
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", s.ready)
+	mux.HandleFunc("GET /metrics", s.metrics)
+	// pprof's cmdline is left out: an --override may hold a password.
+	for pattern, handler := range map[string]http.HandlerFunc{
+		"GET /{$}":                 page(s, "overview", overviewOf),
+		"GET /topic":               page(s, "topic", topicOf),
+		"GET /group":               page(s, "group", groupOf),
+		"GET /assets/":             http.FileServerFS(assets).ServeHTTP,
+		"GET /debug/pprof/":        pprof.Index,
+		"GET /debug/pprof/profile": pprof.Profile,
+		"GET /debug/pprof/trace":   pprof.Trace,
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if refuse := s.admit(r); refuse != nil {
+				refuse(w)
+			} else {
+				handler(w, r)
+			}
+		})
+	}
+	return mux
+}
+
+// admit returns nil if a request may see names and profiles, and else its refusal.
+func (s *Server) admit(r *http.Request) (refuse func(http.ResponseWriter)) {
+	settings := s.opts.Config
+	user, password, _ := r.BasicAuth()
+	switch {
+	case !s.guarded && namesLoopback(r.Host):
+		return nil
+	case settings.HTTPUsername == "":
+		return func(w http.ResponseWriter) {
+			http.Error(w, "This needs a login, unless it is reached as localhost on a broker without an authorizer. Set http.username and http.password.", http.StatusForbidden)
+		}
+	case same(user, settings.HTTPUsername)&same(password, string(settings.HTTPPassword)) == 1:
+		return nil
+	}
+	return func(w http.ResponseWriter) {
+		w.Header().Set("WWW-Authenticate", `Basic realm="Zurau", charset="UTF-8"`)
+		http.Error(w, "The user or password is wrong.", http.StatusUnauthorized)
+	}
+}
+
+// namesLoopback keeps out a web site that points its own name at 127.0.0.1.
+func namesLoopback(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
+
+// same compares in a time that tells nothing, not even the length.
+func same(a, b string) int {
+	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
+	return subtle.ConstantTimeCompare(x[:], y[:])
+}
+
+// ready answers whether the broker can take clients and, with ?insync, whether
+// the next broker of a rolling restart may be stopped.
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
+	id, cluster := s.opts.Config.BrokerID, s.opts.Cluster.Load()
+	if !s.opts.Registered() {
+		http.Error(w, "not registered in ZooKeeper", http.StatusServiceUnavailable)
+		return
+	}
+	if _, known := cluster.Broker(id); !known {
+		http.Error(w, "not yet told of the cluster by a controller", http.StatusServiceUnavailable)
+		return
+	}
+	var behind int64
+	if r.URL.Query().Has("insync") {
+		for _, t := range cluster.Topics {
+			for _, p := range t.Partitions {
+				if slices.Contains(p.Replicas, id) && (p.Leader < 0 || !slices.Contains(p.ISR, id)) {
+					behind++
+				}
+			}
+		}
+	}
+	if behind > 0 {
+		http.Error(w, count(behind, "replica")+" not in sync", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
