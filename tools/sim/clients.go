@@ -1,0 +1,266 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/group"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/broker/txn"
+)
+
+// clients is what all of them share.
+type clients struct {
+	leaders [partitions]int32
+	resting bool // they start nothing new
+	// When each kind last had a success.
+	wrote             [dataB + 1]time.Duration
+	transacted, moved time.Duration
+}
+
+func (s *sim) startClients() {
+	s.think(func() { s.produce(dataA, 0) })
+	s.think(func() { s.produce(dataB, 0) })
+	s.think(s.initProducer)
+	for range 2 {
+		s.think((&consumer{sim: s}).join)
+	}
+}
+
+func (s *sim) think(then func()) {
+	s.after(nil, s.between(retryPause/2, 5*retryPause), func() {
+		if !s.clients.resting {
+			then()
+		}
+	})
+}
+
+// request goes to a partition's leader, as far as the clients know it. Without
+// a reply the error is errNoAnswer.
+func (s *sim) request(index int, how delivery, timeout time.Duration, serve func(*process, func(error)), done func(error)) {
+	call(s, nil, s.clients.leaders[index], how, timeout, serve, func(err error, ok bool) {
+		if !ok {
+			err = errNoAnswer
+		}
+		if p := s.anyHost().process; err != nil && p != nil {
+			s.clients.leaders = p.leaders
+		}
+		if err != nil && s.trace != nil {
+			s.say("a client of %s gets: %.40v", topicNames[index], err)
+		}
+		done(err)
+	})
+}
+
+// produce is an idempotent producer, which sends a record until it is acknowledged.
+func (s *sim) produce(index int, sequence int64) {
+	s.request(index, anyhow, requestTimeout, func(p *process, reply func(error)) {
+		r := p.parts[index]
+		if r == nil || r.leader == nil {
+			reply(kerr.NotLeaderForPartition)
+			return
+		}
+		last, offset := r.log.last(func(r *record) bool { return r.kind == idempotent })
+		switch {
+		case last != nil && last.number >= sequence:
+			r.await(offset+1, reply)
+		case last == nil && sequence == 0 || last != nil && last.number == sequence-1:
+			r.write(&record{kind: idempotent, number: sequence}, reply)
+		default:
+			reply(kerr.OutOfOrderSequenceNumber)
+		}
+	}, func(err error) {
+		if err == nil {
+			s.checkAcknowledged(index, sequence)
+			s.clients.wrote[index] = s.clock
+			sequence++
+		}
+		s.think(func() { s.produce(index, sequence) })
+	})
+}
+
+func (s *sim) toTransactions(serve func(*txnShard, func(error)), done func(error)) {
+	s.request(transactions, once, 2*requestTimeout, func(p *process, reply func(error)) {
+		if sh, ok := shardOf[*txnShard](p, transactions); ok {
+			serve(sh, reply)
+		} else {
+			reply(kerr.NotCoordinator)
+		}
+	}, done)
+}
+
+// takeID fences whoever has the transactional id.
+func (s *sim) takeID(done func(txn.Producer, error)) {
+	var producer txn.Producer
+	s.toTransactions(func(sh *txnShard, reply func(error)) {
+		sh.init(func(g txn.Granted) {
+			if producer = g.Producer; g.Err == nil {
+				s.checkGrant(producer)
+			}
+			reply(g.Err)
+		}, nil)
+	}, func(err error) { done(producer, err) })
+}
+
+// initProducer starts the transactional producer. It starts again after any
+// failure, as an application must after a timeout.
+func (s *sim) initProducer() {
+	s.takeID(func(producer txn.Producer, err error) {
+		if err != nil {
+			s.think(s.initProducer)
+		} else {
+			s.transact(producer)
+		}
+	})
+}
+
+// transact writes to both data partitions and commits an offset, in one transaction.
+func (s *sim) transact(producer txn.Producer) {
+	t := &transaction{number: int64(len(s.oracle.transactions)), producer: producer}
+	s.oracle.transactions = append(s.oracle.transactions, t)
+	s.toTransactions(func(sh *txnShard, reply func(error)) {
+		sh.step(txn.Add{Producer: producer, Reply: reply, Partitions: []metadata.TopicPartition{nameOf(dataA), nameOf(dataB), nameOf(offsets)}})
+	}, func(err error) {
+		if err != nil {
+			s.think(s.initProducer)
+			return
+		}
+		left, failed := offsets+1, false
+		for index := range left {
+			s.request(index, once, requestTimeout, t.writer(index), func(err error) {
+				failed = failed || err != nil
+				switch left--; {
+				case left > 0:
+				case failed:
+					s.think(s.initProducer)
+				default:
+					t.fenced, t.commit = s.oracle.fences(producer), s.chance(0.75)
+					s.endTransaction(t, 3)
+				}
+			})
+		}
+	})
+}
+
+func (t *transaction) writer(index int) func(*process, func(error)) {
+	return func(p *process, reply func(error)) {
+		p.verified(index, t.producer, reply, func(r *part) {
+			sh, loaded := r.shard.(*groupShard)
+			switch {
+			case index != offsets:
+				r.write(&record{kind: transactional, producer: t.producer, number: t.number}, reply)
+			case loaded:
+				inside := &replica.Txn{ID: transactionalID, ProducerID: t.producer.ID, ProducerEpoch: t.producer.Epoch}
+				sh.step(transacted, commitOf(group.Identity{Generation: -1}, t.number, inside, reply))
+			default:
+				reply(kerr.CoordinatorLoadInProgress)
+			}
+		})
+	}
+}
+
+func (s *sim) endTransaction(t *transaction, tries int) {
+	s.toTransactions(func(sh *txnShard, reply func(error)) {
+		sh.step(txn.End{Producer: t.producer, Commit: t.commit, Reply: reply})
+	}, func(err error) {
+		switch {
+		case err == nil:
+			t.acknowledged, s.clients.transacted = true, s.clock
+			s.summary.Transactions++
+			s.think(func() { s.transact(t.producer) })
+		case kerr.IsRetriable(err) && tries > 0:
+			s.think(func() { s.endTransaction(t, tries-1) })
+		default:
+			s.think(s.initProducer)
+		}
+	})
+}
+
+// consumer is a member of the group. The one that owns the partition goes on
+// from the committed offset, and commits the next.
+type consumer struct {
+	*sim
+	identity group.Identity
+	owner    bool
+	position int64
+}
+
+func (c *consumer) toGroup(serve func(*groupShard, func(error)), next func()) {
+	c.request(offsets, inTime, 2*requestTimeout, func(p *process, reply func(error)) {
+		if sh, ok := shardOf[*groupShard](p, offsets); ok {
+			serve(sh, reply)
+		} else {
+			reply(kerr.NotCoordinator)
+		}
+	}, func(err error) {
+		if errors.Is(err, kerr.UnknownMemberID) {
+			c.identity.MemberID = ""
+		}
+		if err == nil {
+			next()
+		} else {
+			c.think(c.join)
+		}
+	})
+}
+
+func (c *consumer) join() {
+	req := &kmsg.JoinGroupRequest{
+		Version: 3, Group: groupIDs[consumers], MemberID: c.identity.MemberID, ProtocolType: "sim",
+		SessionTimeoutMillis: int32(sessionTimeout.Milliseconds()), RebalanceTimeoutMillis: int32(requestTimeout.Milliseconds()),
+		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "one"}},
+	}
+	var resp *kmsg.JoinGroupResponse
+	c.toGroup(func(sh *groupShard, reply func(error)) {
+		sh.step(consumers, group.Join{Request: req, Nonce: fmt.Sprint(c.last), Reply: func(r *kmsg.JoinGroupResponse) {
+			resp = r
+			reply(kerr.ErrorForCode(r.ErrorCode))
+		}})
+	}, func() {
+		c.identity = group.Identity{MemberID: resp.MemberID, Generation: resp.Generation}
+		c.sync(resp.Members)
+	})
+}
+
+// sync has the group's leader give the partition to any member.
+func (c *consumer) sync(members []kmsg.JoinGroupResponseMember) {
+	req := &kmsg.SyncGroupRequest{Group: groupIDs[consumers], MemberID: c.identity.MemberID, Generation: c.identity.Generation}
+	if len(members) > 0 {
+		req.GroupAssignment = []kmsg.SyncGroupRequestGroupAssignment{{MemberID: members[c.rand.IntN(len(members))].MemberID, MemberAssignment: []byte{1}}}
+	}
+	var owner bool
+	var committed group.Fetched
+	c.toGroup(func(sh *groupShard, reply func(error)) {
+		sh.step(consumers, group.Sync{Request: req, Reply: func(r *kmsg.SyncGroupResponse) {
+			owner, committed = len(r.MemberAssignment) > 0, sh.position(consumers)
+			reply(errors.Join(kerr.ErrorForCode(r.ErrorCode), committed.Err))
+		}})
+	}, func() {
+		c.owner, c.position = owner, committed.Offset.Offset
+		c.poll()
+	})
+}
+
+func (c *consumer) poll() {
+	c.position++
+	from, offset, owner := c.identity, c.position, c.owner
+	c.toGroup(func(sh *groupShard, reply func(error)) {
+		if owner {
+			sh.step(consumers, commitOf(from, offset, nil, reply))
+		} else {
+			sh.step(consumers, group.Heartbeat{From: from, Reply: reply})
+		}
+	}, func() {
+		if owner {
+			c.checkOffsetAcknowledged(offset)
+			c.clients.moved = c.clock
+			c.summary.Commits++
+		}
+		c.think(c.poll)
+	})
+}

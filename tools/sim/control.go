@@ -1,0 +1,134 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/net/wire"
+)
+
+// control answers a request of the controller's.
+func (p *process) control(request kmsg.Request) kmsg.Response {
+	switch req := request.(type) {
+	case *kmsg.UpdateMetadataRequest:
+		err := p.admit(req.ControllerEpoch, req.BrokerEpoch)
+		if err == nil {
+			p.learn(req)
+		}
+		return &kmsg.UpdateMetadataResponse{ErrorCode: wire.Code(err)}
+	case *kmsg.LeaderAndISRRequest:
+		resp := &kmsg.LeaderAndISRResponse{ErrorCode: wire.Code(p.admit(req.ControllerEpoch, req.BrokerEpoch))}
+		for _, t := range req.TopicStates {
+			if resp.ErrorCode == 0 {
+				code := wire.Code(p.part(indexOf(t.Topic)).obey(t.PartitionStates[0]))
+				resp.Topics = append(resp.Topics, kmsg.LeaderAndISRResponseTopic{
+					TopicID: t.TopicID, Partitions: []kmsg.LeaderAndISRResponseTopicPartition{{ErrorCode: code}},
+				})
+			}
+		}
+		return resp
+	default:
+		stop := request.(*kmsg.StopReplicaRequest)
+		resp := &kmsg.StopReplicaResponse{ErrorCode: wire.Code(p.admit(stop.ControllerEpoch, stop.BrokerEpoch))}
+		for _, t := range stop.Topics {
+			if resp.ErrorCode == 0 {
+				p.stopReplica(indexOf(t.Topic), t.PartitionStates[len(t.PartitionStates)-1])
+			}
+		}
+		return resp
+	}
+}
+
+func (p *process) admit(controllerEpoch int32, brokerEpoch int64) error {
+	switch {
+	case p.epoch < 0 || brokerEpoch < p.epoch:
+		return kerr.StaleBrokerEpoch
+	case controllerEpoch < p.controllerEpoch:
+		return kerr.StaleControllerEpoch
+	}
+	p.controllerEpoch = controllerEpoch
+	return nil
+}
+
+func (p *process) learn(req *kmsg.UpdateMetadataRequest) {
+	p.controller, p.live = req.ControllerID, [brokers]bool{}
+	for _, b := range req.LiveBrokers {
+		p.live[b.ID] = true
+	}
+	for _, t := range req.TopicStates {
+		p.leaders[indexOf(t.Topic)] = t.PartitionStates[0].Leader
+	}
+	for _, r := range p.parts {
+		if r != nil && r.leader != nil {
+			r.run(r.leader.Tick(p.now(), p.rules(), nil))
+		}
+	}
+}
+
+func (p *process) rules() replica.Rules {
+	return replica.Rules{MinISR: minISR, MaxLag: maxLag, Live: func(id int32) bool { return p.live[id] }}
+}
+
+// tick lets time pass for the leaders that need it.
+func (p *process) tick() {
+	for _, r := range p.parts {
+		if r != nil && r.leader != nil && r.leader.Busy() {
+			r.run(r.leader.Tick(p.now(), p.rules(), nil))
+		}
+	}
+	p.after(maxLag/2, p.tick)
+}
+
+// part opens a replica, and creates its log if need be.
+func (p *process) part(index int) *part {
+	if p.parts[index] == nil {
+		if p.host.logs[index] == nil {
+			p.host.logs[index] = &log{}
+		}
+		p.parts[index] = &part{process: p, index: index, log: p.host.logs[index], assigned: replica.Assignment{Leader: -1, LeaderEpoch: -1}}
+	}
+	return p.parts[index]
+}
+
+func (p *process) stopReplica(index int, order kmsg.StopReplicaRequestTopicPartitionState) {
+	r := p.parts[index]
+	if r != nil && order.LeaderEpoch < r.assigned.LeaderEpoch {
+		return
+	}
+	if r != nil && (order.Delete || r.follower != nil) {
+		r.stop()
+	}
+	if order.Delete {
+		p.say("broker %d deletes %s", p.host.id, topicNames[index])
+		p.parts[index], p.host.logs[index] = nil, nil
+		p.checkISR(index)
+	}
+}
+
+func (r *part) obey(o kmsg.LeaderAndISRRequestTopicPartition) error {
+	a := replica.Assignment{Leader: o.Leader, LeaderEpoch: o.LeaderEpoch, PartitionEpoch: o.ZKVersion, Replicas: o.Replicas, ISR: o.ISR}
+	id, current := r.host.id, r.assigned.LeaderEpoch
+	switch {
+	case r.log.damaged && (a.Leader < 0 || slices.Contains(a.ISR, id)):
+		r.stop()
+		return kerr.KafkaStorageError
+	case a.LeaderEpoch < current || a.LeaderEpoch == current && r.follower != nil:
+		return kerr.StaleControllerEpoch
+	case a.LeaderEpoch == current && r.leader != nil:
+		r.run(r.leader.Reassigned(r.now(), a, nil))
+		return kerr.StaleControllerEpoch
+	}
+	r.stop()
+	r.assigned = a
+	switch {
+	case a.Leader == id:
+		r.lead()
+	case a.Leader >= 0:
+		r.follower = replica.NewFollower(r.log.position(), r.log.damaged, maxLag/2)
+		r.run(r.follower.Begin(nil))
+	}
+	return nil
+}

@@ -1,0 +1,260 @@
+package sim
+
+import (
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/group"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/broker/txn"
+	"github.com/zurau-mq/zurau/logstore/batch"
+)
+
+const (
+	transactionalID = "x"
+	// The consumers' group, and the one whose offset the transactions commit.
+	consumers, transacted = 0, 1
+)
+
+var groupIDs = [...]string{"consumers", "transacted"}
+
+// shard is a coordinator in one leader epoch of its partition.
+type shard interface{ close() }
+
+func (r *part) load(records []*record) {
+	if r.index == offsets {
+		sh := r.replayGroups(records)
+		r.shard = sh
+		for g := range groupIDs {
+			sh.step(g, group.Start{})
+		}
+		return
+	}
+	replay := txn.NewReplay(time.Hour)
+	for _, rec := range records {
+		for _, e := range rec.entries {
+			if err := replay.Record(e.Key, e.Value); err != nil {
+				r.fail(checkTransactions, "%v", err)
+			}
+		}
+	}
+	sh := &txnShard{part: r, machine: replay.Transactions[transactionalID]}
+	if sh.machine == nil {
+		sh.machine = txn.NewMachine(transactionalID, time.Hour)
+	}
+	r.shard = sh
+	sh.step(txn.Start{})
+}
+
+// shardOf returns a process's coordinator, if it is loaded.
+func shardOf[S shard](p *process, index int) (sh S, ok bool) {
+	if r := p.parts[index]; r != nil {
+		sh, ok = r.shard.(S)
+	}
+	return sh, ok
+}
+
+type groupShard struct {
+	*part
+	machines [len(groupIDs)]*group.Machine
+	alarms   [len(groupIDs)]alarm
+	closed   bool
+}
+
+func (r *part) replayGroups(records []*record) *groupShard {
+	settings := &group.Settings{InitialRebalanceDelay: retryPause, MaxSize: 100, CommitTimeout: requestTimeout, OffsetsRetention: time.Hour}
+	replay := group.NewReplay(settings, r.codec)
+	for _, rec := range records {
+		if err := replay.Batch(rec.batch()); err != nil {
+			r.fail(checkOffsets, "%v", err)
+		}
+	}
+	sh := &groupShard{part: r}
+	for g, id := range groupIDs {
+		if sh.machines[g] = replay.Groups[id]; sh.machines[g] == nil {
+			sh.machines[g] = group.NewMachine(id, settings)
+		}
+	}
+	return sh
+}
+
+func (r *record) batch() batch.Batch {
+	if r.marker() {
+		return batch.NewMarker(r.producer.ID, r.producer.Epoch, batch.Marker{Commit: r.kind == commitMarker}, 0)
+	}
+	var b batch.Builder
+	if r.kind == transactional {
+		b = batch.NewBuilder(batch.Producer{ID: r.producer.ID, Epoch: r.producer.Epoch, Transactional: true})
+	}
+	for _, e := range r.entries {
+		b.Add(0, e.Key, e.Value)
+	}
+	return b.Finish()
+}
+
+func (sh *groupShard) close() {
+	for g := range groupIDs {
+		sh.step(g, group.Stop{})
+	}
+	sh.closed = true
+}
+
+func (sh *groupShard) step(g int, ev group.Event) {
+	if sh.closed {
+		return
+	}
+	for _, effect := range sh.machines[g].Step(sh.now(), ev, nil) {
+		switch e := effect.(type) {
+		case group.Answer:
+			e()
+		case *group.Write:
+			rec := &record{entries: e.Entry.Records, number: -1}
+			if commit, ok := ev.(group.Commit); ok {
+				rec.number = commit.Offsets[0].Offset
+			}
+			if t := e.Entry.Txn; t != nil {
+				rec.kind, rec.producer = transactional, txn.Producer{ID: t.ProducerID, Epoch: t.ProducerEpoch}
+			}
+			sh.write(rec, func(err error) { sh.step(g, group.Written{Write: e, Err: err}) })
+		}
+	}
+	sh.alarms[g].set(sh.process, sh.machines[g].Deadline(), func() { sh.step(g, group.Tick{}) })
+}
+
+// position is a group's committed offset, or -1.
+func (sh *groupShard) position(g int) group.Fetched {
+	return sh.machines[g].Fetch([]metadata.TopicPartition{nameOf(dataA)}, true)[0]
+}
+
+func commitOf(from group.Identity, offset int64, t *replica.Txn, reply func(error)) group.Commit {
+	return group.Commit{From: from, Txn: t, Reply: reply, Offsets: []group.Offset{{TopicPartition: nameOf(dataA), Offset: offset, ExpireTime: -1}}}
+}
+
+type txnShard struct {
+	*part
+	machine *txn.Machine
+	alarm   alarm
+	closed  bool
+}
+
+func (sh *txnShard) close() {
+	sh.step(txn.Stop{})
+	sh.closed = true
+}
+
+func (sh *txnShard) step(ev txn.Event) {
+	if sh.closed {
+		return
+	}
+	for _, effect := range sh.machine.Step(sh.now(), ev, nil) {
+		switch e := effect.(type) {
+		case txn.Answer:
+			e()
+		case *txn.Write:
+			sh.write(&record{entries: e.Entry.Records}, func(err error) { sh.step(txn.Written{Write: e, Err: err}) })
+		case txn.Markers:
+			sh.mark(e)
+		}
+	}
+	sh.alarm.set(sh.process, sh.machine.Deadline(), func() { sh.step(txn.Tick{}) })
+}
+
+func (sh *txnShard) mark(m txn.Markers) {
+	marker := record{kind: abortMarker, producer: m.Producer, number: int64(sh.assigned.LeaderEpoch)}
+	if m.Commit {
+		marker.kind = commitMarker
+	}
+	if sh.trace != nil {
+		sh.say("coordinator %d of epoch %d ends the transaction of %+v; commit: %v", sh.host.id, marker.number, m.Producer, m.Commit)
+	}
+	left := len(m.Partitions)
+	var send func(index int)
+	send = func(index int) {
+		call(sh.sim, sh.process, sh.leaders[index], inTime, requestTimeout,
+			func(p *process, reply func(error)) { p.appendMarker(index, marker, reply) },
+			func(err error, ok bool) {
+				switch {
+				case sh.closed || errors.Is(err, kerr.TransactionCoordinatorFenced):
+				case !ok || err != nil:
+					sh.after(retryPause, func() { send(index) })
+				default:
+					if left--; left == 0 {
+						sh.step(txn.Marked{})
+					}
+				}
+			})
+	}
+	for _, tp := range m.Partitions {
+		send(indexOf(tp.Topic))
+	}
+}
+
+// init takes a block of ids from the controller whenever the machine needs one id.
+func (sh *txnShard) init(reply func(txn.Granted), fresh *int64) {
+	sh.step(txn.Init{Timeout: 2 * requestTimeout, FreshID: fresh, Reply: func(g txn.Granted) {
+		if !errors.Is(g.Err, txn.ErrNeedsProducerID) {
+			reply(g)
+			return
+		}
+		sh.askController(sh.process, sh.controller, &kmsg.AllocateProducerIDsRequest{BrokerID: sh.host.id, BrokerEpoch: sh.epoch}, func(response kmsg.Response) {
+			if resp, _ := response.(*kmsg.AllocateProducerIDsResponse); resp != nil && resp.ErrorCode == 0 {
+				sh.checkBlock(resp.ProducerIDStart)
+				sh.init(reply, &resp.ProducerIDStart)
+			} else {
+				reply(txn.Granted{Err: kerr.CoordinatorLoadInProgress})
+			}
+		})
+	}})
+}
+
+func (p *process) appendMarker(index int, marker record, reply func(error)) {
+	r := p.parts[index]
+	if r == nil {
+		reply(kerr.NotLeaderForPartition)
+		return
+	}
+	before, _ := r.log.last(func(o *record) bool { return o.marker() && o.producer.ID == marker.producer.ID })
+	if r.leader != nil && before != nil && before.number > marker.number {
+		reply(kerr.TransactionCoordinatorFenced)
+		return
+	}
+	r.write(&marker, func(err error) {
+		if sh, ok := r.shard.(*groupShard); ok && err == nil {
+			sh.step(transacted, group.Marker{ProducerID: marker.producer.ID, Commit: marker.kind == commitMarker})
+		}
+		reply(err)
+	})
+}
+
+// verified calls write if the coordinator says that the producer's transaction
+// includes the partition, and nothing of that producer's came meanwhile.
+func (p *process) verified(index int, producer txn.Producer, reply func(error), write func(*part)) {
+	r := p.parts[index]
+	if r == nil || r.leader == nil {
+		reply(kerr.NotLeaderForPartition)
+		return
+	}
+	leader := r.leader
+	guard, _ := r.log.lastOf(producer.ID)
+	if guard != nil && guard.producer.Epoch > producer.Epoch {
+		reply(kerr.InvalidProducerEpoch)
+		return
+	}
+	call(p.sim, p, p.leaders[transactions], anyhow, requestTimeout, func(p *process, answer func(error)) {
+		if sh, ok := shardOf[*txnShard](p, transactions); ok {
+			answer(sh.machine.Verify(producer, nameOf(index)))
+		} else {
+			answer(kerr.NotCoordinator)
+		}
+	}, func(err error, ok bool) {
+		if now, _ := r.log.lastOf(producer.ID); !ok || err != nil || now != guard || r.leader != leader {
+			reply(kerr.InvalidTxnState)
+		} else {
+			write(r)
+		}
+	})
+}

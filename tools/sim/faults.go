@@ -1,0 +1,170 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/txn"
+)
+
+// fault is something that befalls a running broker, or the cluster.
+type fault struct {
+	name   string
+	strike func(*sim, *process)
+}
+
+func faults() []fault {
+	return []fault{
+		{"kill -9", func(s *sim, p *process) {
+			s.crash(p, false)
+			s.suspected(p, 0)
+		}},
+		{"power cut", func(s *sim, p *process) { s.crash(p, true) }},
+		{"power cut of all", func(s *sim, _ *process) {
+			for _, h := range s.hosts {
+				if h.process != nil {
+					s.crash(h.process, true)
+				}
+			}
+		}},
+		{"lost disk", (*sim).loseDisk},
+		{"controlled shutdown", func(s *sim, p *process) { s.within(p, p.shutDown) }},
+		{"freeze", func(s *sim, p *process) { p.frozenUntil = s.outage(p, p.frozenUntil) }},
+		{"cut from ZooKeeper", func(s *sim, p *process) { p.host.zkCutUntil = s.outage(p, p.host.zkCutUntil) }},
+		{"cut from peers", func(s *sim, p *process) { p.host.isolatedUntil = s.clock + s.between(0, 4*maxLag) }},
+		{"expired session", func(s *sim, p *process) { s.endSession(p.session) }},
+		{"false alarm", func(s *sim, p *process) {
+			p.frozenUntil = max(p.frozenUntil, s.clock+s.between(0, maxLag))
+			s.suspected(p, s.clock+maxLag)
+		}},
+		{"/controller deleted", func(s *sim, _ *process) { s.vacate() }},
+		{"reassignment", func(s *sim, p *process) { s.reassign(p, s.placement()) }},
+		{"cancelled reassignment", func(s *sim, p *process) { s.reassign(p, nil) }},
+		{"preferred election", func(s *sim, p *process) {
+			s.askController(nil, p.controller, &kmsg.ElectLeadersRequest{}, func(kmsg.Response) {})
+		}},
+		{"rival producer", func(s *sim, _ *process) { s.takeID(func(txn.Producer, error) {}) }},
+	}
+}
+
+// startStorm draws this seed's weather and kinds of fault. Leaving kinds out
+// lets the others pile up, which finds more than a little of everything does.
+func (s *sim) startStorm() {
+	sometimes := func(most float64) float64 { return max(0, 2*s.rand.Float64()-1) * most }
+	s.weather = weather{loss: sometimes(0.03), lateness: sometimes(0.04), repetition: sometimes(0.1), slowSync: sometimes(0.3)}
+	all := faults()
+	s.rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	kinds, pace := all[:2+s.rand.IntN(6)], s.between(150*time.Millisecond, time.Second)
+	var next func()
+	next = func() {
+		if s.weather.calm {
+			return
+		}
+		if f, p := kinds[s.rand.IntN(len(kinds))], s.anyHost().process; p != nil {
+			s.say("FAULT: %s (broker %d)", f.name, p.host.id)
+			s.summary.Faults++
+			f.strike(s, p)
+		}
+		s.after(nil, s.between(0, pace), next)
+	}
+	s.after(nil, s.between(0, pace), next)
+	s.after(nil, stormLength, func() {
+		s.say("the storm is over")
+		s.weather = weather{calm: true}
+		s.awaitRest()
+	})
+}
+
+// awaitRest demands a success of every client, then stops them, and demands that all settles.
+func (s *sim) awaitRest() {
+	c := &s.clients
+	c.resting = c.resting || min(c.wrote[dataA], c.wrote[dataB], c.transacted, c.moved) > stormLength
+	waitsFor := "a client has had no success"
+	if c.resting {
+		waitsFor = s.unsettled()
+	}
+	switch {
+	case waitsFor == "":
+		s.checkOutcome()
+		s.over = true
+	case s.clock < stormLength+healingTime:
+		s.after(nil, 2*retryPause, s.awaitRest)
+	case s.stranded():
+		s.summary.Stranded, s.over = 1, true
+	default:
+		s.fail(checkProgress, "%s: %+v", waitsFor, *c)
+	}
+}
+
+func (s *sim) anyHost() *host { return s.hosts[s.rand.IntN(brokers)] }
+
+func (s *sim) bootSoon(h *host) {
+	longest := 2 * sessionTimeout
+	if s.chance(0.5) {
+		longest = retryPause // before anyone has noticed
+	}
+	s.after(nil, s.between(0, longest), func() { s.boot(h) })
+}
+
+// crash loses the high watermark since its last checkpoint and, without power, some of what was not synced.
+func (s *sim) crash(p *process, power bool) {
+	p.die()
+	for _, l := range p.host.logs {
+		if l == nil {
+			continue
+		}
+		if unsynced := len(l.records) - l.durable; power {
+			l.truncate(l.durable + s.rand.IntN(unsynced+1))
+			l.torn = l.torn || unsynced > 0 && s.chance(0.5)
+		}
+		l.highWatermark = s.rand.IntN(l.highWatermark + 1)
+	}
+	s.bootSoon(p.host)
+}
+
+// loseDisk happens once in a run: the disk is replaced, or its logs have rotted from some point on.
+func (s *sim) loseDisk(p *process) {
+	s.crash(p, true)
+	if s.diskLost {
+		return
+	}
+	s.diskLost = true
+	h := p.host
+	if s.chance(0.5) {
+		s.say("broker %d gets an empty disk", h.id)
+		h.logs, h.wiped = [partitions]*log{}, true
+		h.disk++
+		return
+	}
+	s.say("broker %d finds its logs damaged", h.id)
+	for _, l := range h.logs {
+		if l != nil {
+			l.truncate(s.rand.IntN(len(l.records) + 1))
+			l.damaged = true
+		}
+	}
+}
+
+// outage returns when a silence towards ZooKeeper ends. A long one costs the session.
+func (s *sim) outage(p *process, earlier time.Duration) time.Duration {
+	length, ss := s.between(0, 3*sessionTimeout), p.session
+	if length > sessionTimeout {
+		s.after(nil, sessionTimeout, func() { s.endSession(ss) })
+	}
+	return max(earlier, s.clock+length)
+}
+
+func (s *sim) suspected(p *process, refusesUntil time.Duration) {
+	for _, h := range s.hosts {
+		if watcher := h.process; watcher != nil && watcher != p {
+			s.after(watcher, s.latency(), func() { watcher.suspect(p.host, refusesUntil) })
+		}
+	}
+}
+
+func (s *sim) reassign(p *process, target []int32) {
+	s.askController(nil, p.controller, &kmsg.AlterPartitionAssignmentsRequest{Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{
+		Topic: topicNames[s.rand.IntN(partitions)], Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: target}},
+	}}}, func(kmsg.Response) {})
+}

@@ -1,0 +1,259 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/zurau-mq/zurau/broker/controller"
+	"github.com/zurau-mq/zurau/broker/txn"
+)
+
+// The guarantees, as a Violation names them.
+const (
+	checkDurable      = "an acknowledged write is committed"
+	checkHistory      = "no committed record vanishes or changes"
+	checkInSync       = "each undamaged ISR member holds all that is committed"
+	checkOneWriter    = "one process writes in a leader epoch"
+	checkIdempotence  = "an idempotent producer's records are stored once, in order"
+	checkTransactions = "a transaction is all or nothing"
+	checkOffsets      = "a committed offset never rewinds"
+	checkProducers    = "no producer is issued twice, and a fenced one commits nothing"
+	checkProgress     = "the cluster recovers when the faults end"
+)
+
+// oracle sees everything, and knows what has been promised.
+type oracle struct {
+	// history is every record that any replica has had below its high watermark.
+	history   [partitions][]*record
+	sequences [partitions]int64 // idempotent records in it
+	offset    int64             // the consumers' last in it
+
+	writers      map[reign]*process
+	blocks       []int64
+	granted      []txn.Producer
+	transactions []*transaction
+}
+
+type reign struct {
+	index int
+	epoch int32
+}
+
+type transaction struct {
+	number   int64
+	producer txn.Producer
+	// What the producer asked for at the end, and whether it was told yes.
+	commit, acknowledged bool
+	fenced               bool // before it asked
+}
+
+// holds reports whether the first n records of a log include a partition's history.
+func (o *oracle) holds(index int, l *log, n int) bool {
+	history := o.history[index]
+	return n >= len(history) && slices.Equal(l.records[:len(history)], history)
+}
+
+func (s *sim) checkCommit(r *part, to int) {
+	o := &s.oracle
+	if to > len(r.log.records) {
+		s.fail(checkHistory, "broker %d commits %d of %s, past its log's end", r.host.id, to, topicNames[r.index])
+	}
+	for offset := r.log.highWatermark; offset < to; offset++ {
+		switch rec := r.log.records[offset]; {
+		case offset == len(o.history[r.index]):
+			s.checkRecord(r.index, rec)
+			o.history[r.index] = append(o.history[r.index], rec)
+			s.summary.Records++
+		case o.history[r.index][offset] != rec:
+			s.fail(checkHistory, "broker %d commits another record at %d of %s", r.host.id, offset, topicNames[r.index])
+		}
+	}
+	if r.leader != nil {
+		s.checkISR(r.index)
+	}
+}
+
+func (s *sim) checkRecord(index int, rec *record) {
+	o := &s.oracle
+	switch {
+	case rec.kind == idempotent:
+		if rec.number != o.sequences[index] {
+			s.fail(checkIdempotence, "%s commits sequence %d where %d is due", topicNames[index], rec.number, o.sequences[index])
+		}
+		o.sequences[index]++
+	case index == offsets && rec.kind == plain && rec.number >= 0:
+		if rec.number < o.offset {
+			s.fail(checkOffsets, "the group commits %d after %d", rec.number, o.offset)
+		}
+		o.offset = rec.number
+	}
+}
+
+func (s *sim) checkAcknowledged(index int, sequence int64) {
+	if sequence >= s.oracle.sequences[index] {
+		s.fail(checkDurable, "sequence %d of %s", sequence, topicNames[index])
+	}
+}
+
+func (s *sim) checkOffsetAcknowledged(offset int64) {
+	if offset > s.oracle.offset {
+		s.fail(checkDurable, "the group's offset %d", offset)
+	}
+}
+
+// checkISR holds ZooKeeper's ISR against what the disks would keep through a power cut.
+func (s *sim) checkISR(index int) {
+	if len(s.oracle.history[index]) == 0 {
+		return
+	}
+	for _, id := range s.zk.records[index].State.ISR {
+		if h := s.hosts[id]; !h.damaged(index) && (h.logs[index] == nil || !s.oracle.holds(index, h.logs[index], h.logs[index].durable)) {
+			s.fail(checkInSync, "broker %d lacks some of the %d records of %s", id, len(s.oracle.history[index]), topicNames[index])
+		}
+	}
+}
+
+func (h *host) damaged(index int) bool {
+	return h.wiped || h.logs[index] != nil && h.logs[index].damaged
+}
+
+// checkLeader lets a broker lead on a late request, in an epoch that is over: it can commit nothing.
+func (s *sim) checkLeader(r *part) {
+	if r.assigned.LeaderEpoch == s.zk.records[r.index].State.LeaderEpoch && !s.oracle.holds(r.index, r.log, len(r.log.records)) {
+		s.fail(checkHistory, "broker %d leads %s without all of its %d records", r.host.id, topicNames[r.index], len(s.oracle.history[r.index]))
+	}
+}
+
+func (s *sim) checkCut(r *part, to int) {
+	s.say("broker %d cuts %s from %d to %d", r.host.id, topicNames[r.index], len(r.log.records), to)
+	if history := s.oracle.history[r.index]; to < min(len(history), len(r.log.records)) && history[to] == r.log.records[to] {
+		s.fail(checkHistory, "broker %d cuts %s at %d, below the %d committed", r.host.id, topicNames[r.index], to, len(history))
+	}
+}
+
+// checkWriter allows a second process only after a clean stop, which loses nothing.
+func (s *sim) checkWriter(r *part) {
+	if s.oracle.writers == nil {
+		s.oracle.writers = map[reign]*process{}
+	}
+	key := reign{r.index, r.assigned.LeaderEpoch}
+	if first := s.oracle.writers[key]; first != nil && first != r.process && (!first.stopped || first.host != r.host) {
+		s.fail(checkOneWriter, "broker %d is the second in epoch %d of %s", r.host.id, key.epoch, topicNames[r.index])
+	}
+	s.oracle.writers[key] = r.process
+}
+
+func (s *sim) checkBlock(first int64) {
+	if slices.Contains(s.oracle.blocks, first) {
+		s.fail(checkProducers, "the block at %d", first)
+	}
+	s.oracle.blocks = append(s.oracle.blocks, first)
+}
+
+func (s *sim) checkGrant(p txn.Producer) {
+	if slices.Contains(s.oracle.granted, p) {
+		s.fail(checkProducers, "%+v is granted again", p)
+	}
+	s.oracle.granted = append(s.oracle.granted, p)
+}
+
+// fences reports whether a later producer than p has been granted.
+func (o *oracle) fences(p txn.Producer) bool {
+	return slices.ContainsFunc(o.granted, func(later txn.Producer) bool { return later.ID == p.ID && later.Epoch > p.Epoch })
+}
+
+// readCommitted returns the transactions that a reader of a partition sees, and whether any is open.
+func (o *oracle) readCommitted(index int) (seen []int64, open bool) {
+	pending := map[int64][]int64{}
+	for _, rec := range o.history[index] {
+		switch id := rec.producer.ID; rec.kind {
+		case transactional:
+			pending[id] = append(pending[id], rec.number)
+		case commitMarker:
+			seen = append(seen, pending[id]...)
+			delete(pending, id)
+		case abortMarker:
+			delete(pending, id)
+		default:
+		}
+	}
+	return seen, len(pending) > 0
+}
+
+// unsettled says what keeps the cluster from being at rest, or "".
+func (s *sim) unsettled() string {
+	for index := range partitions {
+		state, assignment := s.zk.records[index], s.zk.topics[index].Partitions[0]
+		if state.Presence != controller.Present || state.State.Leader < 0 || len(state.State.ISR) != replicas || len(assignment.Replicas) != replicas {
+			return topicNames[index] + " is not led and in sync"
+		}
+		for _, id := range assignment.Replicas {
+			if l := s.hosts[id].logs[index]; l == nil || l.damaged || !slices.Equal(l.records, s.oracle.history[index]) {
+				return "the replicas of " + topicNames[index] + " differ from what is committed"
+			}
+		}
+		if _, open := s.oracle.readCommitted(index); open {
+			return "a transaction hangs in " + topicNames[index]
+		}
+	}
+	if s.groupCoordinator() == nil {
+		return "the groups have no coordinator"
+	}
+	return ""
+}
+
+func (s *sim) groupCoordinator() *groupShard {
+	state := s.zk.records[offsets].State
+	if p := s.hosts[state.Leader].process; p != nil {
+		if sh, ok := shardOf[*groupShard](p, offsets); ok && sh.assigned.LeaderEpoch == state.LeaderEpoch {
+			return sh
+		}
+	}
+	return nil
+}
+
+// checkOutcome compares, at rest, what readers see with what the clients were told.
+func (s *sim) checkOutcome() {
+	seen, _ := s.oracle.readCommitted(offsets)
+	for _, index := range []int{dataA, dataB} {
+		if other, _ := s.oracle.readCommitted(index); !slices.Equal(seen, other) {
+			s.fail(checkTransactions, "%s shows transactions %v, and the offsets %v", topicNames[index], other, seen)
+		}
+	}
+	last := int64(-1)
+	for _, t := range s.oracle.transactions {
+		switch visible := slices.Contains(seen, t.number); {
+		case visible && t.fenced:
+			s.fail(checkProducers, "transaction %d was committed by the fenced %+v", t.number, t.producer)
+		case visible && !t.commit || !visible && t.commit && t.acknowledged:
+			s.fail(checkTransactions, "%+v is visible: %v", *t, visible)
+		case visible:
+			last = t.number
+		}
+	}
+	sh := s.groupCoordinator()
+	if got := sh.position(transacted); got.Err != nil || got.Offset.Offset != last {
+		s.fail(checkTransactions, "the coordinator has %+v after transaction %d", got, last)
+	}
+	if got := sh.position(consumers); got.Offset.Offset != s.oracle.offset {
+		s.fail(checkOffsets, "the coordinator has %d, and the log %d", got.Offset.Offset, s.oracle.offset)
+	}
+}
+
+// stranded reports whether a partition waits for an operator because its whole
+// ISR is damaged. Its records must then still be on some disk.
+func (s *sim) stranded() bool {
+	for index := range partitions {
+		isr := s.zk.records[index].State.ISR
+		if len(isr) == 0 || slices.ContainsFunc(isr, func(id int32) bool { return !s.hosts[id].damaged(index) }) {
+			continue
+		}
+		if !slices.ContainsFunc(s.hosts[:], func(h *host) bool {
+			l := h.logs[index]
+			return len(s.oracle.history[index]) == 0 || l != nil && s.oracle.holds(index, l, l.durable)
+		}) {
+			s.fail(checkHistory, "one lost disk took records of %s", topicNames[index])
+		}
+		return true
+	}
+	return false
+}
