@@ -61,7 +61,9 @@ func runBroker(c *call) error {
 	}
 	return brokerKind().serve(c, fmt.Sprint(settings.BrokerID), settings.LogLevel, settings.LogFormat, func(log *logrus.Logger) error {
 		server := broker.New(broker.Options{Config: settings, Log: log, Release: version})
-		if err := server.Start(c.ctx); err != nil {
+		if err := server.Start(c.ctx); err != nil && c.ctx.Err() != nil {
+			return nil // Stopped while starting.
+		} else if err != nil {
 			return err
 		}
 		reportReady()

@@ -18,7 +18,13 @@ func commands() []command {
 		getOffsetsCommand(),
 		exportOffsetsCommand(),
 		importOffsetsCommand(),
+		transactionsCommand(),
+		logDirsCommand(),
+		deleteRecordsCommand(),
+		apiVersionsCommand(),
 		zookeeperShellCommand(),
+		producerPerfCommand(),
+		consumerPerfCommand(),
 		runClassCommand(),
 
 		completionCommand(),

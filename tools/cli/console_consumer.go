@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -157,24 +159,27 @@ type printer struct {
 const printBuffer = 256 << 10
 
 func (p *printer) printAll(source recordSource) error {
+	patience := time.Duration(math.MaxInt64)
+	if ms := p.Int64("timeout-ms"); p.IsSet("timeout-ms") && ms >= 0 {
+		patience = time.Duration(min(ms, 1<<40)) * time.Millisecond
+	}
 	for p.count != p.limit && p.ctx.Err() == nil {
-		ctx, cancel := p.ctx, func() {}
-		if ms := p.Int64("timeout-ms"); p.IsSet("timeout-ms") && ms >= 0 {
-			ctx, cancel = context.WithTimeout(p.ctx, time.Duration(min(ms, 1<<40))*time.Millisecond)
-		}
-		fetches := source.Poll(ctx)
-		idle := ctx.Err() != nil && fetches.Empty()
-		cancel()
-		next, err := p.print(fetches)
-		source.Mark(next)
-		if err != nil || idle {
-			return err
-		}
-		if err := p.checkErrors(fetches); err != nil {
+		if idle, err := p.printNext(source, patience); idle || err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// printNext prints what one poll gives. It is idle if nothing came in time.
+func (p *printer) printNext(source recordSource, patience time.Duration) (idle bool, err error) {
+	ctx, cancel := context.WithTimeout(p.ctx, patience)
+	defer cancel()
+	fetches := source.Poll(ctx)
+	idle = ctx.Err() != nil && fetches.Empty()
+	next, err := p.print(fetches)
+	source.Mark(next)
+	return idle, cmp.Or(err, p.checkErrors(fetches))
 }
 
 // print returns, for each partition, the position after what it has written.

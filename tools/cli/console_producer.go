@@ -206,8 +206,8 @@ func (p *linePacker) packAll(delivery context.Context) error {
 			}
 		case chunk := <-input:
 			p.record.Timestamp = time.Now().UnixMilli()
-			err := lines.split(chunk.data, chunk.err == io.EOF, func(line []byte) error { return p.pack(delivery, line, lines.number) })
-			if err != nil || chunk.err == io.EOF {
+			err := lines.split(chunk.data, errors.Is(chunk.err, io.EOF), func(line []byte) error { return p.pack(delivery, line, lines.number) })
+			if err != nil || errors.Is(chunk.err, io.EOF) {
 				return err
 			} else if chunk.err != nil {
 				return fmt.Errorf("cannot read standard input after line %d: %w", lines.number, chunk.err)

@@ -79,9 +79,10 @@ func TestProducerOutlivesItsLeader(t *testing.T) {
 		if _, err := io.WriteString(producer.in, numbers(n*100, n*100+100)); err != nil {
 			t.Fatal(err, producer.wait().err)
 		}
-		if n == 25 {
+		switch n {
+		case 25:
 			consumer.await("000099")
-		} else if n == 50 {
+		case 50:
 			if err := c.StopBroker(ended, 1); err != nil {
 				t.Fatal(err)
 			}

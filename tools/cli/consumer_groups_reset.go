@@ -176,9 +176,9 @@ func readResetFile(path string, groups []string) (map[string]offsetMap, error) {
 	plans := map[string]offsetMap{}
 	for {
 		fields, err := lines.Read()
-		if err == io.EOF && len(plans) == 0 {
+		if errors.Is(err, io.EOF) && len(plans) == 0 {
 			return nil, fmt.Errorf("%s holds no offsets", path)
-		} else if err == io.EOF {
+		} else if errors.Is(err, io.EOF) {
 			return plans, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)

@@ -28,12 +28,24 @@ var errNoOffset = errors.New("there is no committed offset, and auto.offset.rese
 type brokerSource struct {
 	client  brokers
 	commits bool
+	joined  <-chan struct{}
 }
 
 func openConsumer(c *call, props *properties) (recordSource, error) {
 	if c.IsSet("zookeeper") {
 		return openOldConsumer(c, props)
 	}
+	source, err := openBrokerConsumer(c, props)
+	if err != nil {
+		return nil, err
+	}
+	if c.IsSet("timeout-ms") {
+		source.awaitJoin(c.ctx)
+	}
+	return source, nil
+}
+
+func openBrokerConsumer(c *call, props *properties) (*brokerSource, error) {
 	// A made-up group that never commits would only add the wait for a first
 	// rebalance, so the consumer then reads without one.
 	commits := props.boolean("enable.auto.commit", props.has("group.id")) && !c.IsSet("partition")
@@ -68,14 +80,18 @@ func openConsumer(c *call, props *properties) (recordSource, error) {
 	}
 	member.client = client
 	close(member.ready)
-	if grouped && c.IsSet("timeout-ms") {
-		select {
-		case <-member.joined:
-		case <-time.After(joinAllowance):
-		case <-c.ctx.Done():
-		}
+	if !grouped {
+		close(member.joined)
 	}
-	return brokerSource{client, commits}, nil
+	return &brokerSource{client, commits, member.joined}, nil
+}
+
+func (s brokerSource) awaitJoin(ctx context.Context) {
+	select {
+	case <-s.joined:
+	case <-time.After(joinAllowance):
+	case <-ctx.Done():
+	}
 }
 
 func resetOffset(reset string) kgo.Offset {
@@ -214,7 +230,6 @@ func (m *groupMember) options(props *properties) []kgo.Opt {
 		kgo.SessionTimeout(session),
 		kgo.HeartbeatInterval(props.millis("heartbeat.interval.ms", min(time.Second, session/3))),
 		kgo.RebalanceTimeout(props.millis("max.poll.interval.ms", 5*time.Minute)),
-		kgo.RequireStableFetchOffsets(),
 		kgo.BlockRebalanceOnPoll(),
 		kgo.AdjustFetchOffsetsFn(m.settle),
 	}

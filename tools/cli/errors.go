@@ -69,6 +69,9 @@ func explain(err error) string {
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 		return err.Error() + "\nThe cluster gave this address for a broker. Check that the broker is up, and that its advertised.listeners can be reached from here."
 	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return strings.ReplaceAll(err.Error(), context.DeadlineExceeded.Error(), "no answer came in time")
+	}
 	return err.Error()
 }
 

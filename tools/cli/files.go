@@ -1,6 +1,11 @@
 package cli
 
 import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -25,4 +30,30 @@ func writePrivate(path string, content []byte) error {
 		return err
 	}
 	return os.Rename(path+".new", path)
+}
+
+// readJSON reads a user's JSON file. A misspelt key is an error.
+func readJSON[T any](path string) (value T, err error) {
+	content, err := readText(path)
+	if err != nil {
+		return value, err
+	}
+	decoder := json.NewDecoder(strings.NewReader(content))
+	decoder.DisallowUnknownFields()
+	err = decoder.Decode(&value)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return value, fmt.Errorf("%s, line %d: %w", path, 1+strings.Count(content[:syntax.Offset], "\n"), err)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return value, fmt.Errorf("%s, line %d: %s cannot be a JSON %s", path, 1+strings.Count(content[:wrong.Offset], "\n"), cmp.Or(wrong.Field, "the content"), wrong.Value)
+	}
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return value, fmt.Errorf("%s is empty or cut short", path)
+	case err != nil:
+		return value, fmt.Errorf("%s: %w", path, err)
+	case strings.TrimSpace(content[decoder.InputOffset():]) != "":
+		return value, fmt.Errorf("%s has more after its first JSON value", path)
+	}
+	return value, nil
 }

@@ -36,7 +36,8 @@ func zookeeperCommand() command {
 			text("host", "listen on `ADDRESS` (default 127.0.0.1)"),
 			number("port", "listen on `PORT` (default 2181)"),
 		),
-		run: runZooKeeper,
+		run:         runZooKeeper,
+		subcommands: []command{zookeeperCopyCommand()},
 	}
 }
 

@@ -97,7 +97,7 @@ func (s shell) readCommands() (failure error) {
 		case <-s.ctx.Done():
 			return s.ctx.Err()
 		}
-		err := lines.split(read.data, read.err == io.EOF, func(line []byte) error {
+		err := lines.split(read.data, errors.Is(read.err, io.EOF), func(line []byte) error {
 			words := word.FindAllString(string(line), -1)
 			for i, w := range words {
 				if len(w) > 1 && (w[0] == '"' || w[0] == '\'') && w[len(w)-1] == w[0] {

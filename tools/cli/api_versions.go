@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/urfave/cli/v2"
+)
+
+func apiVersionsCommand() command {
+	return command{
+		name:     "broker-api-versions",
+		classic:  "kafka-broker-api-versions.sh",
+		classes:  []string{"kafka.admin.BrokerApiVersionsCommand", "org.apache.kafka.tools.BrokerApiVersionsCommand"},
+		summary:  "Show the requests that each broker serves, with their versions.",
+		examples: []string{"kafka-broker-api-versions.sh --bootstrap-server localhost:9092"},
+		flags:    []cli.Flag{bootstrapFlag(), commandConfigFlag(), jsonFlag()},
+		run:      printAPIVersions,
+	}
+}
+
+type brokerAPIs struct {
+	ID      int32      `json:"id"`
+	Address string     `json:"address"`
+	Rack    *string    `json:"rack"`
+	Error   string     `json:"error,omitempty"`
+	APIs    []apiRange `json:"apis"`
+}
+
+type apiRange struct {
+	Key  int16  `json:"key"`
+	Name string `json:"name"`
+	Min  int16  `json:"minVersion"`
+	Max  int16  `json:"maxVersion"`
+}
+
+func printAPIVersions(c *call) error {
+	client, err := c.connectAdmin()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	cluster, err := client.BrokerMetadata(c.ctx)
+	if err != nil {
+		return err
+	}
+	versions, err := client.ApiVersions(c.ctx)
+	if err != nil {
+		return err
+	}
+	var all []brokerAPIs
+	for _, broker := range cluster.Brokers {
+		served := versions[broker.NodeID]
+		b := brokerAPIs{ID: broker.NodeID, Address: net.JoinHostPort(broker.Host, fmt.Sprint(broker.Port)), Rack: broker.Rack}
+		if served.Err != nil {
+			b.Error = served.Err.Error()
+		}
+		served.EachKeySorted(func(key, least, most int16) { b.APIs = append(b.APIs, apiRange{key, apiName(key), least, most}) })
+		all = append(all, b)
+	}
+	return printList(c, all, func() {
+		for _, b := range all {
+			b.print(c)
+		}
+	})
+}
+
+// apiName spells kmsg's names as Kafka does.
+func apiName(key int16) string {
+	return strings.NewReplacer("ISR", "Isr", "SASL", "Sasl", "ACL", "Acl", "SCRAM", "Scram", "ID", "Id").Replace(kmsg.NameForKey(key))
+}
+
+func (b brokerAPIs) print(c *call) {
+	rack := "null"
+	if b.Rack != nil {
+		rack = printable(*b.Rack)
+	}
+	c.printf("%s (id: %d rack: %s) -> ", b.Address, b.ID, rack)
+	if b.Error != "" {
+		c.printf("ERROR: %s\n", b.Error)
+		return
+	}
+	var lines []string
+	for _, api := range b.APIs {
+		span, usable := fmt.Sprint(api.Min), api.Max
+		if api.Max > api.Min {
+			span += fmt.Sprint(" to ", api.Max)
+		}
+		if request := kmsg.RequestForKey(api.Key); request != nil {
+			usable = min(usable, request.MaxVersion())
+		}
+		lines = append(lines, fmt.Sprintf("%s(%d): %s [usable: %d]", api.Name, api.Key, span, usable))
+	}
+	c.printf("(\n\t%s\n)\n", strings.Join(lines, ",\n\t"))
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/urfave/cli/v2"
+)
+
+func deleteRecordsCommand() command {
+	return command{
+		name:    "delete-records",
+		classic: "kafka-delete-records.sh",
+		classes: []string{"kafka.admin.DeleteRecordsCommand", "org.apache.kafka.tools.DeleteRecordsCommand"},
+		summary: "Delete partitions' records below an offset.\n" +
+			`FILE is {"version": 1, "partitions": [{"topic": "first", "partition": 0, "offset": 10}]}. The offset -1 deletes all.`,
+		examples: []string{"kafka-delete-records.sh --bootstrap-server localhost:9092 --offset-json-file offsets.json"},
+		flags:    []cli.Flag{bootstrapFlag(), commandConfigFlag(), text("offset-json-file", "read the offsets from `FILE`")},
+		run:      deleteRecords,
+	}
+}
+
+func deleteRecords(c *call) error {
+	if err := c.require("offset-json-file"); err != nil {
+		return err
+	}
+	wanted, err := readDeletions(c.String("offset-json-file"))
+	if err != nil {
+		return err
+	}
+	client, err := c.connectAdmin()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	// Nothing brings records back, so one wrong entry refuses the whole file.
+	partitions := sortedPartitions(wanted)
+	ends, err := client.offsetsAt(c.ctx, partitions, latest)
+	if err != nil {
+		return fmt.Errorf("Nothing was deleted: %w", err)
+	}
+	var offsets kadm.Offsets
+	for _, tp := range partitions {
+		if wanted[tp] > ends[tp] {
+			return fmt.Errorf("Nothing was deleted: offset %d is past the end of %s-%d, which is %d.", wanted[tp], tp.Topic, tp.Partition, ends[tp])
+		}
+		offsets.AddOffset(tp.Topic, tp.Partition, wanted[tp], -1)
+	}
+	c.printf("Executing records delete operation\n")
+	results, failure := client.DeleteRecords(c.ctx, offsets)
+	c.printf("Records delete operation completed:\n")
+	for _, tp := range partitions {
+		result, answered := results.Lookup(tp.Topic, tp.Partition)
+		if !answered {
+			result.Err = cmp.Or(failure, error(kerr.UnknownTopicOrPartition))
+		}
+		if result.Err != nil {
+			c.printf("partition: %s-%d\terror: %v\n", tp.Topic, tp.Partition, result.Err)
+			err = errReported
+		} else {
+			c.printf("partition: %s-%d\tlow_watermark: %d\n", tp.Topic, tp.Partition, result.LowWatermark)
+		}
+	}
+	return err
+}
+
+func readDeletions(path string) (offsetMap, error) {
+	file, err := readJSON[struct {
+		Version    *int
+		Partitions []struct {
+			Topic     string
+			Partition *int32
+			Offset    *int64
+		}
+	}](path)
+	switch {
+	case err != nil:
+		return nil, err
+	case file.Version != nil && *file.Version != 1:
+		return nil, fmt.Errorf("%s has version %d, and only 1 is known", path, *file.Version)
+	case len(file.Partitions) == 0:
+		return nil, fmt.Errorf("%s names no partitions", path)
+	}
+	offsets := offsetMap{}
+	for i, entry := range file.Partitions {
+		if entry.Topic == "" || entry.Partition == nil || entry.Offset == nil || *entry.Offset < -1 {
+			return nil, fmt.Errorf("%s: entry %d needs a topic, a partition, and an offset from -1 up", path, i+1)
+		}
+		tp := topicPartition{Topic: entry.Topic, Partition: *entry.Partition}
+		if _, twice := offsets[tp]; twice {
+			return nil, fmt.Errorf("%s names %s-%d twice", path, tp.Topic, tp.Partition)
+		}
+		offsets[tp] = *entry.Offset
+	}
+	return offsets, nil
+}

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/urfave/cli/v2"
+)
+
+func logDirsCommand() command {
+	return command{
+		name:     "log-dirs",
+		classic:  "kafka-log-dirs.sh",
+		classes:  []string{"kafka.admin.LogDirsCommand", "org.apache.kafka.tools.LogDirsCommand"},
+		summary:  "Show each broker's log directories, and the size of each replica in them.",
+		examples: []string{"kafka-log-dirs.sh --bootstrap-server localhost:9092 --describe --topic-list first --json"},
+		flags: []cli.Flag{
+			bootstrapFlag(),
+			commandConfigFlag(),
+			toggle("describe", "describe the directories"),
+			text("broker-list", "only the brokers with these `IDS`, such as 1,2"),
+			text("topic-list", "only these `TOPICS`, with commas between"),
+			toggle("json", "print only the JSON, indented"),
+		},
+		run: describeLogDirs,
+	}
+}
+
+// These have Kafka's keys in Kafka's order.
+type (
+	logDirsReport struct {
+		Brokers []brokerLogDirs `json:"brokers"`
+		Version int             `json:"version"`
+	}
+	brokerLogDirs struct {
+		Broker  int32        `json:"broker"`
+		LogDirs []logDirInfo `json:"logDirs"`
+	}
+	logDirInfo struct {
+		Partitions []replicaSize `json:"partitions"`
+		Error      *string       `json:"error"`
+		LogDir     string        `json:"logDir"`
+	}
+	replicaSize struct {
+		Partition string `json:"partition"`
+		Size      int64  `json:"size"`
+		OffsetLag int64  `json:"offsetLag"`
+		IsFuture  bool   `json:"isFuture"`
+	}
+)
+
+func describeLogDirs(c *call) error {
+	if err := c.require("bootstrap-server", "describe"); err != nil {
+		return err
+	}
+	client, err := c.connectAdmin()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	cluster, err := client.BrokerMetadata(c.ctx)
+	if err != nil {
+		return err
+	}
+	live := cluster.Brokers.NodeIDs()
+	ids := live
+	if c.String("broker-list") != "" {
+		if ids, err = parseIDs(c.String("broker-list"), ","); err != nil {
+			return err
+		}
+	}
+	report := logDirsReport{Version: 1}
+	for _, id := range ids {
+		if !slices.Contains(live, id) {
+			return fmt.Errorf("Broker %d of --broker-list does not exist. Current existent brokers: %s", id, joinIDs(live))
+		}
+		dirs, err := client.DescribeBrokerLogDirs(c.ctx, id, nil)
+		if err != nil {
+			return fmt.Errorf("broker %d: %w", id, err)
+		}
+		broker := brokerLogDirs{Broker: id}
+		for _, dir := range dirs.Sorted() {
+			broker.LogDirs = append(broker.LogDirs, newLogDirInfo(dir, splitList(c.String("topic-list"))))
+		}
+		report.Brokers = append(report.Brokers, broker)
+	}
+	if c.Bool("json") {
+		return printJSON(c, report)
+	}
+	line, err := json.Marshal(report)
+	c.printf("Querying brokers for log directories information\nReceived log directory information from brokers %s\n%s\n", joinIDs(ids), line)
+	return err
+}
+
+func newLogDirInfo(dir kadm.DescribedLogDir, topics []string) logDirInfo {
+	info := logDirInfo{LogDir: dir.Dir, Partitions: []replicaSize{}}
+	if errors.Is(dir.Err, kerr.KafkaStorageError) {
+		info.Error = new("org.apache.kafka.common.errors.KafkaStorageException")
+	} else if dir.Err != nil {
+		info.Error = new(dir.Err.Error())
+	}
+	for _, p := range dir.Topics.Sorted() {
+		if len(topics) == 0 || slices.Contains(topics, p.Topic) {
+			info.Partitions = append(info.Partitions, replicaSize{fmt.Sprintf("%s-%d", p.Topic, p.Partition), p.Size, p.OffsetLag, p.IsFuture})
+		}
+	}
+	return info
+}

@@ -1,0 +1,224 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/urfave/cli/v2"
+)
+
+func transactionsCommand() command {
+	return command{
+		name:     "transactions",
+		classic:  "kafka-transactions.sh",
+		classes:  []string{"kafka.tools.TransactionsCommand", "org.apache.kafka.tools.TransactionsCommand"},
+		summary:  "List and describe transactions and producers, and abort hanging transactions.",
+		operands: "list|describe|describe-producers|find-hanging|abort",
+		examples: []string{
+			"kafka-transactions.sh --bootstrap-server localhost:9092 list",
+			"kafka-transactions.sh --bootstrap-server localhost:9092 describe --transactional-id payments",
+			"kafka-transactions.sh --bootstrap-server localhost:9092 find-hanging --topic first",
+			"kafka-transactions.sh --bootstrap-server localhost:9092 abort --topic first --partition 0 --start-offset 550",
+		},
+		flags: []cli.Flag{
+			bootstrapFlag(),
+			commandConfigFlag(),
+			bigNumber("duration-filter", "list: only those open for more than `MS`"),
+			text("transactional-id", "describe: the transactional `ID`"),
+			text("topic", "describe-producers, find-hanging, abort: the `TOPIC`"),
+			number("partition", "describe-producers, find-hanging, abort: partition `N`"),
+			number("broker-id", "describe-producers, find-hanging: ask broker `ID`, not the leader"),
+			numberOr("max-transaction-timeout", 15, "find-hanging: skip producers that wrote in the last `MINUTES`"),
+			bigNumber("start-offset", "abort: the transaction that starts at `OFFSET`"),
+			bigNumber("producer-id", "abort, without --start-offset: the producer's `ID`"),
+			number("producer-epoch", "abort, with --producer-id: its `EPOCH`"),
+			number("coordinator-epoch", "abort, with --producer-id: its coordinator's `EPOCH`"),
+			jsonFlag(),
+		},
+		run: runTransactions,
+	}
+}
+
+func runTransactions(c *call) error {
+	type action struct {
+		run                func(*call, brokers) error
+		required, optional []string
+	}
+	actions := map[string]action{
+		"list":               {listTransactions, nil, []string{"duration-filter", "json"}},
+		"describe":           {describeTransaction, []string{"transactional-id"}, []string{"json"}},
+		"describe-producers": {describeProducers, []string{"topic", "partition"}, []string{"broker-id", "json"}},
+		"find-hanging":       {findHanging, nil, []string{"topic", "partition", "broker-id", "max-transaction-timeout", "json"}},
+		"abort":              {abortTransaction, []string{"topic", "partition"}, []string{"start-offset", "producer-id", "producer-epoch", "coordinator-epoch"}},
+	}
+	name, names := strings.Join(c.Args().Slice(), " "), slices.Sorted(maps.Keys(actions))
+	chosen, known := actions[name]
+	if !known {
+		return usagef("Name one action: %s.%s", strings.Join(names, ", "), suggest(name, names))
+	}
+	for _, flag := range c.LocalFlagNames() {
+		if !slices.Contains(slices.Concat(chosen.required, chosen.optional, []string{"bootstrap-server", "command-config"}), flag) {
+			return usagef("Option --%s cannot be used with %s.", flag, name)
+		}
+	}
+	if err := cmp.Or(c.require(chosen.required...), c.onlyWith("topic", "partition")); err != nil {
+		return err
+	}
+	client, err := c.connectAdmin()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return chosen.run(c, client)
+}
+
+// printTabbed prints a table as kafka-transactions.sh does, or items as JSON.
+func printTabbed[T any](c *call, items []T, titles string, cells func(T) []string) error {
+	return printList(c, items, func() {
+		var columns []column
+		for title := range strings.FieldsSeq(titles) {
+			columns = append(columns, column{title, len(title)})
+		}
+		t := newTable(columns...)
+		for _, item := range items {
+			t.add(cells(item)...)
+		}
+		for _, row := range t.rows {
+			for i, cell := range row {
+				c.printf("%-*s\t", t.columns[i].width, cell)
+			}
+			c.printf("\n")
+		}
+	})
+}
+
+func decimals(numbers ...int64) []string {
+	cells := make([]string, len(numbers))
+	for i, n := range numbers {
+		cells[i] = fmt.Sprint(n)
+	}
+	return cells
+}
+
+// nonNegative returns nil for the -1 that Kafka sends for "none".
+func nonNegative(n int64) *int64 {
+	if n < 0 {
+		return nil
+	}
+	return &n
+}
+
+type transactionInfo struct {
+	ID          string           `json:"transactionalId"`
+	Coordinator int32            `json:"coordinator"`
+	ProducerID  int64            `json:"producerId"`
+	Epoch       int16            `json:"producerEpoch"`
+	State       string           `json:"state"`
+	Timeout     int32            `json:"timeoutMs"`
+	Start       *int64           `json:"startTimeMs"`
+	Duration    *int64           `json:"durationMs"`
+	Partitions  []topicPartition `json:"partitions"`
+}
+
+// transactions describes some transactional ids, and leaves out unknown ones.
+func (b brokers) transactions(c *call, ids ...string) (infos []transactionInfo, err error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	described, err := b.DescribeTransactions(c.ctx, ids...)
+	for _, t := range described.Sorted() {
+		if errors.Is(t.Err, kerr.TransactionalIDNotFound) {
+			continue
+		} else if t.Err != nil {
+			return nil, fmt.Errorf("transactional id '%s': %w", printable(t.TxnID), t.Err)
+		}
+		info := transactionInfo{t.TxnID, t.Coordinator, t.ProducerID, t.ProducerEpoch, t.State, t.TimeoutMillis, nonNegative(t.StartTimestamp), nil, []topicPartition{}}
+		if info.Start != nil {
+			info.Duration = new(time.Now().UnixMilli() - t.StartTimestamp)
+		}
+		t.Topics.Each(func(topic string, partition int32) {
+			info.Partitions = append(info.Partitions, topicPartition{Topic: topic, Partition: partition})
+		})
+		slices.SortFunc(info.Partitions, comparePartitions)
+		infos = append(infos, info)
+	}
+	return infos, err
+}
+
+// transactionsOf describes the transactions of some producer ids, or of all.
+func (b brokers) transactionsOf(c *call, producers []int64) ([]transactionInfo, error) {
+	listed, err := b.ListTransactions(c.ctx, producers, nil)
+	if err != nil {
+		return nil, err
+	}
+	return b.transactions(c, listed.TransactionalIDs()...)
+}
+
+func listTransactions(c *call, client brokers) error {
+	all, err := client.transactionsOf(c, nil)
+	if err != nil {
+		return err
+	}
+	if least := c.Int64("duration-filter"); c.IsSet("duration-filter") && least >= 0 {
+		all = slices.DeleteFunc(all, func(t transactionInfo) bool {
+			return len(t.Partitions) == 0 || t.Duration == nil || *t.Duration <= least
+		})
+	}
+	return printTabbed(c, all, "TransactionalId Coordinator ProducerId TransactionState", func(t transactionInfo) []string {
+		return []string{t.ID, fmt.Sprint(t.Coordinator), fmt.Sprint(t.ProducerID), t.State}
+	})
+}
+
+func describeTransaction(c *call, client brokers) error {
+	found, err := client.transactions(c, c.String("transactional-id"))
+	if err != nil {
+		return err
+	}
+	if len(found) == 0 {
+		return fmt.Errorf("There is no transactional id '%s'. The action list shows those that there are.", c.String("transactional-id"))
+	}
+	const titles = "CoordinatorId TransactionalId ProducerId ProducerEpoch TransactionState TransactionTimeoutMs CurrentTransactionStartTimeMs TransactionDurationMs TopicPartitions"
+	return printTabbed(c, found, titles, func(t transactionInfo) []string {
+		var partitions []string
+		for _, tp := range t.Partitions {
+			partitions = append(partitions, fmt.Sprintf("%s-%d", tp.Topic, tp.Partition))
+		}
+		return []string{fmt.Sprint(t.Coordinator), t.ID, fmt.Sprint(t.ProducerID), fmt.Sprint(t.Epoch), t.State, fmt.Sprint(t.Timeout),
+			orElse(t.Start, "None"), orElse(t.Duration, "None"), strings.Join(partitions, ",")}
+	})
+}
+
+func abortTransaction(c *call, client brokers) error {
+	tp := topicPartition{Topic: c.String("topic"), Partition: int32(c.Int("partition"))}
+	marker := kadm.TxnMarkers{ProducerID: c.Int64("producer-id"), ProducerEpoch: int16(c.Int("producer-epoch")), CoordinatorEpoch: int32(c.Int("coordinator-epoch"))}
+	marker.Topics.Add(tp.Topic, tp.Partition)
+	switch how, err := c.oneOf("start-offset", "producer-id"); {
+	case err != nil:
+		return err
+	case how == "producer-id":
+		if err := c.require("producer-epoch", "coordinator-epoch"); err != nil {
+			return err
+		}
+	default:
+		producers, err := client.producers(c, []topicPartition{tp})
+		if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(producers, func(p producerInfo) bool { return p.Start != nil && *p.Start == c.Int64("start-offset") })
+		if i < 0 {
+			return fmt.Errorf("Could not find any open transactions starting at offset %d on partition %s-%d", c.Int64("start-offset"), tp.Topic, tp.Partition)
+		}
+		marker.ProducerID, marker.ProducerEpoch, marker.CoordinatorEpoch = producers[i].ID, int16(producers[i].Epoch), producers[i].CoordinatorEpoch
+	}
+	marker.CoordinatorEpoch = max(marker.CoordinatorEpoch, 0)
+	results, err := client.WriteTxnMarkers(c.ctx, marker)
+	results.EachPartition(func(result kadm.TxnMarkersPartitionResponse) { err = cmp.Or(err, result.Err) })
+	return err
+}
