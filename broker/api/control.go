@@ -23,8 +23,26 @@ type Control struct {
 	// Deleted is told of partitions that the cluster no longer has.
 	Deleted func([]metadata.TopicPartition)
 
-	// updating keeps an old controller's update from landing after a new one's.
-	updating sync.Mutex
+	// mu is held while an order is carried out. epoch and serial tell whose the last was.
+	mu     sync.Mutex
+	epoch  int32
+	serial uint64
+}
+
+// inOrder carries an order out, unless it has been overtaken. A controller that gives up on a
+// reply sends the order again on a new connection, and the first copy may be read after that and
+// after later ones. Nothing in an UpdateMetadata would show that it is stale.
+func (o *Control) inOrder(c *call, controllerEpoch int32, obey func() kmsg.Response) kmsg.Response {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if controllerEpoch == o.epoch && c.conn.Serial < o.serial {
+		c.hangUp("the controller has a newer connection")
+		return nil
+	}
+	if controllerEpoch >= o.epoch {
+		o.epoch, o.serial = controllerEpoch, c.conn.Serial
+	}
+	return obey()
 }
 
 // Routes lists the family's requests.
@@ -44,7 +62,7 @@ func (o *Control) leaderAndIsr(c *call, req *kmsg.LeaderAndISRRequest) kmsg.Resp
 		c.hungUp = fmt.Errorf("reading the settings of new topics: %w", err) // the controller sends it again
 		return nil
 	}
-	return o.Replicas.ApplyLeaderAndIsr(c.ctx, req)
+	return o.inOrder(c, req.ControllerEpoch, func() kmsg.Response { return o.Replicas.ApplyLeaderAndIsr(c.ctx, req) })
 }
 
 // newTopics lists the request's topics that have a partition which this broker does not hold yet.
@@ -68,20 +86,20 @@ func (o *Control) stopReplica(c *call, req *kmsg.StopReplicaRequest) kmsg.Respon
 	if !c.mayCluster() {
 		return &kmsg.StopReplicaResponse{ErrorCode: kerr.ClusterAuthorizationFailed.Code}
 	}
-	return o.Replicas.ApplyStopReplica(c.ctx, req)
+	return o.inOrder(c, req.ControllerEpoch, func() kmsg.Response { return o.Replicas.ApplyStopReplica(c.ctx, req) })
 }
 
 func (o *Control) updateMetadata(c *call, req *kmsg.UpdateMetadataRequest) kmsg.Response {
 	if !c.mayCluster() {
 		return &kmsg.UpdateMetadataResponse{ErrorCode: kerr.ClusterAuthorizationFailed.Code}
 	}
-	o.updating.Lock()
-	defer o.updating.Unlock()
-	err := o.Replicas.Admit(c.ctx, req.ControllerEpoch, req.BrokerEpoch)
-	if err == nil {
-		if deleted := o.Cluster.Apply(req); len(deleted) > 0 {
-			o.Deleted(deleted)
+	return o.inOrder(c, req.ControllerEpoch, func() kmsg.Response {
+		err := o.Replicas.Admit(c.ctx, req.ControllerEpoch, req.BrokerEpoch)
+		if err == nil {
+			if deleted := o.Cluster.Apply(req); len(deleted) > 0 {
+				o.Deleted(deleted)
+			}
 		}
-	}
-	return &kmsg.UpdateMetadataResponse{ErrorCode: wire.Code(err)}
+		return &kmsg.UpdateMetadataResponse{ErrorCode: wire.Code(err)}
+	})
 }
