@@ -21,22 +21,29 @@ type reading struct {
 	batches int // asked of each partition
 }
 
-func (r reading) measure(ctx context.Context, g *rig) (sample, error) {
-	fill := fullBatches(1)
-	fill.requests = backlog
+// filledTopic makes a topic of 12 partitions, each of which holds that many full batches.
+func (g *rig) filledTopic(ctx context.Context, batches int) (topic, error) {
+	fill := fullBatches(-1)
+	fill.requests = batches
 	t, err := g.createTopic(ctx, fill.partitions)
 	if err != nil {
-		return nil, err
+		return t, err
 	}
 	writers, err := fill.workers(ctx, g, t)
+	for _, write := range writers {
+		if err == nil {
+			_, err = write(ctx, time.Now().Add(time.Hour))
+		}
+	}
+	return t, err
+}
+
+func (r reading) measure(ctx context.Context, g *rig) (sample, error) {
+	t, err := g.filledTopic(ctx, backlog)
 	if err != nil {
 		return nil, err
 	}
-	for _, write := range writers {
-		if _, err := write(ctx, time.Now().Add(time.Hour)); err != nil {
-			return nil, err
-		}
-	}
+	fill := fullBatches(-1)
 	_, batchSize, err := fill.sampleBatch(nil)
 	if err != nil {
 		return nil, err

@@ -57,9 +57,9 @@ func kilobytes(file, key string) (n float64) {
 
 // settleMachine writes out dirty pages, and touches the memory that the next run's
 // files will take: in a virtual machine a page's first use costs more than the write.
-func settleMachine() {
+func settleMachine(run time.Duration) {
 	_ = exec.Command("sync").Run()
-	size := int(min(6<<20, kilobytes("/proc/meminfo", "MemFree")/2)) << 10
+	size := int(min(run.Seconds()*(2<<20), kilobytes("/proc/meminfo", "MemFree")/2)) << 10
 	pages, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
 		return

@@ -41,7 +41,7 @@ func run(ctx context.Context) error {
 	flag.DurationVar(&p.duration, "time", 3*time.Second, "length of a run")
 	flag.DurationVar(&p.warmUp, "warm-up", time.Minute, "warm-up of one JVM; three get twice that")
 	flag.StringVar(&p.profile, "profile", "", "folder for a processor profile of Zurau's first broker in each row")
-	only := flag.String("only", "", "measure only these, of kafka, kafka-fsync, zurau, zurau-fsync and bare")
+	only := flag.String("only", "", "measure only these, of kafka, kafka-fsync, zurau, zurau-fsync, zurau-no-copies and bare")
 	quick := flag.Bool("quick", false, "one short run of each row after a short warm-up: this flatters Zurau")
 	bareAddr := flag.String("serve-bare", "", "be the bare loop, on this address")
 	flag.Usage = func() {

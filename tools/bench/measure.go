@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -13,12 +15,15 @@ import (
 type contender string
 
 const (
-	kafka      contender = "kafka"       // its defaults: no fsync
-	kafkaFsync contender = "kafka-fsync" // flush.messages=1
-	zurau      contender = "zurau"       // log.flush.before.ack=false
-	zurauFsync contender = "zurau-fsync" // its defaults
-	bare       contender = "bare"
+	kafka         contender = "kafka"           // its defaults: no fsync
+	kafkaFsync    contender = "kafka-fsync"     // flush.messages=1
+	zurau         contender = "zurau"           // log.flush.before.ack=false
+	zurauFsync    contender = "zurau-fsync"     // its defaults
+	zurauNoCopies contender = "zurau-no-copies" // as zurau, with offsets.zookeeper.copy=false
+	bare          contender = "bare"
 )
+
+func (c contender) isZurau() bool { return strings.HasPrefix(string(c), string(zurau)) }
 
 // sample holds one run's figures by their units.
 type sample map[string]float64
@@ -29,8 +34,10 @@ type row struct {
 	brokers     int
 	// disturbs marks work that restarts brokers. It runs last, and is no warm-up.
 	disturbs bool
-	measure  func(context.Context, *rig) (sample, error)
-	targets  []target
+	// runs, if set, is the most runs of slow work.
+	runs    int
+	measure func(context.Context, *rig) (sample, error)
+	targets []target
 }
 
 func (r *row) wants(who contender) bool {
@@ -49,7 +56,7 @@ func measureAll(ctx context.Context, p plan, chosen []*row) (results, error) {
 	all := results{}
 	var failures []error
 	for _, brokers := range []int{1, 3} {
-		for _, sharing := range [][]contender{{kafka, kafkaFsync}, {zurau}, {zurauFsync}, {bare}} {
+		for _, sharing := range [][]contender{{kafka, kafkaFsync}, {zurau}, {zurauFsync}, {zurauNoCopies}, {bare}} {
 			var jobs []job
 			for _, r := range chosen {
 				for _, who := range sharing {
@@ -82,7 +89,7 @@ func (all results) measureOn(ctx context.Context, p plan, jobs []job) (err error
 		return err
 	}
 	for _, j := range append(steady, slices.DeleteFunc(jobs, func(j job) bool { return !j.disturbs })...) {
-		for i := range p.runs {
+		for i := range min(p.runs, cmp.Or(j.runs, p.runs)) {
 			g.profile = ""
 			if i == 0 && p.profile != "" {
 				g.profile = fmt.Sprintf("%s/%s-%s.prof", p.profile, j.name, j.who)

@@ -81,6 +81,8 @@ func report(w io.Writer, chosen []*row, all results) (missed int) {
 
 func (t target) fsync() string {
 	switch {
+	case t.theirs == zurauNoCopies:
+		return "none; against Zurau without copies"
 	case t.theirs == kafkaFsync:
 		return "both"
 	case t.ours == zurauFsync:

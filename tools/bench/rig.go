@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/zurau-mq/zurau/net/client"
 	"github.com/zurau-mq/zurau/tools/harness"
 )
 
@@ -32,6 +33,7 @@ type rig struct {
 	counts   bool
 	profile  string
 	topics   []string
+	conns    []*client.Conn
 	serial   int
 }
 
@@ -48,8 +50,9 @@ func startRig(ctx context.Context, who contender, brokers int) (g *rig, err erro
 		"transaction.state.log.min.isr":            fmt.Sprint(min(brokers, 2)),
 	}}
 	kind := harness.Kafka
-	if who == zurau || who == zurauFsync {
+	if who.isZurau() {
 		kind, opts.Settings["log.flush.before.ack"] = harness.Zurau, fmt.Sprint(who == zurauFsync)
+		opts.Settings["offsets.zookeeper.copy"] = fmt.Sprint(who != zurauNoCopies)
 	}
 	for range brokers {
 		opts.Kinds = append(opts.Kinds, kind)
@@ -94,7 +97,20 @@ func (g *rig) close() error {
 func (g *rig) run(ctx context.Context, j job, d time.Duration, counts bool) (sample, error) {
 	g.who, g.duration, g.counts = j.who, d, counts
 	s, err := j.measure(ctx, g)
+	for _, conn := range g.conns {
+		conn.Close()
+	}
+	g.conns = nil
 	return s, errors.Join(err, g.deleteTopics(ctx))
+}
+
+// dial opens a connection for the length of the run.
+func (g *rig) dial(ctx context.Context, addr string) (*client.Conn, error) {
+	conn, err := client.Dialer{ClientID: "bench"}.Dial(ctx, addr)
+	if err == nil {
+		g.conns = append(g.conns, conn)
+	}
+	return conn, err
 }
 
 // topic is a topic made for one run.
@@ -163,10 +179,10 @@ type worker func(ctx context.Context, deadline time.Time) (float64, error)
 // the brokers' processor time for each unit and their memory.
 func (g *rig) drive(ctx context.Context, unit string, workers []worker) (sample, error) {
 	if g.counts {
-		settleMachine()
+		settleMachine(g.duration)
 	}
 	var profiling errgroup.Group
-	if g.profile != "" && g.who != kafka && g.who != kafkaFsync && g.who != bare {
+	if g.profile != "" && g.who.isZurau() {
 		profiling.Go(g.saveProfile)
 	}
 	done := make([]float64, len(workers))
