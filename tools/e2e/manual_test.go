@@ -1,0 +1,43 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/zurau-mq/zurau/tools/harness"
+)
+
+// follow types a page's commands against `zurau dev`, as make run starts it but on free ports,
+// and returns all that they print.
+func follow(t *testing.T, page string) (e *env, printed string) {
+	e = unstarted(t, harness.Options{Kinds: []harness.Kind{harness.Zurau}})
+	// The HTTP ports lie at a fixed distance from the brokers', so they are turned off.
+	port := must(e.Ports.Reserve(4))(e)
+	dev := e.background(nil, "zurau dev --zookeeper-port %d --base-port %d --override http.listener= --override group.initial.rebalance.delay.ms=0", port, port+1)
+	e.ok(dev.WaitForOutput(e.ctx, "Zurau is ready."))
+	typed := strings.NewReplacer("localhost:2181", fmt.Sprint("localhost:", port), "localhost:9092", fmt.Sprint("localhost:", port+1), "bin/", "")
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile(page))(e)), -1) {
+		for line := range strings.Lines(block[1]) {
+			if !strings.HasPrefix(line, "make ") {
+				printed += e.output("", "%s", typed.Replace(line))
+			}
+		}
+	}
+	equal(e, "the status after Ctrl-C", must(dev.Stop(e.ctx))(e).Status, 0)
+	return e, printed
+}
+
+func TestReadmeWorksAsTyped(t *testing.T) {
+	e, printed := follow(t, "../../README.md")
+	equal(e, "what it prints", printed, "Created topic first.\nhello\n")
+}
+
+func TestConceptsPageWorksAsTyped(t *testing.T) {
+	e, printed := follow(t, "../../docs/concepts.md")
+	for _, part := range []string{"PartitionCount: 7", "00000000000000000000.log", "CURRENT-OFFSET", "cy:1\n"} {
+		e.contains(printed, part)
+	}
+}
