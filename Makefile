@@ -7,7 +7,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(GOFLAGS) -trimpath
 LDFLAGS := -X github.com/zurau-mq/zurau/tools/cli.version=$(VERSION)
 
-.PHONY: build run install test lint interop interop-full chaos bench clean
+.PHONY: build run install dist test lint interop interop-full chaos bench clean
 
 # bin/zurau, and links to it under the classic names.
 build:
@@ -22,6 +22,11 @@ install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 bin/zurau '$(DESTDIR)$(PREFIX)/bin/zurau'
 	@for name in $$(bin/zurau links); do ln -sf zurau '$(DESTDIR)$(PREFIX)/bin/'$$name; done
+
+# Archives and Debian packages in dist/.
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist:
+	scripts/package/dist.sh '$(VERSION)' $(TARGETS)
 
 # Needs only Go.
 test:

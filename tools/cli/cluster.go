@@ -162,7 +162,9 @@ func (l *localCluster) hosts() (bound, advertised string) {
 	switch ip := net.ParseIP(l.Host); {
 	case l.Host == "", l.Host == "localhost":
 		return "127.0.0.1", "127.0.0.1"
-	case ip != nil && !ip.IsUnspecified():
+	case ip.IsUnspecified():
+		return l.Host, "127.0.0.1" // As in a container whose ports are published.
+	case ip != nil:
 		return l.Host, l.Host
 	}
 	// A machine's own name often resolves to loopback, which no other can reach.
