@@ -26,7 +26,7 @@ func (m *Machine) changeAssignment(p *partition, next Assignment) {
 }
 
 // reviewMove ends a reassignment whose target is in sync, and drops a change
-// that would leave no replica in sync.
+// that would delete copies which are still needed.
 func (m *Machine) reviewMove(p *partition, isr []int32) {
 	// The old replicas are deleted at the end, so a new one must be able to serve.
 	up := func(id int32) bool { return m.up(p, id) }
@@ -34,7 +34,11 @@ func (m *Machine) reviewMove(p *partition, isr []int32) {
 		p.next, p.renew = &Assignment{Replicas: a.target()}, true
 		m.rewrites.add(p.topic.name)
 	}
-	if p.next != nil && len(within(isr, p.next.Replicas)) == 0 {
+	if p.next == nil {
+		return
+	}
+	dropsCopy := !subset(union(isr, p.eligible.Replicas), p.next.Replicas)
+	if dropsCopy && len(within(isr, p.next.Replicas)) < m.minISR(p) {
 		p.next = nil
 	}
 }
@@ -133,7 +137,7 @@ func headedFor(p *partition, target []int32) error {
 		return errNoPartition
 	case !slices.Equal(p.target(), target):
 		return wire.Errorf(kerr.InvalidReplicaAssignment,
-			"The partition stays headed for %v: a change must keep one of the in-sync replicas %v.", p.target(), p.state.ISR)
+			"The partition stays headed for %v: too few of the in-sync replicas %v would remain.", p.target(), p.state.ISR)
 	}
 	return nil
 }
