@@ -22,6 +22,7 @@ func (s *Server) assemble(context.Context) error {
 	dialer := client.Dialer{ClientID: fmt.Sprintf("broker-%d", settings.BrokerID)}
 	peers := metadata.NewPeers(s.cluster, settings.InterBrokerListenerName, dialer)
 	s.onStop(peers.Close)
+	s.peers = peers
 
 	s.member = member.New(member.Options{
 		Config: s.config, ZooKeeper: s.zkOptions, ClusterID: s.clusterID, Listeners: s.advertised, Release: s.opts.Release,

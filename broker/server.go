@@ -66,6 +66,8 @@ type Server struct {
 	controller *controller.Controller
 	member     *member.Member
 	office     office
+	peers      *metadata.Peers
+	statusURL  string
 }
 
 // New returns a broker that does nothing until Start.
@@ -82,7 +84,7 @@ func New(opts Options) *Server {
 // Start returns once the broker is registered and serving. After an error
 // nothing is left running. ctx bounds the start only.
 func (s *Server) Start(ctx context.Context) error {
-	steps := []func(context.Context) error{s.refuseSecurity, s.identify, s.followSettings, s.listen, s.openStore, s.assemble, s.serve, s.join}
+	steps := []func(context.Context) error{s.refuseSecurity, s.identify, s.followSettings, s.listen, s.openStore, s.assemble, s.serve, s.serveHTTP, s.join}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return errors.Join(err, s.unwind())

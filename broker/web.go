@@ -1,0 +1,39 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/zurau-mq/zurau/broker/web"
+)
+
+// StatusURL is the address of the status page once started, or "" if there is none.
+func (s *Server) StatusURL() string { return s.statusURL }
+
+// serveHTTP opens the port of the metrics, the health checks and the status page.
+func (s *Server) serveHTTP(ctx context.Context) error {
+	settings := s.config.Broker()
+	if settings.HTTPListener == "" {
+		return nil
+	}
+	if settings.HTTPSSLEnable {
+		return errors.New("http.ssl.enable is set, but this broker cannot serve TLS")
+	}
+	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", settings.HTTPListener)
+	if err != nil && !settings.IsSet("http.listener") {
+		// Kafka has no such port, so its server.properties must start even where the default is taken.
+		s.log.WithError(err).Warn("no metrics or status page: set http.listener to a free port")
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("cannot open http.listener: %w", err)
+	}
+	port := web.Start(web.Options{
+		Socket: socket, Config: settings, ClusterID: s.clusterID, Release: s.opts.Release, Cluster: s.cluster, Peers: s.peers,
+		Groups: s.groups, Registered: func() bool { return s.replicas.BrokerEpoch() >= 0 }, Metrics: s.metrics, Log: s.log,
+	})
+	s.onStop(port.Close)
+	s.statusURL = port.URL()
+	return nil
+}
