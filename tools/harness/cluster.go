@@ -176,12 +176,17 @@ func (c *Cluster) Session(ctx context.Context) (*zkmeta.Session, error) { return
 
 // Client is a franz-go client that retries sooner than one does by default. The caller closes it.
 func (c *Cluster) Client(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(slices.Concat([]kgo.Opt{
+	return kgo.NewClient(c.ClientOptions(opts...)...)
+}
+
+// ClientOptions are those of Client, followed by opts.
+func (c *Cluster) ClientOptions(opts ...kgo.Opt) []kgo.Opt {
+	return slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(strings.Split(c.Bootstrap(), ",")...),
 		kgo.MetadataMinAge(20 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(min(tries+1, 10)) * 20 * time.Millisecond }),
 		kgo.RequestRetries(1000),
 		kgo.RetryTimeout(Patience),
 		kgo.FetchMaxWait(500 * time.Millisecond),
-	}, c.opts.ClientOptions, opts)...)
+	}, c.opts.ClientOptions, opts)
 }

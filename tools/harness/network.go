@@ -90,7 +90,7 @@ func (n *Network) freeSubnet() (id int, prefix string, err error) {
 
 func (h *Host) create(ctx context.Context, hostsFile string) (err error) {
 	const script = `mount --bind "$0" /etc/hosts && hostname "$1" && ip link set lo up && echo namespace-ready && exec sleep infinity`
-	h.holder, err = Command{Args: []string{"unshare", "--net", "--mount", "--uts", "sh", "-c", script, hostsFile, h.Name}}.Start()
+	h.holder, err = Command{Args: []string{"unshare", "--net", "--mount", "--uts", "--propagation", "slave", "sh", "-c", script, hostsFile, h.Name}}.Start()
 	if err != nil {
 		return err
 	}
