@@ -1,0 +1,168 @@
+package zkmeta
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/zurau-mq/zurau/zkmeta/zkpath"
+)
+
+// The znodes of Kafka's ACLs, which are not ZooKeeper's own.
+const (
+	literalACLsPath     = "/kafka-acl"
+	prefixedACLsPath    = "/kafka-acl-extended/prefixed"
+	literalChangesPath  = "/kafka-acl-changes"
+	prefixedChangesPath = "/kafka-acl-extended-changes"
+)
+
+// aclTypes has each type's name in paths, and in notifications.
+var aclTypes = map[string]string{
+	"Topic": "TOPIC", "Group": "GROUP", "Cluster": "CLUSTER", "TransactionalId": "TRANSACTIONAL_ID", "DelegationToken": "DELEGATION_TOKEN", "User": "USER",
+}
+
+// ACLResource is a name, or all names that begin with it.
+type ACLResource struct {
+	// Type is Topic, Group, Cluster, TransactionalId, DelegationToken or User.
+	Type     string
+	Name     string
+	Prefixed bool
+}
+
+func (r ACLResource) folder() string {
+	if r.Prefixed {
+		return prefixedACLsPath + "/" + r.Type
+	}
+	return literalACLsPath + "/" + r.Type
+}
+
+func (r ACLResource) path() string { return r.folder() + "/" + r.Name }
+
+// Valid reports whether a znode can hold the resource's ACLs.
+func (r ACLResource) Valid() bool { return aclTypes[r.Type] != "" && zkpath.ValidName(r.Name) }
+
+// ACLEntry is spelt as in ZooKeeper: Allow, DescribeConfigs.
+type ACLEntry struct {
+	Principal  string `json:"principal"`
+	Permission string `json:"permissionType"`
+	Operation  string `json:"operation"`
+	Host       string `json:"host"`
+}
+
+type aclsJSON struct {
+	Version int        `json:"version"`
+	ACLs    []ACLEntry `json:"acls"`
+}
+
+func parseACLs(node Node) ([]ACLEntry, error) {
+	if len(node.Data) == 0 {
+		return nil, nil
+	}
+	var j aclsJSON
+	err := json.Unmarshal(node.Data, &j)
+	if err == nil && j.Version != 1 {
+		err = fmt.Errorf("its version is %d, not 1", j.Version)
+	}
+	return j.ACLs, err
+}
+
+func aclFolders() (folders []ACLResource) {
+	for kind := range aclTypes {
+		folders = append(folders, ACLResource{Type: kind}, ACLResource{Type: kind, Prefixed: true})
+	}
+	return folders
+}
+
+// ACLChangePaths are the folders of the notifications.
+func ACLChangePaths() []string { return []string{literalChangesPath, prefixedChangesPath} }
+
+// EnsureACLPaths creates the znodes that Kafka's authorizer creates at its start.
+func (s *Session) EnsureACLPaths(ctx context.Context) error {
+	return s.EnsurePaths(ctx, append(mapped(aclFolders(), ACLResource.folder), ACLChangePaths()...)...)
+}
+
+// ACLResources lists the resources that have ACLs.
+func (s *Session) ACLResources(ctx context.Context) ([]ACLResource, error) {
+	lists, err := readPresent(ctx, aclFolders(), func(ctx context.Context, r ACLResource) ([]ACLResource, error) {
+		names, err := s.List(ctx, r.folder())
+		return mapped(names, func(name string) ACLResource { return ACLResource{r.Type, name, r.Prefixed} }), err
+	})
+	return slices.Concat(lists...), err
+}
+
+// ACLs reads resources' entries. One without a znode has none.
+func (s *Session) ACLs(ctx context.Context, resources []ACLResource) ([]Found[[]ACLEntry], error) {
+	return ReadEach(ctx, resources, func(ctx context.Context, r ACLResource) ([]ACLEntry, error) {
+		entries, err := getAs(ctx, s, r.path(), parseACLs)
+		return entries, ignore(err, ErrNoNode)
+	})
+}
+
+// UpdateACLs writes what edit makes of a resource's entries, atomically with the
+// notification. edit runs again if someone else wrote meanwhile.
+func (s *Session) UpdateACLs(ctx context.Context, r ACLResource, edit func([]ACLEntry) []ACLEntry) error {
+	if !r.Valid() {
+		return nodeError(r.path(), 0, ErrInvalidPath)
+	}
+	for {
+		version := AnyVersion
+		stored, err := getAs(ctx, s, r.path(), func(node Node) ([]ACLEntry, error) {
+			version = node.Stat.Version
+			return parseACLs(node)
+		})
+		if ignore(err, ErrNoNode) != nil {
+			return err
+		}
+		entries := edit(slices.Clone(stored))
+		op := SetOp(r.path(), encode(aclsJSON{1, entries}), version)
+		switch {
+		case slices.Equal(entries, stored):
+			return nil
+		case len(entries) == 0:
+			op = DeleteOp(r.path(), version)
+		case version == AnyVersion:
+			op = CreateOp(r.path(), op.data, Persistent)
+		}
+		_, err = s.createWithParents(ctx, op, r.notice())
+		if failure, ok := errors.AsType[*NodeError](err); !ok || !isRace(err) || errors.Is(err, ErrNotEmpty) || failure.Path != op.path {
+			return err
+		}
+	}
+}
+
+type aclChangeJSON struct {
+	Version int    `json:"version"`
+	Type    string `json:"resourceType"`
+	Name    string `json:"name"`
+	Pattern string `json:"patternType"`
+}
+
+func (r ACLResource) notice() Op {
+	if r.Prefixed {
+		return CreateOp(prefixedChangesPath+"/acl_changes_", encode(aclChangeJSON{1, aclTypes[r.Type], r.Name, "PREFIXED"}), Sequential)
+	}
+	return CreateOp(literalChangesPath+"/acl_changes_", []byte(aclTypes[r.Type]+":"+r.Name), Sequential)
+}
+
+// ACLChanges returns the resources whose notifications in dir are numbered
+// above after, and the number to pass next time.
+func (s *Session) ACLChanges(ctx context.Context, dir string, after int64) (changed []ACLResource, last int64, err error) {
+	return readNotices(ctx, s, dir, after, func(node Node) (ACLResource, error) {
+		var j aclChangeJSON
+		if dir == literalChangesPath {
+			j.Type, j.Name, _ = strings.Cut(string(node.Data), ":")
+		} else if err := json.Unmarshal(node.Data, &j); err != nil {
+			return ACLResource{}, err
+		}
+		for inPath, inNotice := range aclTypes {
+			r := ACLResource{inPath, j.Name, strings.EqualFold(j.Pattern, "PREFIXED")}
+			if (strings.EqualFold(j.Type, inNotice) || strings.EqualFold(j.Type, inPath)) && r.Valid() {
+				return r, nil
+			}
+		}
+		return ACLResource{}, fmt.Errorf("%q names no resource", node.Data)
+	})
+}
