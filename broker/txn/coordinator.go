@@ -52,8 +52,8 @@ type Coordinator struct {
 	markers *courier[int64, kmsg.WriteTxnMarkersRequestMarker, markerResults]
 	checks  *courier[string, kmsg.AddPartitionsToTxnRequestTransaction, error]
 
-	ended      *prometheus.CounterVec
-	delivering prometheus.Gauge
+	committed, aborted prometheus.Counter
+	delivering         prometheus.Gauge
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -63,11 +63,11 @@ type Coordinator struct {
 
 // New returns a coordinator that leads nothing yet.
 func New(o Options) *Coordinator {
+	ended := promauto.With(o.Metrics).NewCounterVec(prometheus.CounterOpts{
+		Name: "zurau_transactions_total", Help: "Transactions whose markers are all written, by result.",
+	}, []string{"result"})
 	c := &Coordinator{
-		opts: o,
-		ended: promauto.With(o.Metrics).NewCounterVec(prometheus.CounterOpts{
-			Name: "zurau_transactions_total", Help: "Transactions whose markers are all written, by result.",
-		}, []string{"result"}),
+		opts: o, committed: ended.WithLabelValues("commit"), aborted: ended.WithLabelValues("abort"),
 		delivering: promauto.With(o.Metrics).NewGauge(prometheus.GaugeOpts{
 			Name: "zurau_transactions_awaiting_markers", Help: "Transactions that are decided, and whose markers are not all written.",
 		}),

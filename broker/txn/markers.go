@@ -37,9 +37,9 @@ func (c *Coordinator) deliver(ctx context.Context, m Markers, epoch int32) bool 
 		return fmt.Errorf("producer %d still needs one in %v: %w", m.Producer.ID, left[0], cmp.Or[error](err, kerr.LeaderNotAvailable))
 	})
 	if delivered && m.Commit {
-		c.ended.WithLabelValues("commit").Inc()
+		c.committed.Inc()
 	} else if delivered {
-		c.ended.WithLabelValues("abort").Inc()
+		c.aborted.Inc()
 	}
 	return delivered
 }

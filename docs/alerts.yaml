@@ -1,0 +1,56 @@
+# Prometheus alert rules for one cluster whose brokers are scraped as job="zurau".
+groups:
+  - name: zurau
+    rules:
+      - alert: ZurauBrokerDown
+        expr: up{job="zurau"} == 0 or zurau_broker_registered == 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} is down or not registered in ZooKeeper."}
+      - alert: ZurauNotOneController
+        expr: sum(zurau_controller_active) != 1
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "The cluster has {{ $value }} controllers."}
+      - alert: ZurauOfflinePartitions
+        expr: sum(zurau_controller_offline_partitions) > 0
+        for: 30s
+        labels: {severity: page}
+        annotations: {summary: "{{ $value }} partitions have no leader."}
+      - alert: ZurauWritesRefused
+        expr: sum(zurau_under_min_isr_partitions) > 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "{{ $value }} partitions have too few in-sync replicas for acks=all."}
+      - alert: ZurauDiskFailed
+        expr: zurau_log_offline_directories > 0 or zurau_log_damaged > 0
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} has a failed log directory or a damaged log."}
+      - alert: ZurauDiskFull
+        expr: increase(zurau_log_disk_full_total[5m]) > 0
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} refuses writes for lack of space."}
+      - alert: ZurauUncleanElection
+        expr: increase(zurau_controller_unclean_leader_elections_total[10m]) > 0
+        labels: {severity: page}
+        annotations: {summary: "A replica that may lack acknowledged records was made leader."}
+      - alert: ZurauUnderReplicated
+        expr: sum(zurau_under_replicated_partitions) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $value }} partitions have a replica out of sync."}
+      - alert: ZurauSlowDisk
+        expr: histogram_quantile(0.99, rate(zurau_log_fsync_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "One fsync in a hundred takes over 250 ms on {{ $labels.instance }}."}
+      - alert: ZurauTransactionsStuck
+        expr: zurau_transactions_awaiting_markers > 0 unless on (instance) sum by (instance) (increase(zurau_transactions_total[5m])) > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.instance }} cannot write the markers of decided transactions."}
+      - alert: ZurauGroupFallingBehind
+        expr: max by (group, topic) (zurau_group_lag) > 10000 and max by (group, topic) (deriv(zurau_group_lag[10m])) > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.group }} is {{ $value }} offsets behind in {{ $labels.topic }}, and losing ground."}
