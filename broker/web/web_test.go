@@ -1,0 +1,164 @@
+package web_test
+
+import (
+	"fmt"
+	"html"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/zurau-mq/zurau/broker/embedded"
+)
+
+const hostile = `<img src=x onerror="alert(1)">&/ ?`
+
+// site is a cluster whose topic "t" holds 10 records in the first of 150 partitions,
+// of which the hostile group has read 4.
+type site struct {
+	*embedded.Cluster
+	t *testing.T
+}
+
+func startSite(t *testing.T, brokers int, settings map[string]string) site {
+	t.Parallel()
+	all := map[string]string{"http.listener": "127.0.0.1:0", "offsets.topic.num.partitions": "1"}
+	maps.Copy(all, settings)
+	cluster, err := embedded.Start(t.Context(), embedded.Options{Brokers: brokers, Settings: all})
+	s := site{cluster, t}
+	s.must(err)
+	t.Cleanup(func() { s.must(cluster.Close()) })
+	cl, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(20*time.Millisecond))
+	s.must(err)
+	defer cl.Close()
+	admin := kadm.NewClient(cl)
+	_, err = admin.CreateTopic(t.Context(), 150, int16(brokers), nil, "t")
+	s.must(err)
+	for range 10 {
+		s.must(cl.ProduceSync(t.Context(), &kgo.Record{Topic: "t", Value: []byte("secret")}).FirstErr())
+	}
+	s.must(admin.CommitAllOffsets(t.Context(), hostile, kadm.Offsets{"t": {0: {Topic: "t", At: 4}}}))
+	return s
+}
+
+func (s site) must(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// get returns the status code and the body from broker 1, with tags replaced by spaces.
+func (s site) get(path string, change ...func(*http.Request)) string {
+	req, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.Broker(1).StatusURL()+path, nil)
+	s.must(err)
+	for _, apply := range change {
+		apply(req)
+	}
+	resp, err := http.DefaultClient.Do(req)
+	s.must(err)
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	s.must(err)
+	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html") {
+		body = []byte(html.UnescapeString(regexp.MustCompile(`<[^>]*>`).ReplaceAllString(string(body), " ")))
+	}
+	return fmt.Sprint(resp.StatusCode, " ", strings.Join(strings.Fields(string(body)), " "))
+}
+
+// shows waits until a page holds all of the texts.
+func (s site) shows(path string, texts ...string) string {
+	s.t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(50 * time.Millisecond) {
+		page := s.get(path)
+		i := slices.IndexFunc(texts, func(text string) bool { return !strings.Contains(page, text) })
+		if i < 0 {
+			return page
+		}
+		if time.Now().After(deadline) {
+			s.t.Fatalf("%s lacks %q:\n%s", path, texts[i], page)
+		}
+	}
+}
+
+func TestPagesFollowTheCluster(t *testing.T) {
+	s := startSite(t, 3, nil)
+	s.shows("/", "All brokers are up", " t in sync 150 3 10 ", hostile+" Empty 0 ")
+	s.shows("/group?id="+url.QueryEscape(hostile), "Lag 6", " t 0 4 10 6 ")
+	if page := s.shows("/topic?name=t", "leader 10 ", "in sync 10 ", "1 to 100 of 150"); strings.Contains(page, "secret") {
+		t.Error("the page shows a record")
+	}
+	s.shows("/topic?name=t&from=100", "101 to 150 of 150")
+	s.shows("/topic?name=t&from=-7", "1 to 100 of 150")
+	s.shows("/topic?name=nothing", "404 ", "Not found")
+	s.shows("/?q=+IMG", hostile, "No topics.")
+	s.shows("/readyz?insync", "200 ok")
+
+	s.must(s.StopBroker(t.Context(), 3))
+	s.shows("/", "Broker 3 is down, with 151 replicas. 151 partitions with a replica out of sync.", "150 under-replicated")
+	s.shows("/topic?name=t", "3 out of sync –")
+}
+
+func TestProbesAndMetrics(t *testing.T) {
+	s := startSite(t, 1, nil)
+	s.shows("/healthz", "200 ok")
+	s.shows("/readyz", "200 ok")
+	s.shows("/debug/pprof/goroutine?debug=1", "goroutine profile")
+	s.shows("/debug/pprof/cmdline", "404 ")
+	metrics := s.shows("/metrics", fmt.Sprintf(`zurau_group_lag{group=%q,topic="t"} 6`, hostile), "go_goroutines", "zurau_controller_active 1")
+
+	for _, file := range []string{"../../docs/alerts.yaml", "../../docs/monitoring.md"} {
+		text, err := os.ReadFile(file)
+		s.must(err)
+		for _, name := range regexp.MustCompile(`zurau_[a-z_]+`).FindAllString(string(text), -1) {
+			if !regexp.MustCompile(` ` + name + `[ {]`).MatchString(metrics) {
+				t.Errorf("%s names %s, which is not served", file, name)
+			}
+		}
+	}
+}
+
+func TestNamesNeedALogin(t *testing.T) {
+	as := func(user, password string) func(*http.Request) {
+		return func(r *http.Request) { r.SetBasicAuth(user, password) }
+	}
+	nothing := func(*http.Request) {}
+	login := map[string]string{"http.username": "ops", "http.password": "pw"}
+	for name, c := range map[string]struct {
+		settings      map[string]string
+		request       func(*http.Request)
+		page, metrics string
+	}{
+		"on loopback":             {nil, nothing, "200", "200"},
+		"under a foreign name":    {nil, func(r *http.Request) { r.Host = "example.com" }, "403", "200"},
+		"on every interface":      {map[string]string{"http.listener": ":0"}, nothing, "403", "200"},
+		"without the login":       {login, nothing, "401", "200"},
+		"with the wrong password": {login, as("ops", "p"), "401", "401"},
+		"with the wrong user":     {login, as("", "pw"), "401", "401"},
+		"with the login":          {login, as("ops", "pw"), "200", "200"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := startSite(t, 1, c.settings)
+			for path, want := range map[string]string{
+				"/": c.page, "/topic?name=t": c.page, "/debug/pprof/heap": c.page, "/metrics": c.metrics, "/healthz": "200", "/readyz": "200",
+			} {
+				got := s.get(path, c.request)
+				if got[:3] != want {
+					t.Errorf("%s answers %s, want %s", path, got[:3], want)
+				}
+				if named := strings.Contains(got, "onerror"); (path == "/" || path == "/metrics") && named != (c.page == "200") {
+					t.Errorf("%s names the group: %t", path, named)
+				}
+			}
+		})
+	}
+}
