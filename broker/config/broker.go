@@ -10,6 +10,7 @@ package config
 
 import (
 	"math"
+	"net/netip"
 	"time"
 )
 
@@ -166,8 +167,8 @@ type Broker struct {
 	// InterBrokerListener is the advertised listener that brokers dial. Its
 	// name is also in InterBrokerListenerName, however it was chosen.
 	InterBrokerListener Listener
-	// MaxConnectionsPerIPOverrides maps a host or address to its limit.
-	MaxConnectionsPerIPOverrides map[string]int32
+	// MaxConnectionsPerIPOverrides has the limits by address, with host names resolved.
+	MaxConnectionsPerIPOverrides map[netip.Addr]int32
 	// Protocol is what inter.broker.protocol.version implies.
 	Protocol Protocol
 	// RackAwareFetch sends consumers to an in-sync replica in their rack.

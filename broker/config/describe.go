@@ -139,3 +139,6 @@ func sorted(entries []Entry) []Entry {
 	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Key, b.Key) })
 	return entries
 }
+
+// Sensitive reports whether a broker setting's value must not be shown.
+func Sensitive(key string) bool { return describeKey(key, nil, nil).Sensitive }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"regexp"
 	"slices"
@@ -210,15 +211,23 @@ func (b *Broker) checkLoopbackSuffices() error {
 	return nil
 }
 
-func isThisHost(host string) bool {
+// addressesOf is empty for a name that does not resolve.
+func addressesOf(host string) []netip.Addr {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
-	ips, _ := net.DefaultResolver.LookupIP(ctx, "ip", host) // a name that does not resolve is not ours
-	own, _ := net.InterfaceAddrs()
-	return slices.ContainsFunc(ips, func(ip net.IP) bool {
-		return ip.IsLoopback() || slices.ContainsFunc(own, func(a net.Addr) bool {
+	addrs, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	for i := range addrs {
+		addrs[i] = addrs[i].Unmap()
+	}
+	return addrs
+}
+
+func isThisHost(host string) bool {
+	own, _ := net.InterfaceAddrs() // without them, only loopback counts
+	return slices.ContainsFunc(addressesOf(host), func(addr netip.Addr) bool {
+		return addr.IsLoopback() || slices.ContainsFunc(own, func(a net.Addr) bool {
 			network, ok := a.(*net.IPNet)
-			return ok && network.IP.Equal(ip)
+			return ok && network.IP.Equal(addr.AsSlice())
 		})
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -237,13 +238,19 @@ func (b *Broker) resolveLimits() error {
 	if err != nil {
 		return err
 	}
-	b.MaxConnectionsPerIPOverrides = map[string]int32{}
+	b.MaxConnectionsPerIPOverrides = map[netip.Addr]int32{}
 	for host, text := range pairs {
 		v, err := lookup("max.connections.per.ip").parse(key, text)
 		if err != nil {
 			return err
 		}
-		b.MaxConnectionsPerIPOverrides[strings.Trim(host, "[]")] = int32(v.whole)
+		addrs := addressesOf(strings.Trim(host, "[]"))
+		if len(addrs) == 0 {
+			return invalid(key, host, "It is no address, and no host of that name was found")
+		}
+		for _, addr := range addrs {
+			b.MaxConnectionsPerIPOverrides[addr] = int32(v.whole)
+		}
 	}
 	if b.MaxConnectionsPerIP == 0 && len(pairs) == 0 {
 		return errors.New("max.connections.per.ip can be 0 only with " + key)

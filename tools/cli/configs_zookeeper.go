@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/xdg-go/scram"
+
+	"github.com/zurau-mq/zurau/broker/admin"
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+// zookeeperConfigs reaches settings by --zookeeper, which needs no broker.
+type zookeeperConfigs struct {
+	*call
+	session *zkmeta.Session
+}
+
+func openZooKeeperConfigs(c *call) (configStore, error) {
+	session, err := c.connectZooKeeper("zookeeper")
+	return zookeeperConfigs{c, session}, err
+}
+
+func (s zookeeperConfigs) close() { s.session.Close() }
+
+// storedChoice reads an entity's path below /config.
+func storedChoice(stored zkmeta.Entity) (entity entityChoice) {
+	for pair := range slices.Chunk(strings.Split(string(stored), "/"), 2) {
+		if pair[1] == zkmeta.DefaultEntity {
+			entity = append(entity, entityPart{kind: pair[0], isDefault: true})
+		} else {
+			entity = append(entity, entityPart{kind: pair[0], name: zkmeta.Desanitize(pair[1])})
+		}
+	}
+	return entity
+}
+
+func (s zookeeperConfigs) describe(entity entityChoice) ([]configListing, error) {
+	stored, err := admin.Entities(s.ctx, s.session, entity[0].kind)
+	if err != nil {
+		return nil, err
+	}
+	stored = slices.DeleteFunc(stored, func(e zkmeta.Entity) bool {
+		return !slices.EqualFunc(entity, storedChoice(e), func(want, have entityPart) bool { return want.all() || want == have })
+	})
+	found, err := s.session.Configs(s.ctx, stored)
+	var listings []configListing
+	for i, values := range found {
+		if values.Err != nil {
+			return nil, values.Err
+		}
+		shown := map[string]*string{}
+		for key, value := range values.Value {
+			if shown[key] = &value; isSCRAM(key) || entity[0].kind == zkmeta.BrokerConfigs && config.Sensitive(key) {
+				shown[key] = nil
+			}
+		}
+		if len(shown) > 0 || entity[0].kind != zkmeta.UserConfigs { // Such a user only holds its clients.
+			listings = append(listings, storedChoice(stored[i]).listing(shown, "Configs for %s are %s\n", ","))
+		}
+	}
+	if first := entity[0]; err == nil && len(stored) == 0 && first.kind == zkmeta.TopicConfigs && !first.all() {
+		if _, err = s.session.Topic(s.ctx, first.name); errors.Is(err, zkmeta.ErrNoNode) {
+			err = fmt.Errorf("Topic '%s' does not exist.", first.name)
+		}
+	}
+	return listings, err
+}
+
+func (s zookeeperConfigs) alter(entity entityChoice, change configChange) error {
+	configs, first := admin.Configs{Session: s.session}, entity[0]
+	passwords, err := change.scramChanges(entity)
+	switch {
+	case err != nil:
+	case passwords != nil:
+		err = s.alterCredentials(entity, passwords)
+	case first.kind == zkmeta.TopicConfigs:
+		err = configs.AlterTopic(s.ctx, first.name, change.edits())
+	case first.kind == zkmeta.BrokerConfigs:
+		err = s.alterBroker(configs, first, change)
+	default:
+		var changes map[string]*float64
+		if changes, err = change.quotaChanges(); err == nil {
+			err = configs.AlterQuota(s.ctx, entity.quotaEntity(), changes)
+		}
+	}
+	if err == nil {
+		s.printf("Completed updating config for entity: %s.\n", entity)
+	}
+	return err
+}
+
+// alterBroker takes the password.encoder settings out of the change: as in
+// Kafka's tool they say how to encrypt the others, and are not stored.
+func (s zookeeperConfigs) alterBroker(configs admin.Configs, broker entityPart, change configChange) (err error) {
+	encoder := maps.Clone(change.set)
+	isEncoder := func(key, _ string) bool { return strings.HasPrefix(key, "password.encoder.") }
+	maps.DeleteFunc(change.set, isEncoder)
+	maps.DeleteFunc(encoder, func(key, value string) bool { return !isEncoder(key, value) })
+	if configs.Settings, err = config.New(encoder); err != nil {
+		return err
+	}
+	id := admin.AllBrokers
+	if !broker.isDefault {
+		id, _ = strconv.Atoi(broker.name) // checkEntity has parsed it.
+	}
+	return configs.AlterBroker(s.ctx, int32(id), change.edits())
+}
+
+func (s zookeeperConfigs) alterCredentials(user entityChoice, passwords []scramPassword) error {
+	stored, err := user.quotaEntity().Stored()
+	if err != nil {
+		return err
+	}
+	return s.session.UpdateConfig(s.ctx, stored, func(values map[string]string) (err error) {
+		for _, p := range passwords {
+			if p.password == "" {
+				delete(values, p.mechanism)
+			} else if values[p.mechanism], err = p.stored(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// stored is the credential as Kafka keeps it, which does not normalize passwords.
+func (p scramPassword) stored() (string, error) {
+	digest := scram.SHA512
+	if p.mechanism == "SCRAM-SHA-256" {
+		digest = scram.SHA256
+	}
+	client, err := digest.NewClientUnprepped("", p.password, "")
+	if err != nil {
+		return "", err
+	}
+	salt := rand.Text()
+	keys, err := client.GetStoredCredentialsWithError(scram.KeyFactors{Salt: salt, Iters: int(p.iterations)})
+	encode := base64.StdEncoding.EncodeToString
+	return fmt.Sprintf("salt=%s,stored_key=%s,server_key=%s,iterations=%d", encode([]byte(salt)), encode(keys.StoredKey), encode(keys.ServerKey), p.iterations), err
+}

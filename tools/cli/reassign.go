@@ -1,0 +1,298 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zurau-mq/zurau/broker/admin"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+func reassignCommand() command {
+	return command{
+		name:    "reassign-partitions",
+		classic: "kafka-reassign-partitions.sh",
+		classes: []string{"kafka.admin.ReassignPartitionsCommand", "org.apache.kafka.tools.reassign.ReassignPartitionsCommand"},
+		summary: "Move replicas between brokers and directories, by a plan in a file.",
+		examples: []string{
+			"kafka-reassign-partitions.sh --bootstrap-server localhost:9092 --generate --topics-to-move-json-file topics.json --broker-list 1,2,3",
+			"kafka-reassign-partitions.sh --bootstrap-server localhost:9092 --execute --reassignment-json-file plan.json --throttle 50000000",
+			"kafka-reassign-partitions.sh --bootstrap-server localhost:9092 --verify --reassignment-json-file plan.json",
+		},
+		flags: []cli.Flag{
+			zookeeperFlag(),
+			bootstrapFlag(),
+			commandConfigFlag(),
+			toggle("generate", "propose a plan; zurau rebalance proposes one that moves less"),
+			toggle("execute", "start the moves of a plan"),
+			toggle("verify", "say how far a plan is, and remove its throttles once it is done"),
+			toggle("cancel", "undo the moves of a plan that are still under way"),
+			toggle("list", "list the moves under way"),
+			text("reassignment-json-file", "the plan's `FILE`: {\"partitions\":[{\"topic\":\"first\",\"partition\":0,\"replicas\":[1,2]}]}"),
+			text("topics-to-move-json-file", "for --generate, the `FILE` of topics: {\"topics\":[{\"topic\":\"first\"}]}"),
+			text("broker-list", "for --generate, the brokers' `IDS`, such as 1,2,3"),
+			toggle("disable-rack-aware", "generate without regard to racks"),
+			toggle("additional", "execute although moves are under way; also changes their throttle"),
+			bigNumber("throttle", "let each broker copy at most `BYTES` a second"),
+			bigNumber("replica-alter-log-dirs-throttle", "likewise between a broker's directories, in `BYTES`"),
+			toggle("preserve-throttles", "leave the throttles in place"),
+			numberOr("timeout", 10_000, "wait `MS` for moves between directories to start"),
+			jsonFlag(),
+		},
+		run: func(c *call) error { return c.failOnStdout("Error: ", runReassign(c)) },
+	}
+}
+
+func runReassign(c *call) error {
+	action, err := c.oneOf("generate", "execute", "verify", "cancel", "list")
+	_, way := c.oneOf("zookeeper", "bootstrap-server")
+	needs := map[string][]string{"generate": {"topics-to-move-json-file", "broker-list"}, "list": {}}[action]
+	if needs == nil {
+		needs = []string{"reassignment-json-file"}
+	}
+	if err := cmp.Or(err, way, c.require(needs...), c.onlyWith("list", "json"),
+		c.onlyWith("generate", "topics-to-move-json-file", "broker-list", "disable-rack-aware"),
+		c.onlyWith("execute", "additional", "throttle", "replica-alter-log-dirs-throttle"),
+		c.excludes("zookeeper", "cancel", "additional", "replica-alter-log-dirs-throttle")); err != nil {
+		return err
+	}
+	r := reassignment{call: c}
+	if c.IsSet("reassignment-json-file") {
+		if r.plan, r.dirs, err = readReassignment(c.String("reassignment-json-file")); err != nil {
+			return err
+		}
+	}
+	if len(r.dirs) > 0 && c.IsSet("zookeeper") {
+		return errors.New("A plan that names log directories needs --bootstrap-server.")
+	}
+	if r.mover, err = openMover(c); err != nil {
+		return err
+	}
+	defer r.mover.close()
+	if r.now, err = r.mover.placement(); err != nil {
+		return err
+	}
+	return map[string]func() error{"generate": r.generate, "execute": r.execute, "verify": r.verify, "cancel": r.cancel, "list": r.list}[action]()
+}
+
+// A reassignment is one run of the command.
+type reassignment struct {
+	*call
+	mover mover
+	now   placement
+	plan  replicaMap
+	dirs  []dirMove
+}
+
+func readReassignment(path string) (plan replicaMap, dirs []dirMove, err error) {
+	entries, err := readPlanFile(path)
+	plan = replicaMap{}
+	for _, entry := range entries {
+		tp, ids := entry.key(), entry.Replicas
+		switch {
+		case len(ids) == 0:
+			return nil, nil, fmt.Errorf("Partition replica list cannot be empty: %s", partitionName(tp))
+		case len(slices.Compact(slices.Sorted(slices.Values(ids)))) < len(ids):
+			return nil, nil, fmt.Errorf("Partition replica lists may not contain duplicate entries: %s has %s", partitionName(tp), joinIDs(ids))
+		case entry.LogDirs != nil && len(entry.LogDirs) != len(ids):
+			return nil, nil, fmt.Errorf("Partition %s has %d replicas and %d log_dirs.", partitionName(tp), len(ids), len(entry.LogDirs))
+		}
+		plan[tp] = ids
+		for i, dir := range entry.LogDirs {
+			if dir != anyLogDir {
+				dirs = append(dirs, dirMove{tp, ids[i], dir})
+			}
+		}
+	}
+	return plan, dirs, err
+}
+
+func (r reassignment) generate() error {
+	var file struct{ Topics []struct{ Topic string } }
+	if err := readJSON(r.String("topics-to-move-json-file"), &file); err != nil {
+		return err
+	}
+	if len(file.Topics) == 0 {
+		return errors.New(`The file's list "topics" cannot be empty.`)
+	}
+	brokers, err := r.listedBrokers()
+	if err != nil {
+		return err
+	}
+	current, proposed := replicaMap{}, replicaMap{}
+	for _, topic := range file.Topics {
+		tp := topicPartition{Topic: topic.Topic}
+		factor := len(r.now.target(tp))
+		if factor == 0 {
+			return fmt.Errorf("Topic '%s' does not exist.", printable(tp.Topic))
+		}
+		for ; r.now.replicas[tp] != nil; tp.Partition++ {
+			current[tp] = r.now.target(tp)
+		}
+		assignment, err := admin.RandomPlacement(brokers, tp.Partition, factor).Assign()
+		if err != nil {
+			return err
+		}
+		for partition, ids := range assignment {
+			proposed[topicPartition{Topic: tp.Topic, Partition: partition}] = ids
+		}
+	}
+	r.printf("Current partition replica assignment\n%s\n\nProposed partition reassignment configuration\n%s\n", planOf(current), planOf(proposed))
+	return nil
+}
+
+func (r reassignment) listedBrokers() ([]zkmeta.Broker, error) {
+	ids, err := parseIDs(r.String("broker-list"), ",")
+	if unknown := except(ids, r.now.liveIDs()); len(unknown) > 0 {
+		return nil, fmt.Errorf("Unknown broker id %s", joinIDs(unknown))
+	}
+	brokers := slices.DeleteFunc(slices.Clone(r.now.live), func(b zkmeta.Broker) bool { return !slices.Contains(ids, b.ID) })
+	for i := range brokers {
+		if r.Bool("disable-rack-aware") {
+			brokers[i].Rack = ""
+		}
+	}
+	return brokers, err
+}
+
+func (r reassignment) execute() error {
+	if len(r.now.moving) > 0 && !r.Bool("additional") {
+		return errors.New("Cannot execute because there is an existing partition assignment. With --bootstrap-server, --additional adds to it or changes its throttle.")
+	}
+	partitions, before := sortedPartitions(r.plan), replicaMap{}
+	for _, tp := range partitions {
+		if r.now.replicas[tp] == nil {
+			return fmt.Errorf("Unable to find partition: %s", partitionName(tp))
+		}
+		if unknown := except(r.plan[tp], r.now.liveIDs()); len(unknown) > 0 {
+			return fmt.Errorf("Unknown broker id %s in the replicas of %s", joinIDs(unknown), partitionName(tp))
+		}
+		before[tp] = r.now.source(tp)
+	}
+	if err := r.checkDirs(); err != nil {
+		return err
+	}
+	r.printf("Current partition replica assignment\n\n%s\n\nSave this to use as the --reassignment-json-file option during rollback\n", planOf(before))
+	if err := r.setThrottles(); err != nil {
+		return err
+	}
+	if err := r.mover.move(r.plan); err != nil {
+		return fmt.Errorf("Error reassigning partition(s):\n%w", err)
+	}
+	r.printf("Successfully started partition reassignment%s for %s\n", plural(len(partitions)), partitionNames(partitions, ","))
+	return r.startDirMoves()
+}
+
+// setThrottles takes a negative rate for none, as Kafka's tool does.
+func (r reassignment) setThrottles() error {
+	wanted := func(flag string) bool { return r.IsSet(flag) && r.Int64(flag) >= 0 }
+	if wanted("throttle") || wanted("replica-alter-log-dirs-throttle") {
+		r.printf("Warning: You must run --verify periodically, until the reassignment completes, to ensure the throttle is removed.\n")
+	}
+	if wanted("throttle") {
+		if err := throttle(r.mover, r.now, r.plan, r.Int64("throttle")); err != nil {
+			return err
+		}
+		r.printf("The inter-broker throttle limit was set to %d B/s\n", r.Int64("throttle"))
+	}
+	if wanted("replica-alter-log-dirs-throttle") {
+		return r.throttleDirMoves(r.Int64("replica-alter-log-dirs-throttle"))
+	}
+	return nil
+}
+
+func (r reassignment) verify() error {
+	r.printf("Status of partition reassignment:\n")
+	for _, tp := range sortedPartitions(r.plan) {
+		switch _, moving := r.now.moving[tp]; {
+		case moving:
+			r.printf("Reassignment of partition %s is still in progress.\n", partitionName(tp))
+		case r.now.replicas[tp] == nil:
+			r.printf("There is no partition %s.\n", partitionName(tp))
+		case slices.Equal(r.now.replicas[tp], r.plan[tp]):
+			r.printf("Reassignment of partition %s is completed.\n", partitionName(tp))
+		default:
+			r.printf("There is no active reassignment of partition %s, but replica set is %s rather than %s.\n",
+				partitionName(tp), joinIDs(r.now.replicas[tp]), joinIDs(r.plan[tp]))
+		}
+	}
+	moving, err := r.verifyDirMoves()
+	if err != nil || moving || len(r.now.moving) > 0 {
+		return err
+	}
+	return r.clearThrottles()
+}
+
+func (r reassignment) clearThrottles() error {
+	if r.Bool("preserve-throttles") {
+		return nil
+	}
+	named := map[string]bool{}
+	for tp := range r.plan {
+		if r.now.replicas[tp] != nil {
+			named[tp.Topic] = true
+		}
+	}
+	ids, topics := r.now.liveIDs(), slices.Sorted(maps.Keys(named))
+	r.printf("Clearing broker-level throttles on broker%s %s\n", plural(len(ids)), joinIDs(ids))
+	r.printf("Clearing topic-level throttles on topic%s %s\n", plural(len(topics)), strings.Join(topics, ","))
+	return unthrottle(r.mover, ids, topics)
+}
+
+func (r reassignment) cancel() error {
+	active := replicaMap{}
+	for tp := range r.plan {
+		if _, moving := r.now.moving[tp]; moving {
+			active[tp] = nil
+		}
+	}
+	if len(active) == 0 {
+		r.printf("None of the specified partition reassignments are active.\n")
+	} else if err := r.mover.move(active); err != nil {
+		return fmt.Errorf("Error cancelling partition reassignment%s for:\n%w", plural(len(active)), err)
+	} else {
+		r.printf("Successfully cancelled partition reassignment%s for: %s\n", plural(len(active)), partitionNames(sortedPartitions(active), ","))
+	}
+	// Other moves keep their throttles.
+	if err := r.cancelDirMoves(); err != nil || len(active) < len(r.now.moving) {
+		return err
+	}
+	return r.clearThrottles()
+}
+
+func (r reassignment) list() error {
+	type listed struct {
+		topicPartition
+		Replicas []int32 `json:"replicas"`
+		Adding   []int32 `json:"adding"`
+		Removing []int32 `json:"removing"`
+	}
+	var moves []listed
+	for _, tp := range sortedPartitions(r.now.moving) {
+		move := r.now.moving[tp]
+		moves = append(moves, listed{tp, r.now.replicas[tp], append([]int32{}, move.adding...), append([]int32{}, move.removing...)})
+	}
+	return printList(r.call, moves, func() {
+		if len(moves) == 0 {
+			r.printf("No partition reassignments found.\n")
+			return
+		}
+		r.printf("Current partition reassignments:\n")
+		for _, move := range moves {
+			r.printf("%s: replicas: %s.", partitionName(move.topicPartition), joinIDs(move.Replicas))
+			if len(move.Adding) > 0 {
+				r.printf(" adding: %s.", joinIDs(move.Adding))
+			}
+			if len(move.Removing) > 0 {
+				r.printf(" removing: %s.", joinIDs(move.Removing))
+			}
+			r.printf("\n")
+		}
+	})
+}

@@ -1,0 +1,332 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/zurau-mq/zurau/broker/admin"
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+const (
+	defaultRebalanceRate = 50 << 20
+	// settleTime is how long the brokers may take to agree on the end of a move.
+	settleTime = 15 * time.Second
+)
+
+func rebalanceCommand() command {
+	return command{
+		name:    "rebalance",
+		summary: "Even out replicas and leaders, or empty brokers, with the fewest moves.",
+		examples: []string{
+			"zurau rebalance --bootstrap-server localhost:9092",
+			"zurau rebalance --bootstrap-server localhost:9092 --drain 1 --throttle 100000000 --execute",
+		},
+		flags: []cli.Flag{
+			bootstrapFlag(),
+			commandConfigFlag(),
+			text("drain", "move everything off the brokers with these `IDS`, such as 1,2"),
+			toggle("execute", "carry the plan out; without this it is only shown"),
+			bigNumber("throttle", fmt.Sprintf("let each broker copy at most `BYTES` a second; %d unless given, and -1 for no limit", defaultRebalanceRate)),
+			toggle("json", "print the plan as a file for kafka-reassign-partitions.sh"),
+		},
+		run: runRebalance,
+	}
+}
+
+// A rebalance is one run of the command.
+type rebalance struct {
+	brokerMover
+	drain []int32
+	rate  int64
+}
+
+func runRebalance(c *call) (err error) {
+	if err := cmp.Or(c.excludes("execute", "json"), c.onlyWith("execute", "throttle")); err != nil {
+		return err
+	}
+	r := rebalance{brokerMover: brokerMover{call: c}, rate: defaultRebalanceRate}
+	if c.IsSet("throttle") {
+		if r.rate = c.Int64("throttle"); r.rate == 0 {
+			return usagef("With --throttle 0 nothing would move. -1 means no limit.")
+		}
+	}
+	if c.IsSet("drain") {
+		if r.drain, err = parseIDs(c.String("drain"), ","); err != nil {
+			return err
+		}
+	}
+	if r.client, err = c.connectAdmin(); err != nil {
+		return err
+	}
+	defer r.close()
+	now, err := r.placement()
+	if err != nil {
+		return err
+	}
+	plan, err := r.plan(now)
+	switch {
+	case err != nil:
+		return err
+	case c.Bool("json"):
+		c.printf("%s\n", planOf(plan))
+		return nil
+	}
+	r.show(now, plan)
+	if !c.Bool("execute") {
+		if len(plan) > 0 {
+			c.printf("Nothing has changed. Add --execute to carry this out.\n")
+		}
+		return nil
+	}
+	if err = r.execute(now, plan); err != nil {
+		c.notef("Moves that have started go on, with their throttle. Run this command again to follow them and remove it.")
+	}
+	return err
+}
+
+// plan starts from where the moves under way will end.
+func (r rebalance) plan(now placement) (replicaMap, error) {
+	var partitions []admin.Replicas
+	holders := map[int32]bool{}
+	for _, tp := range sortedPartitions(now.replicas) {
+		partitions = append(partitions, admin.Replicas{TopicPartition: metadata.TopicPartition(tp), Brokers: now.target(tp)})
+		for _, id := range now.target(tp) {
+			holders[id] = true
+		}
+	}
+	down := except(slices.Sorted(maps.Keys(holders)), now.liveIDs())
+	if left := except(down, r.drain); len(left) > 0 {
+		return nil, fmt.Errorf("Broker %s holds replicas and is down. Start it, or give --drain %s to replace its replicas.", joinIDs(left), joinIDs(slices.Concat(r.drain, left)))
+	}
+	if unknown := except(r.drain, slices.Concat(now.liveIDs(), down)); len(unknown) > 0 {
+		return nil, fmt.Errorf("Broker %s is not running and holds no replica. The running ones are %s.", joinIDs(unknown), joinIDs(now.liveIDs()))
+	}
+	moves, err := admin.Rebalance(partitions, slices.DeleteFunc(slices.Clone(now.live), func(b zkmeta.Broker) bool { return slices.Contains(r.drain, b.ID) }))
+	plan := replicaMap{}
+	for _, move := range moves {
+		tp := topicPartition(move.TopicPartition)
+		if now.leaders[tp] < 0 {
+			return nil, fmt.Errorf("Partition %s is offline, so it cannot be moved. Bring a replica of it back first.", partitionName(tp))
+		}
+		plan[tp] = move.To
+	}
+	return plan, err
+}
+
+func (r rebalance) show(now placement, plan replicaMap) {
+	type share struct{ replicas, leaders int }
+	before, after, copies := map[int32]share{}, map[int32]share{}, 0
+	tally := func(shares map[int32]share, ids []int32) {
+		for i, id := range ids {
+			shares[id] = share{shares[id].replicas + 1, shares[id].leaders + max(1-i, 0)}
+		}
+	}
+	moves := newTable(column{"PARTITION", 15}, column{"FROM", 10}, column{"TO", 10})
+	for _, tp := range sortedPartitions(now.replicas) {
+		from, to := now.target(tp), plan[tp]
+		if to == nil {
+			to = from
+		} else {
+			moves.add(partitionName(tp), joinIDs(from), joinIDs(to))
+			copies += len(except(to, from))
+		}
+		tally(before, from)
+		tally(after, to)
+	}
+	if len(plan) > 0 {
+		moves.print(r.call)
+		r.printf("\n")
+	}
+	racks := map[int32]string{}
+	for id := range before {
+		racks[id] = ""
+	}
+	for _, b := range now.live {
+		racks[b.ID] = b.Rack
+	}
+	shares := newTable(column{"BROKER", 8}, column{"RACK", 8}, column{"REPLICAS", 12}, column{"PREFERRED LEADERS", 0})
+	for _, id := range slices.Sorted(maps.Keys(racks)) {
+		shares.add(fmt.Sprint(id), racks[id], fmt.Sprintf("%d -> %d", before[id].replicas, after[id].replicas), fmt.Sprintf("%d -> %d", before[id].leaders, after[id].leaders))
+	}
+	shares.print(r.call)
+	if len(now.moving) > 0 {
+		r.printf("\n%d partition%s already moving, and counted as moved.", len(now.moving), plural(len(now.moving)))
+	}
+	if len(plan) == 0 {
+		r.printf("\nThe cluster is balanced.\n")
+	} else {
+		r.printf("\n%d partition%s to change, %d replica%s to copy.\n", len(plan), plural(len(plan)), copies, plural(copies))
+	}
+}
+
+func (r rebalance) execute(now placement, plan replicaMap) (err error) {
+	if r.rate > 0 {
+		err = throttle(r, now, plan, r.rate)
+	} else {
+		err = r.clearThrottles(now)
+	}
+	if err == nil && len(plan) > 0 {
+		err = r.move(plan)
+	}
+	if err != nil {
+		return err
+	}
+	targets := replicaMap{}
+	for tp := range now.moving {
+		targets[tp] = now.target(tp)
+	}
+	maps.Copy(targets, plan)
+	if now, err = r.follow(now, targets); err != nil {
+		return err
+	}
+	if err := errors.Join(r.clearThrottles(now), r.electPreferred(now)); err != nil {
+		return err
+	}
+	r.printf("Done.\n")
+	return nil
+}
+
+// follow shows progress until each partition is at its target. It outlasts the loss of a controller.
+func (r rebalance) follow(start placement, targets replicaMap) (placement, error) {
+	bar := newProgressBar(r.call)
+	defer bar.end()
+	for lastMoving := time.Now(); ; {
+		now, err := r.placement()
+		var left []topicPartition
+		for _, tp := range sortedPartitions(targets) {
+			if _, moving := now.moving[tp]; moving {
+				left, lastMoving = append(left, tp), time.Now()
+			} else if now.replicas[tp] != nil && !slices.Equal(now.replicas[tp], targets[tp]) {
+				left = append(left, tp)
+			}
+		}
+		if err == nil && len(targets) > 0 {
+			copied, total := r.copied(start, targets, left)
+			bar.show(copied, total, len(targets)-len(left), len(targets))
+		}
+		switch {
+		case err == nil && len(left) == 0:
+			return now, nil
+		case time.Since(lastMoving) < settleTime:
+		case err == nil:
+			return now, fmt.Errorf("The moves of %s were cancelled or replaced.", partitionNames(left, ","))
+		case time.Since(lastMoving) > 4*settleTime:
+			return now, err
+		}
+		if err := pause(r.ctx, 250*time.Millisecond); err != nil {
+			return now, err
+		}
+	}
+}
+
+// copied estimates the bytes that have been copied, and those to copy in all.
+func (r rebalance) copied(start placement, targets replicaMap, left []topicPartition) (done, total int64) {
+	var set kadm.TopicsSet
+	for tp := range targets {
+		set.Add(tp.Topic, tp.Partition)
+	}
+	dirs, _ := r.client.DescribeAllLogDirs(r.ctx, set) // A broker that does not answer only spoils the estimate.
+	size := func(tp topicPartition, id int32) (most int64) {
+		for _, dir := range dirs[id] {
+			most = max(most, dir.Topics[tp.Topic][tp.Partition].Size)
+		}
+		return most
+	}
+	for tp, to := range targets {
+		var whole int64
+		for _, id := range slices.Concat(start.source(tp), to) {
+			whole = max(whole, size(tp, id))
+		}
+		_, unfinished := slices.BinarySearchFunc(left, tp, comparePartitions)
+		for _, id := range except(to, start.source(tp)) {
+			if total += whole; unfinished {
+				done += size(tp, id)
+			} else {
+				done += whole
+			}
+		}
+	}
+	return done, total
+}
+
+// clearThrottles also finds those that an interrupted run left.
+func (r rebalance) clearThrottles(now placement) error {
+	named := map[string]bool{}
+	for tp := range now.replicas {
+		named[tp.Topic] = true
+	}
+	described, err := r.client.DescribeTopicConfigs(r.ctx, slices.Collect(maps.Keys(named))...)
+	var topics []string
+	for _, topic := range described {
+		if slices.ContainsFunc(topic.Configs, func(c kadm.Config) bool {
+			return c.Source == kmsg.ConfigSourceDynamicTopicConfig && (c.Key == leaderThrottledReplicas || c.Key == followerThrottledReplicas)
+		}) {
+			topics = append(topics, topic.Name)
+		}
+	}
+	return errors.Join(err, unthrottle(r, now.liveIDs(), topics))
+}
+
+func (r rebalance) electPreferred(now placement) error {
+	partitions := slices.DeleteFunc(sortedPartitions(now.replicas), func(tp topicPartition) bool { return now.leaders[tp] == now.replicas[tp][0] })
+	if len(partitions) == 0 {
+		return nil
+	}
+	outcomes, err := r.client.elect(r.call, false, partitions)
+	for _, tp := range sortedPartitions(outcomes) {
+		if failure := outcomes[tp]; failure != nil && !errors.Is(failure, kerr.ElectionNotNeeded) {
+			r.notef("Warning: %s keeps its leader for now: %v", partitionName(tp), failure)
+		}
+	}
+	return err
+}
+
+// A progressBar is redrawn in place on a terminal. Elsewhere it prints a line for each tenth.
+type progressBar struct {
+	*call
+	terminal bool
+	drawn    int // the last tenth printed, plus one
+}
+
+func newProgressBar(c *call) *progressBar {
+	file, ok := c.streams.Err.(*os.File)
+	_ = c.out.Flush() // The plan comes first. The writer keeps its error for the last flush.
+	return &progressBar{call: c, terminal: ok && term.IsTerminal(int(file.Fd()))}
+}
+
+func (b *progressBar) show(copied, total int64, moved, partitions int) {
+	const width = 30
+	share := float64(moved) / float64(partitions)
+	if total > 0 && moved < partitions {
+		share = min(float64(copied)/float64(total), 0.99)
+	}
+	line := fmt.Sprintf("[%-*s] %3.0f%%  %.1f of %.1f MiB, %d of %d partitions", width, strings.Repeat("#", int(share*width)),
+		100*share, float64(copied)/(1<<20), float64(total)/(1<<20), moved, partitions)
+	tenth := int(share*10) + 1
+	if b.terminal {
+		fmt.Fprintf(b.errOut, "\r%s\x1b[K", line)
+	} else if tenth > b.drawn {
+		b.warnf("%s", line)
+	}
+	b.drawn = max(b.drawn, tenth)
+}
+
+func (b *progressBar) end() {
+	if b.terminal && b.drawn > 0 {
+		b.warnf("")
+	}
+}
