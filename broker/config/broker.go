@@ -76,10 +76,10 @@ type Broker struct {
 	LogFlushOffsetCheckpointInterval time.Duration `key:"log.flush.offset.checkpoint.interval.ms" default:"60000" check:"0.." help:"How often recovery points are saved."`
 	LogScrubBytesPerSecond           int64         `key:"log.scrub.bytes.per.second" default:"4194304" check:"0.." is:"own" help:"How fast stored checksums are verified in the background, for each directory; 0 turns that off."`
 	LogCleanerEnable                 bool          `key:"log.cleaner.enable" default:"true" help:"Compact the topics that ask for it."`
-	LogCleanerBackoff                time.Duration `key:"log.cleaner.backoff.ms" default:"15000" check:"0.." is:"long,restart" help:"The pause when there is nothing to compact."`
-	LogCleanerDedupeBufferSize       int64         `key:"log.cleaner.dedupe.buffer.size" default:"134217728" check:"1048576.." is:"restart" help:"The most memory that compaction uses for keys."`
-	LogCleanerIOMaxBytesPerSecond    float64       `key:"log.cleaner.io.max.bytes.per.second" default:"1.7976931348623157E308" check:"1.." is:"restart" help:"The most that compaction reads and writes."`
-	ProducerIDExpiration             time.Duration `key:"producer.id.expiration.ms" default:"86400000" check:"1.." is:"restart" help:"Forget an idempotent producer that is silent this long."`
+	LogCleanerBackoff                time.Duration `key:"log.cleaner.backoff.ms" default:"15000" check:"0.." is:"long,dynamic" help:"The pause when there is nothing to compact."`
+	LogCleanerDedupeBufferSize       int64         `key:"log.cleaner.dedupe.buffer.size" default:"134217728" check:"1048576.." is:"dynamic" help:"The most memory that compaction uses for keys."`
+	LogCleanerIOMaxBytesPerSecond    float64       `key:"log.cleaner.io.max.bytes.per.second" default:"1.7976931348623157E308" check:"1.." is:"dynamic" help:"The most that compaction reads and writes."`
+	ProducerIDExpiration             time.Duration `key:"producer.id.expiration.ms" default:"86400000" check:"1.." is:"dynamic" help:"Forget an idempotent producer that is silent this long."`
 
 	ReplicaLagTimeMax                      time.Duration `key:"replica.lag.time.max.ms" default:"30000" check:"1.." is:"long" section:"Replication" help:"A follower that has not caught up for this long leaves the ISR."`
 	NumReplicaFetchers                     int32         `key:"num.replica.fetchers" default:"1" check:"1.." is:"dynamic" help:"Connections from a follower to each leader."`
@@ -93,7 +93,7 @@ type Broker struct {
 	ReplicaSelectorClass                   string        `key:"replica.selector.class" help:"org.apache.kafka.common.replica.RackAwareReplicaSelector sends a consumer to a replica in its rack."`
 	LeaderReplicationThrottledRate         int64         `key:"leader.replication.throttled.rate" default:"9223372036854775807" check:"0.." is:"dynamic" help:"Bytes a second sent to throttled replicas."`
 	FollowerReplicationThrottledRate       int64         `key:"follower.replication.throttled.rate" default:"9223372036854775807" check:"0.." is:"dynamic" help:"Bytes a second fetched by throttled replicas."`
-	ReplicaAlterLogDirsIOMaxBytesPerSecond int64         `key:"replica.alter.log.dirs.io.max.bytes.per.second" default:"9223372036854775807" check:"0.." is:"restart" help:"Bytes a second moved between log directories."`
+	ReplicaAlterLogDirsIOMaxBytesPerSecond int64         `key:"replica.alter.log.dirs.io.max.bytes.per.second" default:"9223372036854775807" check:"0.." is:"dynamic" help:"Bytes a second moved between log directories."`
 
 	BrokerFastFailoverEnable           bool          `key:"broker.fast.failover.enable" default:"true" is:"own" section:"Controller" help:"Deregister a broker as soon as its process is seen to be gone, without waiting for its session."`
 	AutoLeaderRebalanceEnable          bool          `key:"auto.leader.rebalance.enable" default:"true" help:"Move leadership back to preferred replicas."`

@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -88,16 +87,6 @@ func (l *Live) SetTopic(name string, own map[string]string) error {
 	}
 	l.announce(Change{Topic: name})
 	return err
-}
-
-// ConfiguredTopics lists the topics that have settings of their own.
-func (l *Live) ConfiguredTopics() []string {
-	var names []string
-	for name := range l.topics.Range {
-		names = append(names, name.(string))
-	}
-	slices.Sort(names)
-	return names
 }
 
 // replace installs new broker settings, and resolves the topics over them.

@@ -46,7 +46,6 @@ type mode string
 const (
 	static      mode = ""
 	dynamic     mode = "dynamic"  // for one broker or for all
-	restart     mode = "restart"  // likewise, but in force from a broker's next start
 	perListener mode = "listener" // for one broker, under a listener's prefix
 	stored      mode = "stored"   // for one broker, read from ZooKeeper at the start only
 )

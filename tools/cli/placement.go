@@ -314,27 +314,13 @@ func (f planFile) String() string {
 	return string(text)
 }
 
-func readJSON[T any](path string, into *T) error {
-	text, err := readText(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal([]byte(text), into); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return fmt.Errorf("%s, line %d: not valid JSON: %w", path, 1+strings.Count(text[:syntax.Offset], "\n"), err)
-		}
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
-}
-
 // readPlanFile refuses a file that names no partition, or one twice.
 func readPlanFile(path string) ([]planEntry, error) {
-	file := planFile{Version: 1}
-	if err := readJSON(path, &file); err != nil {
+	file, err := readJSON[planFile](path)
+	if err != nil {
 		return nil, err
 	}
-	if file.Version != 1 {
+	if file.Version > 1 {
 		return nil, fmt.Errorf("%s: Not supported version field value %d", path, file.Version)
 	}
 	if len(file.Partitions) == 0 {

@@ -114,8 +114,11 @@ func readReassignment(path string) (plan replicaMap, dirs []dirMove, err error) 
 }
 
 func (r reassignment) generate() error {
-	var file struct{ Topics []struct{ Topic string } }
-	if err := readJSON(r.String("topics-to-move-json-file"), &file); err != nil {
+	file, err := readJSON[struct {
+		Version int
+		Topics  []struct{ Topic string }
+	}](r.String("topics-to-move-json-file"))
+	if err != nil {
 		return err
 	}
 	if len(file.Topics) == 0 {

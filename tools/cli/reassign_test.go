@@ -26,7 +26,7 @@ func TestReassignPartitions(t *testing.T) {
 			`"partition":0,"replicas":[3]`:   "duplicate topic partitions: t-0",
 			`"partition":5,"replicas":[3]`:   "Unable to find partition: t-5",
 			`"replicas":[3]`:                 "entry 2 needs",
-			`"partition":1,`:                 "line 2: not valid JSON",
+			`"partition":1,`:                 "line 2",
 		} {
 			c.run(way+"--execute"+planFor(t, `"partition":0,"replicas":[3,2]`, entry)).exits(1, cause)
 		}

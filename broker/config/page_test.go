@@ -1,0 +1,106 @@
+package config
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var rewrite = flag.Bool("rewrite", false, "write the tables of docs/settings.md")
+
+const pageMark = "<!-- Generated from here on: go test ./broker/config -run Page -rewrite -->\n"
+
+func TestSettingsPageIsCurrent(t *testing.T) {
+	const path = "../../docs/settings.md"
+	page, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	prose, tables, _ := strings.Cut(string(page), pageMark)
+	if want := settingsTables(); *rewrite {
+		if err := os.WriteFile(path, []byte(prose+pageMark+want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	} else if tables != want {
+		t.Fatal("docs/settings.md is stale: go test ./broker/config -run Page -rewrite")
+	}
+}
+
+func settingsTables() string {
+	var b strings.Builder
+	var sections []string
+	for _, s := range table().broker {
+		if !s.foreign && s.section != "" && !slices.Contains(sections, s.section) {
+			sections = append(sections, s.section)
+		}
+	}
+	when := map[mode]string{dynamic: "yes", perListener: "per listener", stored: "while stopped"}
+	for _, section := range sections {
+		fmt.Fprintf(&b, "\n## %s\n\n| Setting | Default | At run time | Meaning |\n|---|---|---|---|\n", section)
+		for _, s := range table().broker {
+			if s.section == section {
+				fmt.Fprintf(&b, "| %s | %s | %s | %s |\n", s.pageName(), s.pageDefault(), when[s.mode], s.pageHelp())
+			}
+		}
+	}
+	b.WriteString("\n## Topic settings\n\nA topic inherits each from the broker setting beside it. Both can change at run time.\n\n| Topic | Broker | Default | Meaning |\n|---|---|---|---|\n")
+	for _, s := range table().topic {
+		var keys []string
+		for _, key := range synonyms(s.broker) {
+			keys = append(keys, "`"+key+"`")
+		}
+		if !s.foreign {
+			fmt.Fprintf(&b, "| %s | %s | %s | %s |\n", s.pageName(), strings.Join(keys, ", else "), s.pageDefault(), s.pageHelp())
+		}
+	}
+	b.WriteString("\n## Accepted without effect\n\n| Why | Settings |\n|---|---|\n")
+	var reasons []string
+	keys := map[string][]string{}
+	for _, s := range slices.Concat(table().broker, table().topic) {
+		if reason, _ := obstacle(s.Key, "true"); s.foreign && reason == "" {
+			if keys[s.help] = append(keys[s.help], s.pageName()); len(keys[s.help]) == 1 {
+				reasons = append(reasons, s.help)
+			}
+		}
+	}
+	for _, reason := range reasons {
+		fmt.Fprintf(&b, "| %s | %s |\n", reason, strings.Join(keys[reason], ", "))
+	}
+	b.WriteString("\n## What stops the start\n\nSo do Kerberos or OAuth on a SASL listener, and an `inter.broker.protocol.version` below 2.8.\n\n| When turned on, or not Kafka's own class | Why | What to do |\n|---|---|---|\n")
+	for _, s := range table().broker {
+		if reason, remedy := obstacle(s.Key, "true"); reason != "" {
+			fmt.Fprintf(&b, "| %s | %s | %s |\n", s.pageName(), reason, remedy)
+		}
+	}
+	return b.String()
+}
+
+func (s *setting) pageName() string {
+	if s.own {
+		return "`" + s.Key + "` †"
+	}
+	return "`" + s.Key + "`"
+}
+
+func (s *setting) pageDefault() string {
+	switch {
+	case s.def == "":
+		return ""
+	case slices.Contains([]string{"2147483647", "9223372036854775807", "1.7976931348623157E308"}, s.def):
+		return "no limit"
+	case s.adopted != "":
+		return "`" + s.def + "`; adopted: `" + s.adopted + "`"
+	}
+	return "`" + s.def + "`"
+}
+
+func (s *setting) pageHelp() string {
+	help := strings.NewReplacer("_", `\_`, "*", `\*`).Replace(s.help)
+	if strings.Contains(s.check, "|") {
+		help += " Values: `" + strings.ReplaceAll(s.check, "|", "`, `") + "`."
+	}
+	return help
+}
