@@ -103,6 +103,7 @@ func TestUsageErrorsNameTheirCause(t *testing.T) {
 		"zurau topic":                                                             "Did you mean topics?",
 		"kafka-topics.sh --lsit":                                                  "Did you mean --list?",
 		"/opt/bin/kafka-topics --bootstrap x":                                     "Did you mean --bootstrap-server?",
+		"zurau console-producer --zookeeper z":                                    "connects by --bootstrap-server",
 		"zurau topics list":                                                       "Did you mean --list?",
 		"zurau topics --topic a --topic b":                                        "--topic is given more than once",
 		"zurau topics --topic --list":                                             "--topic needs a value",

@@ -112,17 +112,32 @@ func (l *localCluster) brokerSettings(id int) (config.Properties, error) {
 	if err != nil {
 		return nil, err
 	}
-	if host, portText, err := net.SplitHostPort(checked.HTTPListener); err == nil {
-		port, _ := strconv.Atoi(portText) // config has checked it.
-		// Unless it is overridden, it moves with the base port, so that two clusters do not clash.
-		if _, own := l.Overrides["http.listener"]; !own && port+l.BasePort-9092 > 1024 {
-			port += l.BasePort - 9092
-		}
-		if port != 0 {
-			settings["http.listener"] = net.JoinHostPort(host, strconv.Itoa(port+id-1))
+	if checked.HTTPListener != "" {
+		settings["http.listener"], err = l.httpAddress(checked.HTTPListener, id)
+	}
+	return settings, err
+}
+
+// httpAddress gives each broker the next port after the configured one. Unless
+// that is overridden, it moves with the base port, and a free one stands in for
+// one that is taken: 8080 often is, and that must not stop a cluster.
+func (l *localCluster) httpAddress(configured string, id int) (string, error) {
+	host, portText, err := net.SplitHostPort(configured)
+	port, portErr := strconv.Atoi(portText)
+	if err := errors.Join(err, portErr); err != nil || port == 0 {
+		return configured, err
+	}
+	if _, own := l.Overrides["http.listener"]; own {
+		return net.JoinHostPort(host, strconv.Itoa(port+id-1)), nil
+	}
+	socket, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port+l.BasePort-9092+id-1)))
+	if err != nil {
+		if socket, err = net.Listen("tcp", net.JoinHostPort(host, "0")); err != nil {
+			return "", fmt.Errorf("http.listener: %w", err)
 		}
 	}
-	return settings, nil
+	_, portText, err = net.SplitHostPort(socket.Addr().String())
+	return net.JoinHostPort(host, portText), errors.Join(err, socket.Close())
 }
 
 func (l *localCluster) startBrokers(c *call, ids []int, settings map[int]config.Properties) error {
@@ -138,18 +153,41 @@ func (l *localCluster) startBrokers(c *call, ids []int, settings map[int]config.
 		})
 	}
 	err := starting.Wait()
+	page := ""
 	for i, id := range ids {
 		if failures[i] == nil {
 			c.printf("Broker %d %s on %s\n", id, done[i], l.brokerAddress(id))
+		}
+		if page == "" && done[i] == "started" {
+			page = l.statusPage(settings[id])
 		}
 		if done[i] == alreadyRunning && len(c.given("override", "config")) > 0 {
 			c.notef("Warning: broker %d gets the new settings only when it is stopped and started.", id)
 		}
 	}
+	if page != "" {
+		c.printf("The status page is at %s\n", page)
+	}
 	if err != nil {
 		return fmt.Errorf("%w\nWhat did start is still running; stop-cluster.sh stops it.", err)
 	}
 	return nil
+}
+
+// statusPage returns a broker's URL, or "" if it has none or chooses the port itself.
+func (l *localCluster) statusPage(settings config.Properties) string {
+	host, port, err := net.SplitHostPort(settings["http.listener"])
+	if err != nil || port == "0" {
+		return ""
+	}
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		_, host = l.hosts()
+	}
+	scheme := "http"
+	if strings.EqualFold(settings["http.ssl.enable"], "true") {
+		scheme = "https"
+	}
+	return scheme + "://" + net.JoinHostPort(host, port) + "/"
 }
 
 func writeProperties(path string, settings config.Properties) error {

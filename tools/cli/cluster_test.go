@@ -112,13 +112,17 @@ func TestClassicLaunchers(t *testing.T) {
 func TestDevKeepsItsData(t *testing.T) {
 	t.Parallel()
 	port := freePorts(t, 2)
-	line := fmt.Sprintf("zurau dev --dir %s --brokers 1 --zookeeper-port %d --base-port %d --override http.listener=", t.TempDir(), port, port+1)
+	// The status page's usual port is taken, here or by someone else.
+	if taken, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port+1-9092+8080)); err == nil {
+		defer taken.Close()
+	}
+	line := fmt.Sprintf("zurau dev --dir %s --brokers 1 --zookeeper-port %d --base-port %d", t.TempDir(), port, port+1)
 	topic := fmt.Sprint(" --topic t --bootstrap-server 127.0.0.1:", port+1)
 	dev := start(t, line)
 	dev.await("Ctrl-C")
 	run(t, "", line+" --zookeeper 127.0.0.1:1").exits(1, "cannot be used with")
 	run(t, "kept\n", "zurau console-producer"+topic).exits(0)
-	dev.interrupt().exits(0, "--replication-factor 1 --topic first")
+	dev.interrupt().exits(0, "Status page http://127.0.0.1:", "--replication-factor 1 --topic first")
 	start(t, line).await("Ctrl-C")
 	run(t, "", "zurau console-consumer --from-beginning --max-messages 1"+topic).prints("kept\n")
 }

@@ -93,7 +93,7 @@ func consume(c *call) error {
 		err = nil
 	}
 	err = errors.Join(err, source.Close())
-	c.warnf("Processed a total of %d messages", p.count)
+	c.warnf("Processed a total of %d messages", p.written)
 	return err
 }
 
@@ -149,11 +149,11 @@ func generatedGroup() string { return "console-consumer-" + strconv.Itoa(rand.N(
 // A printer writes records to standard output, many to a write.
 type printer struct {
 	*call
-	format  formatter
-	limit   int64 // negative for none
-	skipBad bool
-	count   int64
-	pending []byte
+	format         formatter
+	limit          int64 // negative for none
+	skipBad        bool
+	count, written int64 // the records formatted, and those of them that are out
+	pending        []byte
 }
 
 const printBuffer = 256 << 10
@@ -233,12 +233,13 @@ func (p *printer) add(record *kgo.Record) error {
 }
 
 func (p *printer) flush() error {
-	if len(p.pending) == 0 {
-		return nil
+	if len(p.pending) > 0 {
+		if _, err := p.streams.Out.Write(p.pending); err != nil {
+			return err
+		}
 	}
-	_, err := p.streams.Out.Write(p.pending)
-	p.pending = p.pending[:0]
-	return err
+	p.pending, p.written = p.pending[:0], p.count
+	return nil
 }
 
 // checkErrors warns of what the client recovers from, and returns the rest.

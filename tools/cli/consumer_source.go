@@ -146,7 +146,7 @@ func subscribe(c *call, scout brokers, member *groupMember, excludeInternal bool
 	layout, err := scout.layout(c.ctx, topic, false)
 	missing := errors.Is(err, kerr.UnknownTopicOrPartition)
 	switch {
-	case missing && c.IsSet("partition"):
+	case missing && len(c.given("partition", "messages")) > 0: // Only a plain console consumer waits.
 		return nil, errors.New(scout.missingTopic(c.ctx, topic))
 	case missing:
 		c.warnf("%s Waiting for its first record.", scout.missingTopic(c.ctx, topic))

@@ -70,6 +70,9 @@ func runDev(c *call) (err error) {
 		addresses = append(addresses, l.brokerAddress(id))
 	}
 	c.printf("Zurau is ready.\n  ZooKeeper    %s\n  Brokers      %s\n", l.zookeeperAddress(), strings.Join(addresses, ","))
+	if page := cluster.Broker(1).StatusURL(); page != "" {
+		c.printf("  Status page  %s\n", page)
+	}
 	c.printf("  Data         %s\n", l.dir)
 	printNextSteps(c, l.zookeeperAddress(), addresses[0], l.Brokers)
 	c.printf("\nCtrl-C stops the cluster and keeps its data.\n")

@@ -107,7 +107,7 @@ func whyNoZooKeeper(ctx context.Context, servers []string) error {
 		case foundZooKeeper, foundUnknown:
 			return nil
 		case foundBroker:
-			why = fmt.Errorf("%s is a broker, not ZooKeeper. Give ZooKeeper's address, whose port is usually 2181, or use --bootstrap-server.", servers[i])
+			why = fmt.Errorf("%s is a broker, not ZooKeeper. Give ZooKeeper's address; its port is usually 2181.", servers[i])
 		case foundNoHost:
 			why = fmt.Errorf("No ZooKeeper at %s: the host name is unknown.", servers[i])
 		}

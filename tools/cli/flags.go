@@ -78,7 +78,7 @@ func splitArgs(cmd command, args []string) (commandLine, error) {
 		case flag == nil && name == "version":
 			return commandLine{version: true}, nil
 		case flag == nil:
-			return line, usagef("%s is not a recognized option.%s", "--"+name, suggest("--"+name, flagNames(cmd)))
+			return line, unknownFlag(cmd, name)
 		}
 		if _, repeatable := flag.(*cli.StringSliceFlag); seen[name] && !repeatable && takesValue(flag) {
 			return line, usagef("Option --%s is given more than once.", name)
@@ -96,6 +96,16 @@ func splitArgs(cmd command, args []string) (commandLine, error) {
 		line.flags = append(line.flags, "--"+name+"="+value)
 	}
 	return line, checkOperands(cmd, line.operands)
+}
+
+func unknownFlag(cmd command, name string) error {
+	hint := suggest("--"+name, flagNames(cmd))
+	// Kafka's tools have had four names for where to connect.
+	ways := []string{"bootstrap-server", "zookeeper", "zkconnect", "broker-list"}
+	if i := slices.IndexFunc(ways, func(way string) bool { return findFlag(cmd, way) != nil }); i >= 0 && slices.Contains(ways, name) {
+		hint = " This command connects by --" + ways[i] + "."
+	}
+	return usagef("--%s is not a recognized option.%s", name, hint)
 }
 
 func isHelp(word string) bool { return word == "--help" || word == "-help" || word == "-h" }

@@ -73,6 +73,12 @@ func describeLogDirs(c *call) error {
 			return err
 		}
 	}
+	topics := splitList(c.String("topic-list"))
+	for _, topic := range topics {
+		if _, err := client.layout(c.ctx, topic, false); errors.Is(err, kerr.UnknownTopicOrPartition) {
+			c.warnf("Warning: %s", client.missingTopic(c.ctx, topic))
+		}
+	}
 	report := logDirsReport{Version: 1}
 	for _, id := range ids {
 		if !slices.Contains(live, id) {
@@ -84,7 +90,7 @@ func describeLogDirs(c *call) error {
 		}
 		broker := brokerLogDirs{Broker: id}
 		for _, dir := range dirs.Sorted() {
-			broker.LogDirs = append(broker.LogDirs, newLogDirInfo(dir, splitList(c.String("topic-list"))))
+			broker.LogDirs = append(broker.LogDirs, newLogDirInfo(dir, topics))
 		}
 		report.Brokers = append(report.Brokers, broker)
 	}

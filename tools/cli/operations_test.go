@@ -46,6 +46,7 @@ func TestPerfTests(t *testing.T) {
 	c.run(produce+" --record-size 1024 --throughput 20000 --transaction-duration-ms 20").exits(0, "1024 records sent,")
 	c.run(produce+" --record-size 2000000").exits(1, "MESSAGE_TOO_LARGE")
 	c.run("consumer-perf-test $B --topic t --messages 2048").exits(0, "start.time, end.time,", ", 2.0000, ", ", 2048, ")
+	c.run("consumer-perf-test $B --topic tt --messages 1").exits(1, "Did you mean t?")
 	c.run("consumer-perf-test $B --topic t --messages 1 --from-latest --timeout 10").exits(0, "WARNING: Exiting before")
 }
 

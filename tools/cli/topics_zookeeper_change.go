@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/zurau-mq/zurau/broker/admin"
@@ -25,12 +26,14 @@ func (s zookeeperTopics) create(name string, change topicChange) error {
 		return err
 	}
 	topic := admin.NewTopic{Name: name, Partitions: change.partitions, Factor: int(change.replicas), Config: change.set}
-	if s.Bool("disable-rack-aware") && change.assignment == nil {
+	// A count past the limit is left for the rules to refuse.
+	if s.Bool("disable-rack-aware") && change.assignment == nil && int(change.partitions) <= int(rules.Settings.MaxPartitionsPerRequest) {
 		if topic.Assignment, err = s.placeWithoutRacks(change); err != nil {
 			return err
 		}
 		topic.Partitions, topic.Factor = admin.Default, admin.Default
 	} else if change.assignment != nil {
+		s.warnOfAbsent(change.assignment)
 		topic.Assignment = zkmeta.Assignment{}
 		for partition, replicas := range change.assignment {
 			topic.Assignment[int32(partition)] = replicas
@@ -44,6 +47,15 @@ func (s zookeeperTopics) create(name string, change topicChange) error {
 		s.awaitLeaders(name, int32(len(created[0].Partitions)))
 	}
 	return created[0].Err
+}
+
+// warnOfAbsent points out a likely slip, which Kafka allows since a broker may just be down.
+func (s zookeeperTopics) warnOfAbsent(assignment [][]int32) {
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(assignment...)))) {
+		if _, err := s.session.Broker(s.ctx, id); errors.Is(err, zkmeta.ErrNoNode) {
+			s.warnf("Warning: --replica-assignment names broker %d, which is not running.", id)
+		}
+	}
 }
 
 func (s zookeeperTopics) placeWithoutRacks(change topicChange) (zkmeta.Assignment, error) {
