@@ -1,8 +1,8 @@
 package broker
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/zurau-mq/zurau/broker/api"
 	"github.com/zurau-mq/zurau/broker/controller"
@@ -11,7 +11,6 @@ import (
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica"
 	"github.com/zurau-mq/zurau/broker/txn"
-	"github.com/zurau-mq/zurau/net/client"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
 
@@ -19,7 +18,14 @@ import (
 func (s *Server) assemble(context.Context) error {
 	defer close(s.assembled)
 	settings := s.config.Broker()
-	dialer := client.Dialer{ClientID: fmt.Sprintf("broker-%d", settings.BrokerID)}
+	dialer, err := s.dialer(settings.InterBrokerListenerName)
+	if err != nil {
+		return err
+	}
+	controlDialer, err := s.dialer(cmp.Or(settings.ControlPlaneListenerName, settings.InterBrokerListenerName))
+	if err != nil {
+		return err
+	}
 	peers := metadata.NewPeers(s.cluster, settings.InterBrokerListenerName, dialer)
 	s.onStop(peers.Close)
 	s.peers = peers
@@ -29,7 +35,7 @@ func (s *Server) assemble(context.Context) error {
 		Store: s.store, Peers: peers, Dialer: dialer, OnRegistered: s.registered, OnLost: s.deregistered,
 		Log: s.log, Metrics: s.metrics,
 	})
-	s.controller = controller.New(controller.Options{Config: s.config, Dialer: dialer, Log: s.log, Metrics: s.metrics})
+	s.controller = controller.New(controller.Options{Config: s.config, Dialer: controlDialer, Log: s.log, Metrics: s.metrics})
 	s.replicas = replica.New(replica.Options{
 		ID: settings.BrokerID, Config: s.config, Store: s.store, Codec: s.codec, Cluster: s.cluster, Peers: peers,
 		OnStorageChange: s.member.LogDirChanged, Log: s.log, Metrics: s.metrics,
@@ -70,6 +76,8 @@ func (s *Server) routes() [][]api.Route {
 		api.Transactions{Coordinator: s.txns, Locator: locator}.Routes(),
 		topics.Routes(),
 		api.Configs{Config: s.config, Cluster: s.cluster, ZooKeeper: s.zookeeper, Refresh: s.settings.Refresh}.Routes(),
+		api.ACLRoutes(),
+		api.SCRAMUsers{ZooKeeper: s.zookeeper, IsController: s.controller.Active}.Routes(),
 		records.Routes(),
 		control.Routes(),
 		api.LogDirs{Store: s.store}.Routes(),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/member"
 	"github.com/zurau-mq/zurau/logstore"
@@ -25,9 +26,15 @@ func (s *Server) identify(ctx context.Context) error {
 		ConnectTimeout: settings.ZookeeperConnectionTimeout,
 		Log:            s.log,
 	}
+	if err := auth.SecureZooKeeper(&s.zkOptions, settings); err != nil {
+		return err
+	}
 	s.zookeeper = zkmeta.NewClient(s.zkOptions)
 	s.onStop(s.zookeeper.Close)
 	session, err := s.zookeeper.Session(ctx)
+	if err == nil {
+		err = s.checkZooKeeper(ctx, session)
+	}
 	if err != nil {
 		return err
 	}

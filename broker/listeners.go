@@ -40,14 +40,15 @@ func (s *Server) listen(ctx context.Context) error {
 // serve starts answering requests.
 func (s *Server) serve(context.Context) error {
 	settings := s.config.Broker()
-	handler := api.New(api.Options{Metrics: s.metrics}, s.routes()...)
+	handler := api.New(api.Options{Authorizer: s.authorizer, Metrics: s.metrics}, s.routes()...)
 	connections := server.New(server.Options{Limits: s.limits, HeldBytes: settings.QueuedMaxRequestBytes, Log: s.log, Metrics: s.metrics})
 	s.onStop(connections.Close)
 	for _, l := range s.listeners {
 		between := l.Name == settings.InterBrokerListenerName || l.Name == settings.ControlPlaneListenerName
 		connections.Serve(server.Listener{
 			Listener:       l.socket,
-			Open:           handler.Opener(api.Listener{Name: l.Name}),
+			Open:           handler.Opener(s.gates[l.Name].Listener),
+			TLS:            s.gates[l.Name].tls(),
 			BetweenBrokers: between && len(s.listeners) > 1,
 		})
 	}
@@ -61,5 +62,6 @@ func (s *Server) limits() server.Limits {
 		Idle:        settings.ConnectionsMaxIdle,
 		Connections: int(settings.MaxConnections),
 		PerAddress:  int(settings.MaxConnectionsPerIP),
+		Overrides:   settings.MaxConnectionsPerIPOverrides,
 	}
 }

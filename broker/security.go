@@ -2,25 +2,120 @@ package broker
 
 import (
 	"context"
-	"errors"
+	"crypto/tls"
 	"fmt"
+	"slices"
+
+	"github.com/zurau-mq/zurau/broker/admin"
+	"github.com/zurau-mq/zurau/broker/api"
+	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/net/client"
+	"github.com/zurau-mq/zurau/zkmeta"
 )
 
-// refuseSecurity stops a broker whose settings ask for protection that it would not give.
-func (s *Server) refuseSecurity(context.Context) error {
-	settings := s.opts.Config
-	for _, l := range settings.Listeners {
-		if l.TLS() || l.SASL() {
-			return fmt.Errorf("listener %s uses %s, which this broker does not serve", l.Name, l.Protocol)
+// gate is what a listener asks of its clients.
+type gate struct {
+	api.Listener
+	keys *auth.Keys // nil for plaintext
+}
+
+func (g gate) tls() *tls.Config {
+	if g.keys == nil {
+		return nil
+	}
+	return g.keys.Server()
+}
+
+// secure loads the keys, users and ACLs, before any port is open.
+func (s *Server) secure(ctx context.Context) error {
+	users, err := s.followUsers(ctx)
+	if err != nil {
+		return err
+	}
+	s.gates = map[string]gate{}
+	for _, l := range s.config.Broker().Listeners {
+		if s.gates[l.Name], err = s.newGate(l, users); err != nil {
+			return err
 		}
 	}
-	switch {
-	case settings.AuthorizerClassName != "":
-		return errors.New("authorizer.class.name is set, and this broker does not enforce ACLs")
-	case settings.ZookeeperSetACL || settings.ZookeeperDigestUsername != "" || settings.ZookeeperSSLClientEnable:
-		return errors.New("this broker does not support zookeeper.set.acl, zookeeper.digest.username or zookeeper.ssl.client.enable")
-	case settings.HTTPSSLEnable:
-		return errors.New("this broker does not support http.ssl.enable")
+	return s.followACLs(ctx)
+}
+
+func (s *Server) newGate(l config.Listener, users *auth.Users) (g gate, err error) {
+	settings := s.config.Broker()
+	g.Listener = api.Listener{Name: l.Name, LoginBytes: int(settings.SASLServerMaxReceiveSize), FailureDelay: settings.ConnectionFailedAuthenticationDelay}
+	if l.TLS() {
+		if g.keys, err = auth.ListenerKeys(s.config, l.Name, s.log); err != nil {
+			return g, err
+		}
 	}
-	return nil
+	if l.SASL() {
+		g.SASL, err = auth.NewSASL(settings, l.Name, users)
+	} else if l.TLS() {
+		g.Mapping, err = auth.ParseMapping(settings.ListenerSecurity(l.Name).SSLPrincipalMappingRules)
+	}
+	return g, err
+}
+
+// followUsers keeps the SCRAM credentials in step with ZooKeeper, if a listener needs them.
+func (s *Server) followUsers(ctx context.Context) (*auth.Users, error) {
+	if !slices.ContainsFunc(s.config.Broker().Listeners, config.Listener.SASL) {
+		return nil, nil
+	}
+	session, err := s.zookeeper.Session(ctx)
+	if err != nil {
+		return nil, err
+	}
+	secret, err := session.ClusterSecret(ctx)
+	if err != nil {
+		return nil, err
+	}
+	users := auth.NewUsers(secret)
+	follower := &admin.Follower{ZooKeeper: s.zookeeper, Log: s.log, Apply: map[string]func(string, map[string]string) error{zkmeta.UserConfigs: users.Set}}
+	stop, err := follower.Start(ctx)
+	if err == nil {
+		s.onStop(stop)
+	}
+	return users, err
+}
+
+func (s *Server) followACLs(ctx context.Context) (err error) {
+	if s.config.Broker().AuthorizerClassName == "" {
+		return nil
+	}
+	if s.authorizer, err = auth.NewAuthorizer(s.config.Broker(), s.zookeeper, s.log, s.metrics); err != nil {
+		return err
+	}
+	stop, err := s.authorizer.Start(ctx)
+	if err == nil {
+		s.onStop(stop)
+	}
+	return err
+}
+
+// dialer reaches other brokers on a listener, with the keys and login of this broker's own.
+func (s *Server) dialer(listener string) (d client.Dialer, err error) {
+	settings, g := s.config.Broker(), s.gates[listener]
+	d.ClientID = fmt.Sprintf("broker-%d", settings.BrokerID)
+	if g.keys != nil {
+		d.TLS = func(host string) *tls.Config { return g.keys.Client(host) }
+	}
+	if g.SASL != nil {
+		d.SASL, err = auth.BrokerLogin(settings, listener)
+	}
+	return d, err
+}
+
+// checkZooKeeper refuses a tree that this broker could not write,
+// or that is moving to KRaft. It warns of one that protects less than was asked.
+func (s *Server) checkZooKeeper(ctx context.Context, session *zkmeta.Session) error {
+	if c, err := session.Controller(ctx); err == nil && c.Migrating {
+		return zkmeta.ErrMigrating
+	}
+	open, err := session.CheckProtection(ctx)
+	if open && s.zkOptions.SetACL {
+		s.log.Warn("zookeeper.set.acl protects new znodes only, and anyone may read /config/users: run zookeeper-security-migration.sh --zookeeper.acl secure")
+	}
+	return err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/zurau-mq/zurau/broker/admin"
+	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/controller"
 	"github.com/zurau-mq/zurau/broker/group"
@@ -54,6 +55,8 @@ type Server struct {
 	zkOptions  zkmeta.Options
 	zookeeper  *zkmeta.Client
 	settings   *admin.Follower
+	gates      map[string]gate  // by listener
+	authorizer *auth.Authorizer // nil without ACLs
 	quotas     *quota.Quotas
 	listeners  []boundListener
 	advertised []config.Listener
@@ -84,7 +87,7 @@ func New(opts Options) *Server {
 // Start returns once the broker is registered and serving. After an error
 // nothing is left running. ctx bounds the start only.
 func (s *Server) Start(ctx context.Context) error {
-	steps := []func(context.Context) error{s.refuseSecurity, s.identify, s.followSettings, s.listen, s.openStore, s.assemble, s.serve, s.serveHTTP, s.join}
+	steps := []func(context.Context) error{s.identify, s.followSettings, s.secure, s.listen, s.openStore, s.assemble, s.serve, s.serveHTTP, s.join}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return errors.Join(err, s.unwind())

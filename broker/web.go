@@ -2,10 +2,11 @@ package broker
 
 import (
 	"context"
-	"errors"
+	"crypto/tls"
 	"fmt"
 	"net"
 
+	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/web"
 )
 
@@ -18,8 +19,13 @@ func (s *Server) serveHTTP(ctx context.Context) error {
 	if settings.HTTPListener == "" {
 		return nil
 	}
+	var secured *tls.Config
 	if settings.HTTPSSLEnable {
-		return errors.New("http.ssl.enable is set, but this broker cannot serve TLS")
+		keys, err := auth.ListenerKeys(s.config, "HTTP", s.log)
+		if err != nil {
+			return err
+		}
+		secured = keys.Server()
 	}
 	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", settings.HTTPListener)
 	if err != nil && !settings.IsSet("http.listener") {
@@ -30,7 +36,7 @@ func (s *Server) serveHTTP(ctx context.Context) error {
 		return fmt.Errorf("cannot open http.listener: %w", err)
 	}
 	port := web.Start(web.Options{
-		Socket: socket, Config: settings, ClusterID: s.clusterID, Release: s.opts.Release, Cluster: s.cluster, Peers: s.peers,
+		Socket: socket, TLS: secured, Config: settings, ClusterID: s.clusterID, Release: s.opts.Release, Cluster: s.cluster, Peers: s.peers,
 		Groups: s.groups, Registered: func() bool { return s.replicas.BrokerEpoch() >= 0 }, Metrics: s.metrics, Log: s.log,
 	})
 	s.onStop(port.Close)

@@ -7,10 +7,13 @@
 package api
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/net/server"
 )
 
@@ -42,17 +45,18 @@ func serve[R kmsg.Request](key kmsg.Key, maxVersion int16, handle func(*call, R)
 // Options configure a Handler.
 type Options struct {
 	// Authorizer is nil when everything is allowed.
-	Authorizer Authorizer
+	Authorizer *auth.Authorizer
 	Metrics    prometheus.Registerer
 }
 
 // Handler serves the routes that it was given, and advertises only those.
 type Handler struct {
-	routes     []*Route // by key
-	authorizer Authorizer
+	routes       []*Route // by key
+	authorizer   *auth.Authorizer
+	failedLogins prometheus.Counter
 }
 
-// New returns a handler of the families' routes, and of ApiVersions.
+// New returns a handler of the families' routes, and of ApiVersions and SASL.
 func New(opts Options, families ...[]Route) *Handler {
 	h := &Handler{routes: make([]*Route, kmsg.MaxKey+1), authorizer: opts.Authorizer}
 	latency := promauto.With(opts.Metrics).NewHistogramVec(prometheus.HistogramOpts{
@@ -60,7 +64,9 @@ func New(opts Options, families ...[]Route) *Handler {
 		Help:    "Time from reading a request to having its reply.",
 		Buckets: prometheus.ExponentialBuckets(0.0001, 4, 10),
 	}, []string{"request"})
-	for _, family := range append(families, []Route{serve(kmsg.ApiVersions, 4, h.apiVersions)}) {
+	h.failedLogins = promauto.With(opts.Metrics).NewCounter(prometheus.CounterOpts{Name: "zurau_failed_logins_total", Help: "SASL logins that were refused."})
+	own := []Route{serve(kmsg.ApiVersions, 4, h.apiVersions), serve(kmsg.SASLHandshake, 1, saslHandshake), serve(kmsg.SASLAuthenticate, 2, saslAuthenticate)}
+	for _, family := range append(families, own) {
 		for _, r := range family {
 			r.rule, r.latency = ruleFor(r.key), latency.WithLabelValues(r.key.Name())
 			h.routes[r.key] = &r
@@ -72,18 +78,25 @@ func New(opts Options, families ...[]Route) *Handler {
 // Listener says what a listener's connections have in common.
 type Listener struct {
 	Name string
+	// Mapping names the clients that show a certificate, unless they must log in.
+	Mapping auth.Mapping
+	// SASL is nil unless they must. Until then a frame may have LoginBytes.
+	SASL       *auth.SASL
+	LoginBytes int
+	// FailureDelay is the pause before a failed login is answered.
+	FailureDelay time.Duration
 }
 
 // Opener returns what starts a session for each connection of a listener.
 func (h *Handler) Opener(l Listener) func(*server.Conn) (server.Session, error) {
-	return func(conn *server.Conn) (server.Session, error) {
-		return &call{
-			handler:   h,
-			conn:      conn,
-			ctx:       conn.Context(),
-			listener:  l.Name,
-			host:      conn.Addr.String(),
-			principal: anonymous,
-		}, nil
+	return func(conn *server.Conn) (_ server.Session, err error) {
+		c := &call{handler: h, conn: conn, ctx: conn.Context(), listener: l.Name, host: auth.Host(conn.Addr), principal: auth.Anonymous}
+		if l.SASL != nil {
+			c.login = &login{listener: &l, frameBytes: conn.Limits.FrameBytes}
+			c.restrict()
+		} else if state := conn.TLS(); state != nil && len(state.VerifiedChains) > 0 {
+			c.principal, err = l.Mapping.Principal(state.PeerCertificates[0])
+		}
+		return c, err
 	}
 }

@@ -1,25 +1,19 @@
 package api
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/auth"
+)
 
 const (
-	anonymous = "User:ANONYMOUS"
-	// clusterName is the name of the one cluster resource.
-	clusterName = "kafka-cluster"
+	clusterName = auth.ClusterName
 
 	topicResource       = kmsg.ACLResourceTypeTopic
 	groupResource       = kmsg.ACLResourceTypeGroup
 	transactionResource = kmsg.ACLResourceTypeTransactionalId
 	clusterResource     = kmsg.ACLResourceTypeCluster
 )
-
-// Authorizer decides what a principal may do from a host.
-type Authorizer interface {
-	// Allows logs a denial unless quiet.
-	Allows(principal, host string, op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string, quiet bool) bool
-	// AllowsSome reports whether op is allowed on any resource of that kind.
-	AllowsSome(principal, host string, op kmsg.ACLOperation, kind kmsg.ACLResourceType) bool
-}
 
 func (c *call) authorize(op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string, quiet bool) bool {
 	a := c.handler.authorizer

@@ -22,6 +22,8 @@ type call struct {
 	listener  string
 	host      string // the client's IP address
 	principal string // such as User:alice
+	// login is nil unless the listener uses SASL.
+	login *login
 
 	route         *Route
 	version       int16
@@ -38,6 +40,9 @@ type call struct {
 
 // Serve handles one request.
 func (c *call) Serve(frame []byte) error {
+	if c.login != nil && c.login.bare {
+		return c.serveBare(frame)
+	}
 	header, rest, err := wire.ParseRequestHeader(frame)
 	if err != nil {
 		return err
@@ -46,13 +51,19 @@ func (c *call) Serve(frame []byte) error {
 	if err != nil {
 		return err
 	}
+	arrived := time.Now()
+	if c.login != nil {
+		if err := c.login.admit(route.key, arrived); err != nil {
+			return err
+		}
+	}
 	if route != c.route || !route.rule.overlaps {
 		if err := c.conn.Drain(); err != nil {
 			return err
 		}
 	}
 	c.route, c.version, c.correlationID = route, header.Version, header.CorrelationID
-	c.size, c.began = len(frame), time.Now()
+	c.size, c.began = len(frame), arrived
 	if c.clientID != string(header.ClientID) {
 		c.clientID = string(header.ClientID)
 	}
@@ -64,6 +75,8 @@ func (c *call) Serve(frame []byte) error {
 		return fmt.Errorf("client %q sent %s v%d; the highest version is %d", c.clientID, route.key.Name(), c.version, route.maxVersion)
 	case c.size > route.rule.maxBytes:
 		return fmt.Errorf("client %q sent %s of %d bytes; the limit is %d", c.clientID, route.key.Name(), c.size, route.rule.maxBytes)
+	case route.rule.brokersOnly() && c.size > strangerBytes && !c.mayCluster():
+		return fmt.Errorf("%s sent %s of %d bytes without the right ClusterAction", c.principal, route.key.Name(), c.size)
 	}
 	if err := route.handle(c, rest); err != nil {
 		return err
@@ -72,7 +85,12 @@ func (c *call) Serve(frame []byte) error {
 }
 
 // Close releases what the connection holds.
-func (c *call) Close() { c.fetch.dropSession() }
+func (c *call) Close() {
+	c.fetch.dropSession()
+	if c.login != nil {
+		c.login.deadline.Stop()
+	}
+}
 
 func (h *Handler) find(key kmsg.Key) (*Route, error) {
 	if key < 0 || int(key) >= len(h.routes) || h.routes[key] == nil {

@@ -25,6 +25,8 @@ const (
 	usualBytes = 4 << 20
 	largeBytes = 32 << 20
 	anyBytes   = math.MaxInt32
+	// strangerBytes is the most that is decoded of a request between brokers just to refuse it.
+	strangerBytes = 64 << 10
 )
 
 // rule is what a kind of request needs, and may do. An operation left unset is
@@ -37,8 +39,15 @@ type rule struct {
 	overlaps bool
 }
 
+// brokersOnly reports whether ClusterAction is the only right that bears on the request.
+func (r *rule) brokersOnly() bool {
+	return r.cluster == opClusterAction && r.topic|r.group|r.transaction == kmsg.ACLOperationUnknown
+}
+
 var rules = map[kmsg.Key]rule{
 	kmsg.ApiVersions:          {maxBytes: 64 << 10},
+	kmsg.SASLHandshake:        {maxBytes: loginBytes},
+	kmsg.SASLAuthenticate:     {maxBytes: loginBytes},
 	kmsg.Metadata:             {topic: opDescribe, cluster: opDescribe},
 	kmsg.DescribeCluster:      {cluster: opDescribe},
 	kmsg.Produce:              {topic: opWrite, transaction: opWrite, maxBytes: anyBytes, overlaps: true},
@@ -89,6 +98,12 @@ var rules = map[kmsg.Key]rule{
 	kmsg.ListPartitionReassignments: {cluster: opDescribe},
 	kmsg.DescribeLogDirs:            {cluster: opDescribe},
 	kmsg.AlterReplicaLogDirs:        {cluster: opAlter},
+
+	kmsg.DescribeACLs:                 {cluster: opDescribe},
+	kmsg.CreateACLs:                   {cluster: opAlter},
+	kmsg.DeleteACLs:                   {cluster: opAlter},
+	kmsg.DescribeUserSCRAMCredentials: {cluster: opDescribe},
+	kmsg.AlterUserSCRAMCredentials:    {cluster: opAlter},
 }
 
 func ruleFor(key kmsg.Key) rule {

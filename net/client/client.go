@@ -16,6 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
 	"golang.org/x/sys/unix"
 
 	"github.com/zurau-mq/zurau/net/wire"
@@ -24,27 +25,27 @@ import (
 // Dialer makes connections. The zero value makes plaintext ones.
 type Dialer struct {
 	ClientID string
-	// TLS, if set, gives the configuration for a new connection.
-	TLS func() *tls.Config
-	// Authenticate, if set, runs on each new connection.
-	Authenticate func(context.Context, *Conn) error
+	// TLS, if set, gives the configuration for a new connection to host.
+	TLS func(host string) *tls.Config
+	// SASL, if set, logs each connection in, and again before its login expires.
+	SASL sasl.Mechanism
 }
 
 // Dial connects to addr, a host and port.
 func (d Dialer) Dial(ctx context.Context, addr string) (*Conn, error) {
 	dial := new(net.Dialer).DialContext
 	if d.TLS != nil {
-		dial = (&tls.Dialer{Config: d.TLS()}).DialContext
+		host, _, _ := net.SplitHostPort(addr) // dial reports a bad address
+		dial = (&tls.Dialer{Config: d.TLS(host)}).DialContext
 	}
 	socket, err := dial(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{socket: socket, clientID: d.ClientID, frames: wire.NewFrameReader(unlimited{socket})}
-	if d.Authenticate != nil {
-		if err := d.Authenticate(ctx, c); err != nil {
-			c.Close()
-			return nil, fmt.Errorf("authenticating to %s: %w", addr, err)
+	c := &Conn{socket: socket, clientID: d.ClientID, mechanism: d.SASL, frames: wire.NewFrameReader(unlimited{socket})}
+	if d.SASL != nil {
+		if err := c.logIn(ctx); err != nil {
+			return nil, err
 		}
 	}
 	return c, nil
@@ -62,11 +63,18 @@ type Conn struct {
 	clientID      string
 	correlationID int32
 	versions      map[int16]int16 // the peer's highest, once asked
+	mechanism     sasl.Mechanism
+	renewAt       time.Time // zero unless the login expires
 }
 
 // Do sends req in the version set in it and waits for the reply. Byte fields
 // of the reply point into the connection's buffer, until the next call.
 func (c *Conn) Do(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	if !c.renewAt.IsZero() && time.Now().After(c.renewAt) {
+		if err := c.logIn(ctx); err != nil {
+			return nil, err
+		}
+	}
 	resp := req.ResponseKind()
 	err := c.during(ctx, func() error {
 		if err := c.send(req); err != nil {
