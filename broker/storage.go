@@ -6,6 +6,7 @@ import (
 	"math"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/logstore"
@@ -30,23 +31,32 @@ func (s *Server) openStore(context.Context) (err error) {
 		CheckpointInterval: settings.ReplicaHighWatermarkCheckpointInterval,
 		FlushInterval:      settings.LogFlushOffsetCheckpointInterval,
 		RetentionInterval:  settings.LogRetentionCheckInterval,
-		CleanerBackoff:     settings.LogCleanerBackoff,
 		SyncTimeout:        settings.ReplicaLagTimeMax,
-		ProducerExpiry:     settings.ProducerIDExpiration,
 
-		CleanerDisabled:       !settings.LogCleanerEnable,
-		CleanerBufferBytes:    settings.LogCleanerDedupeBufferSize,
-		CleanerBytesPerSecond: int64(min(settings.LogCleanerIOMaxBytesPerSecond, math.MaxInt64/2)),
-		MoveBytesPerSecond:    settings.ReplicaAlterLogDirsIOMaxBytesPerSecond,
-		MaxProducers:          settings.MaxProducerIDs,
-		ScrubBytesPerSecond:   cmp.Or(settings.LogScrubBytesPerSecond, -1),
+		CleanerDisabled:     !settings.LogCleanerEnable,
+		MaxProducers:        settings.MaxProducerIDs,
+		Tuning:              logTuning(settings),
+		ScrubBytesPerSecond: cmp.Or(settings.LogScrubBytesPerSecond, -1),
 	})
 	if err != nil {
 		return err
 	}
 	s.stops = append(s.stops, s.store.Close)
-	s.config.OnChange(func(config.Change) { s.store.Reconfigure() })
+	s.config.OnChange(func(config.Change) {
+		s.store.Tune(logTuning(s.config.Broker()))
+		s.store.Reconfigure()
+	})
 	return nil
+}
+
+func logTuning(b *config.Broker) logstore.Tuning {
+	return logstore.Tuning{
+		ProducerExpiry:        b.ProducerIDExpiration,
+		CleanerBackoff:        max(b.LogCleanerBackoff, time.Millisecond),
+		CleanerBufferBytes:    b.LogCleanerDedupeBufferSize,
+		CleanerBytesPerSecond: int64(min(b.LogCleanerIOMaxBytesPerSecond, math.MaxInt64/2)),
+		MoveBytesPerSecond:    max(b.ReplicaAlterLogDirsIOMaxBytesPerSecond, 1),
+	}
 }
 
 func logConfig(t *config.Topic) logstore.Config {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
 )
 
 // nudge wakes the worker that waits on c, unless it is due already.
@@ -60,13 +59,19 @@ func (s *Store) start() {
 		}
 	}
 	if !o.CleanerDisabled {
-		s.every(o.CleanerBackoff, nil, func() { s.cleanRound(time.Now().UnixMilli()) })
+		s.workers.Go(func() {
+			for s.sleep(s.tuning.Load().CleanerBackoff, s.cleanerTuned) {
+				s.cleanRound(time.Now().UnixMilli())
+			}
+		})
 	}
 	s.every(time.Minute, nil, s.files.sweep)
 	s.every(o.SyncTimeout/4, nil, s.failHungDirs)
-	s.every(min(o.ProducerExpiry, 10*time.Minute), s.producersFull, func() {
-		s.expireProducers()
-		s.sleep(time.Second, nil)
+	s.workers.Go(func() {
+		for s.sleep(min(s.tuning.Load().ProducerExpiry, 10*time.Minute), s.expiryDue) {
+			s.expireProducers()
+			s.sleep(time.Second, nil) // refused producers would otherwise keep it busy
+		}
 	})
 	s.every(never, s.anyMove, s.moveRound)
 	s.workers.Go(s.syncByAge)
@@ -139,23 +144,24 @@ func (s *Store) syncByAge() {
 	}
 }
 
-// throttle paces background work.
+// throttle paces background work, at a rate that may change. Zero is no limit.
 type throttle struct {
-	store   *Store
-	limiter *rate.Limiter // nil for no limit
+	store          *Store
+	bytesPerSecond func() int64
 }
 
-func (s *Store) newThrottle(bytesPerSecond int64) throttle {
-	if bytesPerSecond <= 0 {
-		return throttle{store: s}
-	}
-	return throttle{s, rate.NewLimiter(rate.Limit(bytesPerSecond), chunkBytes)}
-}
+func (s *Store) newThrottle(bytesPerSecond func() int64) throttle { return throttle{s, bytesPerSecond} }
 
-// spend waits until n more bytes are allowed. It fails if the store stops.
+// spend waits for the time that n bytes are worth. It fails if the store stops.
 func (t throttle) spend(n int) error {
-	for ; t.limiter != nil && n > 0 && !t.store.stopping(); n -= chunkBytes {
-		_ = t.limiter.WaitN(t.store.ctx, min(n, chunkBytes)) // it fails only when the store stops
+	for owed := float64(n); owed >= 1 && !t.store.stopping(); {
+		rate := float64(t.bytesPerSecond())
+		seconds := min(owed/rate, 0.1) // short, so that a new rate takes effect
+		if rate <= 0 || seconds < 1e-6 {
+			break
+		}
+		t.store.sleep(time.Duration(seconds*float64(time.Second)), nil)
+		owed -= seconds * rate
 	}
 	if t.store.stopping() {
 		return errClosed

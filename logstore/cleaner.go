@@ -29,7 +29,7 @@ func (s *Store) cleanRound(now int64) {
 		}
 	}
 	slices.SortFunc(due, func(a, b dirtiness) int { return cmp.Compare(b.ratio, a.ratio) })
-	pace := s.newThrottle(s.opts.CleanerBytesPerSecond)
+	pace := s.newThrottle(func() int64 { return s.tuning.Load().CleanerBytesPerSecond })
 	begun := time.Now()
 	for _, d := range due {
 		for more := true; more; {

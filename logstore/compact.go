@@ -26,7 +26,7 @@ type compaction struct {
 	// mapped is the offset that latest reaches to. Nothing from there on is dropped.
 	mapped int64
 
-	aborts    map[int64][]abort // by producer, in order
+	aborts    map[int64][]Abort // by producer, in order
 	lastBatch map[int64]lastBatch
 	// hasData is the producers with transactional batches since their last marker.
 	hasData map[int64]bool
@@ -88,7 +88,7 @@ func (c *compaction) run() error {
 func (c *compaction) prepare() error {
 	l := c.log
 	c.seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
-	c.latest, c.aborts = map[[2]uint64]int64{}, map[int64][]abort{}
+	c.latest, c.aborts = map[[2]uint64]int64{}, map[int64][]Abort{}
 	c.lastBatch, c.hasData = map[int64]lastBatch{}, map[int64]bool{}
 	c.purge = l.fullyReplicated.Load()
 	c.horizon = c.now + l.config.Load().DeleteRetention.Milliseconds()
@@ -97,7 +97,7 @@ func (c *compaction) prepare() error {
 		c.lastBatch[id] = lastBatch{p.last().lastOffset, p.epoch}
 	}
 	l.mu.Unlock()
-	return l.eachAbort(l.Start(), c.upTo, func(a abort) { c.aborts[a.ProducerID] = append(c.aborts[a.ProducerID], a) })
+	return l.eachAbort(l.Start(), c.upTo, func(a Abort) { c.aborts[a.ProducerID] = append(c.aborts[a.ProducerID], a) })
 }
 
 // each calls use for the batches of a range, until it fails.
@@ -136,7 +136,7 @@ var errMapFull = errors.New("the map of keys is full")
 
 // mapKeys fills the map from the dirty records, as far as memory allows.
 func (c *compaction) mapKeys() error {
-	room := max(1, int(c.log.store.opts.CleanerBufferBytes/keyCost))
+	room := max(1, int(c.log.store.tuning.Load().CleanerBufferBytes/keyCost))
 	c.mapped = c.upTo
 	err := c.each(c.from, c.upTo, func(b batch.Batch) error {
 		if _, aborted := c.abortOf(b); aborted || b.Control() {
@@ -163,16 +163,16 @@ func (c *compaction) mapKeys() error {
 }
 
 // abortOf returns the aborted transaction that a batch or marker belongs to.
-func (c *compaction) abortOf(b batch.Batch) (abort, bool) {
+func (c *compaction) abortOf(b batch.Batch) (Abort, bool) {
 	if !b.Transactional() {
-		return abort{}, false
+		return Abort{}, false
 	}
 	aborts := c.aborts[b.ProducerID()]
 	i := sort.Search(len(aborts), func(i int) bool { return aborts[i].Last >= b.BaseOffset() })
 	if i < len(aborts) && aborts[i].First <= b.LastOffset() {
 		return aborts[i], true
 	}
-	return abort{}, false
+	return Abort{}, false
 }
 
 // sift writes what is kept of a batch to out.

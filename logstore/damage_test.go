@@ -15,7 +15,7 @@ import (
 
 func (r *rig) verifyDir() Report {
 	r.t.Helper()
-	reports, err := Verify(r.fs, r.opts.Dirs[0])
+	reports, err := Verify(r.t.Context(), r.fs, r.opts.Dirs[0])
 	ok(r.t, err)
 	return reports[0]
 }
@@ -134,6 +134,9 @@ func TestSalvageOfALostLogDoesNotReuseOffsets(t *testing.T) {
 	same(t, [2]int64{loss.From, loss.To}, [2]int64{0, 5})
 	ok(t, Salvage(r.opts, testID))
 	r.open()
+	follower := newRig(t, disk.NewCrashable(), nil)
+	follower.follow(r.log)
+	same(t, follower.log.End(), 5)
 	same(t, r.append(plain(1, "v")).First, 5)
 	same(t, r.records(), []record{{5, "", "v"}})
 }

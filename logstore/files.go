@@ -178,25 +178,6 @@ func withFile(fsys disk.FS, path string, flag int, use func(disk.File) error) er
 	return errors.Join(use(f), f.Close())
 }
 
-// withMapping gives read the bytes of a whole file.
-func withMapping(fsys disk.FS, path string, read func([]byte) error) error {
-	return withFile(fsys, path, os.O_RDONLY, func(f disk.File) error {
-		size, err := f.Size()
-		if err != nil {
-			return err
-		}
-		if size == 0 {
-			return read(nil)
-		}
-		m, err := f.Map(int(size))
-		if err != nil {
-			return err
-		}
-		defer m.Close()
-		return guarded(func() error { return read(m.Bytes()) })
-	})
-}
-
 // guarded runs read, and returns its error or that of a fault in a mapping.
 func guarded(read func() error) (err error) {
 	if fault := disk.Guard(func() { err = read() }); fault != nil {

@@ -52,7 +52,7 @@ func FuzzSnapshot(f *testing.F) {
 
 // FuzzIndexes gives a sound segment any indexes. Its records must stay the same.
 func FuzzIndexes(f *testing.F) {
-	f.Add([]byte{0, 0, 0, 2, 0, 0, 0, 150}, []byte{0, 0, 0, 0, 0, 0, 0, 9, 0, 0, 0, 2}, abort{}.appendTo(nil))
+	f.Add([]byte{0, 0, 0, 2, 0, 0, 0, 150}, []byte{0, 0, 0, 0, 0, 0, 0, 9, 0, 0, 0, 2}, Abort{}.appendTo(nil))
 	f.Add([]byte{0, 0, 0, 3, 0, 0, 2, 163}, []byte{127, 0, 0, 0, 0, 0, 0, 9, 0, 0, 0, 2}, []byte{1})
 	f.Fuzz(func(t *testing.T, offsets, times, aborts []byte) {
 		r := newRig(t, disk.NewCrashable(), nil)

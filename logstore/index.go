@@ -148,22 +148,22 @@ func (e *entries) soundPrefix(limit int64) int {
 // AbortedTxn is the range of an aborted transaction, up to its marker.
 type AbortedTxn struct{ ProducerID, First, Last int64 }
 
-// abort is an entry of a .txnindex.
-type abort struct {
+// Abort is an entry of a .txnindex.
+type Abort struct {
 	AbortedTxn
-	// lastStable is the first offset of any transaction still open after it.
-	lastStable int64
+	// LastStable is the first offset of any transaction still open after it.
+	LastStable int64
 }
 
-func (a abort) appendTo(dst []byte) []byte {
+func (a Abort) appendTo(dst []byte) []byte {
 	dst = append(dst, 0, 0)
-	for _, n := range [...]int64{a.ProducerID, a.First, a.Last, a.lastStable} {
+	for _, n := range [...]int64{a.ProducerID, a.First, a.Last, a.LastStable} {
 		dst = binary.BigEndian.AppendUint64(dst, uint64(n))
 	}
 	return dst
 }
 
-func parseAbort(entry []byte) abort {
+func parseAbort(entry []byte) Abort {
 	field := func(i int) int64 { return int64(binary.BigEndian.Uint64(entry[2+8*i:])) }
-	return abort{AbortedTxn{field(0), field(1), field(2)}, field(3)}
+	return Abort{AbortedTxn{field(0), field(1), field(2)}, field(3)}
 }

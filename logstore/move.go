@@ -125,7 +125,7 @@ func (m *move) wanted() bool {
 }
 
 func (s *Store) moveRound() {
-	pace := s.newThrottle(s.opts.MoveBytesPerSecond)
+	pace := s.newThrottle(func() int64 { return s.tuning.Load().MoveBytesPerSecond })
 	for _, m := range s.pendingMoves() {
 		err := m.run(pace)
 		for errors.Is(err, errInterrupted) && m.wanted() {

@@ -42,8 +42,8 @@ const (
 
 // ID names a partition.
 type ID struct {
-	Topic     string
-	Partition int32
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
 }
 
 // String is the name of the partition's directory.

@@ -53,17 +53,34 @@ type Options struct {
 	CheckpointInterval time.Duration // of high watermarks; default 5 s
 	FlushInterval      time.Duration // of recovery points; default 1 min
 	RetentionInterval  time.Duration // default 5 min
-	CleanerBackoff     time.Duration // default 15 s
 	SyncTimeout        time.Duration // a longer fsync fails its directory; default 30 s
-	ProducerExpiry     time.Duration // default 1 day
 
-	CleanerDisabled       bool
-	CleanerBufferBytes    int64 // the most for one compaction's keys; default 128 MiB
-	CleanerBytesPerSecond int64 // default: no limit
-	MoveBytesPerSecond    int64 // default: no limit
-	ScrubBytesPerSecond   int64 // per directory; default 4 MiB; negative: no scrub
-	MaxOpenFiles          int   // default: two fifths of the process's limit, at most 12,000
-	MaxProducers          int64 // over all logs; default 1,000,000
+	CleanerDisabled     bool
+	ScrubBytesPerSecond int64 // per directory; default 4 MiB; negative: no scrub
+	MaxOpenFiles        int   // default: two fifths of the process's limit, at most 12,000
+	MaxProducers        int64 // over all logs; default 1,000,000
+
+	Tuning
+}
+
+// Tuning is the options that Store.Tune can change. Zero means the default.
+type Tuning struct {
+	ProducerExpiry        time.Duration // default 1 day
+	CleanerBackoff        time.Duration // default 15 s
+	CleanerBufferBytes    int64         // the most for one compaction's keys; default 128 MiB
+	CleanerBytesPerSecond int64         // default: no limit
+	MoveBytesPerSecond    int64         // default: no limit
+}
+
+// Tune changes the store's tuning. Rates also apply to work that is under way.
+func (s *Store) Tune(t Tuning) {
+	t.ProducerExpiry = cmp.Or(t.ProducerExpiry, 24*time.Hour)
+	t.CleanerBackoff = cmp.Or(t.CleanerBackoff, 15*time.Second)
+	t.CleanerBufferBytes = cmp.Or(t.CleanerBufferBytes, 128<<20)
+	if before := s.tuning.Swap(&t); before != nil && *before != t {
+		nudge(s.cleanerTuned)
+		nudge(s.expiryDue)
+	}
 }
 
 func (o Options) withDefaults() Options {
@@ -82,10 +99,7 @@ func (o Options) withDefaults() Options {
 	o.CheckpointInterval = cmp.Or(o.CheckpointInterval, 5*time.Second)
 	o.FlushInterval = cmp.Or(o.FlushInterval, time.Minute)
 	o.RetentionInterval = cmp.Or(o.RetentionInterval, 5*time.Minute)
-	o.CleanerBackoff = cmp.Or(o.CleanerBackoff, 15*time.Second)
 	o.SyncTimeout = cmp.Or(o.SyncTimeout, 30*time.Second)
-	o.ProducerExpiry = cmp.Or(o.ProducerExpiry, 24*time.Hour)
-	o.CleanerBufferBytes = cmp.Or(o.CleanerBufferBytes, 128<<20)
 	o.ScrubBytesPerSecond = cmp.Or(o.ScrubBytesPerSecond, 4<<20)
 	o.MaxOpenFiles = cmp.Or(o.MaxOpenFiles, defaultOpenFiles())
 	o.MaxProducers = cmp.Or(o.MaxProducers, 1_000_000)

@@ -158,9 +158,9 @@ func (ps *producers) admitSequence(b batch.Batch, p *producer) error {
 
 // apply takes note of a batch that is in the log, and returns the transaction
 // that it aborts, if any.
-func (ps *producers) apply(b batch.Batch, now int64) (_ abort, aborted bool) {
+func (ps *producers) apply(b batch.Batch, now int64) (_ Abort, aborted bool) {
 	if !b.HasProducer() {
-		return abort{}, false
+		return Abort{}, false
 	}
 	if b.Transactional() {
 		delete(ps.verifying, b.ProducerID())
@@ -175,27 +175,27 @@ func (ps *producers) apply(b batch.Batch, now int64) (_ abort, aborted bool) {
 		p.txnStart = b.BaseOffset()
 		ps.txns = append(ps.txns, txn{p.txnStart, stillOpen})
 	}
-	return abort{}, false
+	return Abort{}, false
 }
 
-func (ps *producers) applyMarker(b batch.Batch, now int64) (_ abort, aborted bool) {
+func (ps *producers) applyMarker(b batch.Batch, now int64) (_ Abort, aborted bool) {
 	m, err := b.Marker()
 	if err != nil {
-		return abort{}, false // compaction has emptied it
+		return Abort{}, false // compaction has emptied it
 	}
 	p := ps.at(b.ProducerID(), b.ProducerEpoch())
-	a := abort{AbortedTxn{b.ProducerID(), p.txnStart, b.BaseOffset()}, b.NextOffset()}
+	a := Abort{AbortedTxn{b.ProducerID(), p.txnStart, b.BaseOffset()}, b.NextOffset()}
 	p.timestamp, p.seen, p.coordinatorEpoch, p.txnStart = b.MaxTimestamp(), now, m.CoordinatorEpoch, -1
 	i, open := slices.BinarySearchFunc(ps.txns, a.First, func(t txn, first int64) int { return cmp.Compare(t.first, first) })
 	if !open {
-		return abort{}, false
+		return Abort{}, false
 	}
 	ps.txns[i].marker = a.Last
 	if m.Commit {
-		return abort{}, false
+		return Abort{}, false
 	}
 	if i = slices.IndexFunc(ps.txns, func(t txn) bool { return t.marker == stillOpen }); i >= 0 {
-		a.lastStable = ps.txns[i].first
+		a.LastStable = ps.txns[i].first
 	}
 	return a, true
 }
@@ -287,12 +287,12 @@ func (s *Store) roomForProducer() bool {
 	if s.producers.Load() < s.opts.MaxProducers {
 		return true
 	}
-	nudge(s.producersFull)
+	nudge(s.expiryDue)
 	return false
 }
 
 func (s *Store) expireProducers() {
-	expiry := s.opts.ProducerExpiry
+	expiry := s.tuning.Load().ProducerExpiry
 	if s.producers.Load() >= s.opts.MaxProducers {
 		expiry = min(expiry, crowdedExpiry)
 	}

@@ -240,11 +240,11 @@ func (l *Log) checkCRCs(v *view, r span) error {
 // from up to upTo, in the order of their markers.
 func (l *Log) Aborted(from, upTo int64) ([]AbortedTxn, error) {
 	var found []AbortedTxn
-	err := l.eachAbort(from, upTo, func(a abort) { found = append(found, a.AbortedTxn) })
+	err := l.eachAbort(from, upTo, func(a Abort) { found = append(found, a.AbortedTxn) })
 	return found, err
 }
 
-func (l *Log) eachAbort(from, upTo int64, use func(abort)) error {
+func (l *Log) eachAbort(from, upTo int64, use func(Abort)) error {
 	return l.search(func() error {
 		for offset, more := from, true; more; {
 			index, next, err := l.pinAborts(offset)
@@ -273,14 +273,14 @@ func (l *Log) pinAborts(offset int64) (entries, int64, error) {
 }
 
 // visitAborts unpins the index, and reports whether later ones may hold more.
-func (e *entries) visitAborts(from, upTo int64, use func(abort)) bool {
+func (e *entries) visitAborts(from, upTo int64, use func(Abort)) bool {
 	defer e.handle.unpin()
 	for i := e.belowOffset(from); i < e.len(); i++ {
 		a := parseAbort(e.at(i))
 		if a.First < upTo {
 			use(a)
 		}
-		if a.lastStable >= upTo {
+		if a.LastStable >= upTo {
 			return false
 		}
 	}

@@ -112,7 +112,7 @@ func (l *Log) scanSegment(s *segment, c *cursor, trusted int64) error {
 	if s.size == 0 {
 		return l.dropIndexes(s)
 	}
-	return withMapping(l.store.fs, offsetPath(l.path, s.base, logExt), func(data []byte) error {
+	return disk.WithMapping(l.store.fs, offsetPath(l.path, s.base, logExt), func(data []byte) error {
 		c.data = data
 		defer func() { s.size, c.data = c.pos, nil }()
 		if err := l.resume(s, c); err != nil {

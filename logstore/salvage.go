@@ -6,19 +6,18 @@ import (
 	"math"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/zurau-mq/zurau/logstore/batch"
 	"github.com/zurau-mq/zurau/logstore/disk"
 )
 
-// Salvage makes a stopped broker's damaged log fit to lead again, for when no
+// Salvage makes a stopped broker's damaged logs fit to lead again, for when no
 // other replica is left. It moves the bad bytes into .aside files, keeps every
 // good batch at its offset, and clears the damage mark. Offsets that the log is
 // known to have used are not used again. Verify tells beforehand what is lost.
 //
 // It opens the whole store. BrokerID -1 and an empty ClusterID accept any owner.
-func Salvage(opts Options, id ID) error {
+func Salvage(opts Options, ids ...ID) error {
 	for _, dir := range opts.Dirs {
 		if err := requireLogDir(opts.withDefaults().FS, dir); err != nil {
 			return err
@@ -28,11 +27,18 @@ func Salvage(opts Options, id ID) error {
 	if err != nil {
 		return err
 	}
-	l := s.Log(id.Topic, id.Partition)
-	if l == nil {
-		return errors.Join(fmt.Errorf("no log directory that can be read holds %s", id), s.Close())
+	for _, id := range ids {
+		l := s.Log(id.Topic, id.Partition)
+		if l == nil {
+			err = fmt.Errorf("no log directory that can be read holds %s", id)
+		} else {
+			err = l.salvage()
+		}
+		if err != nil {
+			break
+		}
 	}
-	return errors.Join(l.salvage(), s.Close())
+	return errors.Join(err, s.Close())
 }
 
 func (l *Log) salvage() error {
@@ -41,11 +47,12 @@ func (l *Log) salvage() error {
 	}
 	// The mark stays on disk until the repaired state is checkpointed.
 	h := l.health.Swap(nil).value()
-	if h.Uncut && h.End > l.End() {
-		l.mu.Lock()
-		err := l.roll(h.End, time.Now().UnixMilli())
-		l.mu.Unlock()
-		if err != nil {
+	if h.Uncut && (h.End > l.End() || l.active().size == 0 && l.End() > l.Start()) {
+		// Followers and consumers get past lost offsets only by a batch after them.
+		last := batch.NewEmpty()
+		last.SetBaseOffset(max(h.End-1, l.End()))
+		last.SetLeaderEpoch(max(0, l.LatestEpoch()))
+		if err := l.AppendAsFollower(last, batch.NoEpoch); err != nil {
 			return err
 		}
 	}
@@ -87,7 +94,7 @@ func (l *Log) dropBadBytes() error {
 func (l *Log) salvageSegment(s *segment, limit int64) error {
 	fsys, path := l.store.fs, offsetPath(l.path, s.base, logExt)
 	s.closeFiles()
-	return withMapping(fsys, path, func(data []byte) error {
+	return disk.WithMapping(fsys, path, func(data []byte) error {
 		s.size = int64(len(data))
 		losses := sortBatches(path, cursor{data: data, next: s.base, limit: limit}, func(batch.Batch, int64) {})
 		if len(losses) == 0 {

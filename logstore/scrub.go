@@ -20,7 +20,7 @@ func (d *logDir) scrubDaily() {
 // scrub checks every batch of the directory. It takes the logs in random order,
 // so that a broker that restarts often still reaches them all.
 func (d *logDir) scrub() {
-	pace := d.store.newThrottle(d.store.opts.ScrubBytesPerSecond)
+	pace := d.store.newThrottle(func() int64 { return d.store.opts.ScrubBytesPerSecond })
 	logs := d.sortedLogs()
 	for _, i := range rand.Perm(len(logs)) {
 		logs[i].scrub(pace)

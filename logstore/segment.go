@@ -79,7 +79,7 @@ func (s *segment) noteMaxTime() {
 	s.indexedTime = s.maxTime
 }
 
-func (s *segment) noteAbort(a abort) {
+func (s *segment) noteAbort(a Abort) {
 	x := &s.indexes[abortIndex]
 	x.pending = a.appendTo(x.pending)
 }

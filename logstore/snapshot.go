@@ -54,28 +54,19 @@ func (p *producer) appendEntry(data []byte, id int64, sent sentBatch) []byte {
 	return kbin.AppendInt64(data, p.txnStart)
 }
 
-func checkSnapshot(data []byte) error {
-	r := kbin.Reader{Src: data}
-	version, crc, count := r.Int16(), r.Uint32(), r.Uint32()
-	if !r.Ok() || version != snapshotVersion || crc != snapshotCRC(data) || int64(len(r.Src)) != int64(count)*snapshotEntrySize {
-		return errBadSnapshot
-	}
-	return nil
-}
-
 // restore loads a snapshot into an empty state.
 func (ps *producers) restore(data []byte, now int64) error {
-	if err := checkSnapshot(data); err != nil {
+	all, err := ParseSnapshot(data)
+	if err != nil {
 		return err
 	}
-	for r := (kbin.Reader{Src: data[snapshotHeaderSize:]}); len(r.Src) > 0; {
-		p := ps.at(r.Int64(), r.Int16())
-		sent := sentBatch{lastSequence: r.Int32(), lastOffset: r.Int64(), delta: r.Int32(), timestamp: r.Int64()}
-		if sent.lastOffset >= 0 {
-			p.remember(sent)
+	for _, e := range all {
+		p := ps.at(e.ID, e.Epoch)
+		if e.LastOffset >= 0 {
+			p.remember(sentBatch{e.LastSequence, e.OffsetDelta, e.LastOffset, e.LastTimestamp})
 		}
-		p.timestamp, p.seen = sent.timestamp, min(sent.timestamp, now)
-		p.coordinatorEpoch, p.txnStart = r.Int32(), r.Int64()
+		p.timestamp, p.seen = e.LastTimestamp, min(e.LastTimestamp, now)
+		p.coordinatorEpoch, p.txnStart = e.CoordinatorEpoch, e.TxnStart
 	}
 	for _, p := range ps.byID {
 		if p.txnStart >= 0 {

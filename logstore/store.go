@@ -23,12 +23,14 @@ type Store struct {
 	dirs    []*logDir
 	clean   bool
 
-	fenced        atomic.Bool
-	producers     atomic.Int64
-	guards        atomic.Uint64
-	producersFull chan struct{}
-	reconfigured  chan struct{}
-	anyMove       chan struct{}
+	fenced       atomic.Bool
+	producers    atomic.Int64
+	guards       atomic.Uint64
+	expiryDue    chan struct{}
+	reconfigured chan struct{}
+	cleanerTuned chan struct{}
+	tuning       atomic.Pointer[Tuning]
+	anyMove      chan struct{}
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -65,10 +67,12 @@ func open(opts Options) (*Store, error) {
 	s := &Store{
 		opts: opts, fs: opts.FS, files: fileCache{fs: opts.FS, limit: opts.MaxOpenFiles}, clean: true,
 		logs: map[ID]*Log{}, moves: map[ID]*move{}, preferred: map[ID]*logDir{},
-		producersFull: make(chan struct{}, 1), reconfigured: make(chan struct{}, 1), anyMove: make(chan struct{}, 1),
+		expiryDue: make(chan struct{}, 1), reconfigured: make(chan struct{}, 1), anyMove: make(chan struct{}, 1),
+		cleanerTuned: make(chan struct{}, 1),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.metrics = newMetrics(s)
+	s.Tune(opts.Tuning)
 	for _, path := range opts.Dirs {
 		path, err := filepath.Abs(path)
 		if err != nil {

@@ -9,8 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -212,6 +214,23 @@ func TestMove(t *testing.T) {
 	r.reboot(r.disk().PowerCut(0))
 	same(t, r.log.Dir(), "/b")
 	same(t, r.records(), want)
+}
+
+func TestANewRateReachesAMoveUnderWay(t *testing.T) {
+	r := unopenedRig(t, disk.NewCrashable(), small, "/a", "/b")
+	r.opts.MoveBytesPerSecond = 1
+	r.open()
+	r.fill(50)
+	ok(t, r.Move(testID, "/b"))
+	var mover sync.WaitGroup
+	mover.Go(r.moveRound)
+	for r.Dirs()[1].Logs[0].Size == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	same(t, r.log.Dir(), "/a")
+	r.Tune(Tuning{})
+	mover.Wait()
+	same(t, r.log.Dir(), "/b")
 }
 
 // oldMessage makes an uncompressed message of magic 0 or 1.

@@ -308,7 +308,7 @@ func planSwaps(files []fs.DirEntry) (plan swapPlan) {
 // replacedBy names the files of the segments that a .log.swap stands for.
 func (l *Log) replacedBy(base int64, files []fs.DirEntry) (names []string, err error) {
 	c := cursor{next: base, limit: math.MaxInt64}
-	err = withMapping(l.store.fs, offsetPath(l.path, base, logExt+swapExt), func(data []byte) error {
+	err = disk.WithMapping(l.store.fs, offsetPath(l.path, base, logExt+swapExt), func(data []byte) error {
 		c.data = data
 		_ = c.advance(math.MaxInt64, int64(len(data))) // recovery or a read will meet a bad batch again
 		return nil

@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -18,17 +19,21 @@ import (
 // Report is what Verify finds of one log.
 type Report struct {
 	ID
-	Path, TopicID string
+	Path    string `json:"path"`
+	TopicID string `json:"topicId"`
+	Start   int64  `json:"start"`
 	// End is the offset after the last good batch, and Epoch that batch's leader epoch.
-	Start, End, HighWatermark int64
-	Epoch                     int32
-	Bytes, Batches            int64
+	End           int64 `json:"end"`
+	Epoch         int32 `json:"epoch"`
+	HighWatermark int64 `json:"highWatermark"`
+	Bytes         int64 `json:"bytes"`
+	Batches       int64 `json:"batches"`
 	// Mark is the cause of the log's damage mark, or "".
-	Mark string
+	Mark string `json:"mark,omitempty"`
 	// Losses is the records that are bad or missing, in order.
-	Losses []Loss
+	Losses []Loss `json:"losses,omitempty"`
 	// Notes is what is wrong with files that the broker rebuilds or does without.
-	Notes []string
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Damaged reports whether the log has lost records that were durable.
@@ -38,18 +43,20 @@ func (r *Report) Damaged() bool {
 
 // Loss is a run of bytes that are no valid batches, or of missing offsets.
 type Loss struct {
-	File      string
-	Pos, Size int64
+	File string `json:"file"`
+	Pos  int64  `json:"position"`
+	Size int64  `json:"size"`
 	// The offsets from From up to To are affected. They are equal if the last is unknown.
-	From, To int64
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
 	// Torn says that a crash explains it, and the next start will cut it.
-	Torn  bool
-	Cause string
+	Torn  bool   `json:"torn"`
+	Cause string `json:"cause"`
 }
 
 // Verify checks every batch, index and snapshot of a stopped broker's log
 // directory, or of the given logs in it. It changes nothing.
-func Verify(fsys disk.FS, dir string, only ...ID) ([]Report, error) {
+func Verify(ctx context.Context, fsys disk.FS, dir string, only ...ID) ([]Report, error) {
 	if err := requireLogDir(fsys, dir); err != nil {
 		return nil, err
 	}
@@ -57,13 +64,17 @@ func Verify(fsys disk.FS, dir string, only ...ID) ([]Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	logs := slices.DeleteFunc(survey.logs, func(s *logSurvey) bool { return len(only) > 0 && !slices.Contains(only, s.id) })
+	only = slices.SortedFunc(slices.Values(only), ID.compare)
+	logs := slices.DeleteFunc(survey.logs, func(s *logSurvey) bool {
+		_, wanted := slices.BinarySearchFunc(only, s.id, ID.compare)
+		return len(only) > 0 && !wanted
+	})
 	slices.SortFunc(logs, func(a, b *logSurvey) int { return a.id.compare(b.id) })
 	reports := make([]Report, len(logs))
 	var g errgroup.Group
 	g.SetLimit(runtime.GOMAXPROCS(0))
 	for i, s := range logs {
-		g.Go(func() error { return reports[i].fill(fsys, survey, s) })
+		g.Go(func() error { return reports[i].fill(ctx, fsys, survey, s) })
 	}
 	return reports, g.Wait()
 }
@@ -75,7 +86,7 @@ func requireLogDir(fsys disk.FS, dir string) error {
 	return nil
 }
 
-func (r *Report) fill(fsys disk.FS, dir *dirSurvey, s *logSurvey) error {
+func (r *Report) fill(ctx context.Context, fsys disk.FS, dir *dirSurvey, s *logSurvey) error {
 	saved := dir.checkpointed(s.id)
 	rules := newRecovery(dir, s, saved, true)
 	*r = Report{ID: s.id, Path: s.path, TopicID: s.topicID, HighWatermark: saved[highWatermarks], Epoch: batch.NoEpoch}
@@ -95,6 +106,9 @@ func (r *Report) fill(fsys disk.FS, dir *dirSurvey, s *logSurvey) error {
 		limit := base + math.MaxInt32 + 1
 		if i+1 < len(bases) {
 			limit = bases[i+1]
+		}
+		if err := ctx.Err(); err != nil {
+			return err
 		}
 		if err := r.checkSegment(fsys, base, limit, rules.trusted); err != nil {
 			return err
@@ -125,7 +139,7 @@ func (r *Report) checkSnapshots(fsys disk.FS, s *logSurvey) (bases []int64, _ er
 			if err != nil {
 				return nil, err
 			}
-			if err := checkSnapshot(data); err != nil {
+			if _, err := ParseSnapshot(data); err != nil {
 				r.Notes = append(r.Notes, file.Name()+": "+err.Error())
 			}
 		}
@@ -143,7 +157,7 @@ func (r *Report) checkSegment(fsys disk.FS, base, limit, trusted int64) error {
 	r.End = base
 	matched := 0 // the entries that point at a batch
 	losses := len(r.Losses)
-	err = withMapping(fsys, path, func(data []byte) error {
+	err = disk.WithMapping(fsys, path, func(data []byte) error {
 		r.Bytes += int64(len(data))
 		r.Losses = append(r.Losses, sortBatches(path, cursor{data: data, next: base, limit: limit}, func(b batch.Batch, pos int64) {
 			r.Batches++

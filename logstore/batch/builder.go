@@ -130,3 +130,13 @@ func (w *Builder) unsealed() Batch {
 	w.buf.putInt32(posCount, w.count)
 	return w.buf
 }
+
+// NewEmpty makes a batch that takes one offset and holds no record, like those
+// that compaction leaves.
+func NewEmpty() Batch {
+	var w Builder
+	b := w.Finish()
+	b.putInt32(posLastDelta, 0)
+	b.seal()
+	return b
+}

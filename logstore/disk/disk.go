@@ -152,3 +152,28 @@ func pathError(op, path string, err error) error {
 	}
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
+
+// WithMapping gives read the bytes of a whole file, under Guard.
+func WithMapping(fsys FS, path string, read func([]byte) error) error {
+	f, err := fsys.Open(path, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	size, err := f.Size()
+	if err != nil {
+		return err
+	}
+	if size == 0 {
+		return read(nil)
+	}
+	m, err := f.Map(int(size))
+	if err != nil {
+		return err
+	}
+	defer m.Close()
+	if fault := Guard(func() { err = read(m.Bytes()) }); fault != nil {
+		return fault
+	}
+	return err
+}

@@ -30,6 +30,10 @@ func commands() []command {
 		zookeeperShellCommand(),
 		producerPerfCommand(),
 		consumerPerfCommand(),
+		dumpLogCommand(),
+		verifyCommand(),
+		recoverCommand(),
+		checkCommand(),
 		runClassCommand(),
 
 		completionCommand(),

@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zurau-mq/zurau/logstore"
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+func verifyCommand() command {
+	return command{
+		name:     "verify",
+		summary:  "Check every batch in a stopped broker's log directories.\nIt changes nothing. The status is 1 if a log is damaged.",
+		operands: "DIR...",
+		examples: []string{"zurau verify data/cluster/broker-1", "zurau verify /disk1/kafka /disk2/kafka --json"},
+		flags:    []cli.Flag{jsonFlag()},
+		run:      verify,
+	}
+}
+
+func verify(c *call) error {
+	if c.NArg() == 0 {
+		return usagef("Name a log directory.")
+	}
+	var reports []logstore.Report
+	for _, dir := range c.Args().Slice() {
+		found, err := logstore.Verify(c.ctx, disk.OS{}, dir)
+		if err != nil {
+			return err
+		}
+		reports = append(reports, found...)
+	}
+	var batches, bytes int64
+	damaged := 0
+	for _, r := range reports {
+		batches, bytes = batches+r.Batches, bytes+r.Bytes
+		if r.Damaged() {
+			damaged++
+		}
+	}
+	err := printList(c, reports, func() {
+		for _, r := range reports {
+			for _, line := range describeFaults(r) {
+				c.printf("%s: %s\n", r.Path, line)
+			}
+		}
+		c.printf("Logs: %d, batches: %d, bytes: %d, damaged logs: %d\n", len(reports), batches, bytes, damaged)
+	})
+	if err != nil || damaged == 0 {
+		return err
+	}
+	c.notef("A damaged log is copied again once another replica leads. If there is none, see `zurau recover`.")
+	return errReported
+}
+
+// describeFaults says in a line each what is wrong with a log.
+func describeFaults(r logstore.Report) (lines []string) {
+	if r.Mark != "" {
+		lines = append(lines, "marked as damaged: "+printable(r.Mark))
+	}
+	for _, loss := range r.Losses {
+		line := fmt.Sprintf("offsets %d to %d are lost", loss.From, loss.To-1)
+		if loss.To <= loss.From {
+			line = fmt.Sprintf("any offsets from %d on are lost", loss.From)
+		}
+		if loss.Size > 0 {
+			line += fmt.Sprintf(" (%d bytes at position %d of %s: %s)", loss.Size, loss.Pos, filepath.Base(loss.File), loss.Cause)
+		}
+		if loss.Torn {
+			line = "torn by a crash, and cut at the next start: " + line
+		}
+		lines = append(lines, line)
+	}
+	return append(lines, r.Notes...)
+}
