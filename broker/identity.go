@@ -20,15 +20,16 @@ func (s *Server) identify(ctx context.Context) error {
 			s.log.Warn(finding)
 		}
 	}
-	s.zkOptions = zkmeta.Options{
+	security, err := auth.LoadZooKeeper(settings, s.log)
+	if err != nil {
+		return err
+	}
+	s.zkOptions = security.Secure(zkmeta.Options{
 		Connect:        settings.ZookeeperConnect,
 		SessionTimeout: settings.ZookeeperSessionTimeout,
 		ConnectTimeout: settings.ZookeeperConnectionTimeout,
 		Log:            s.log,
-	}
-	if err := auth.SecureZooKeeper(&s.zkOptions, settings); err != nil {
-		return err
-	}
+	})
 	s.zookeeper = zkmeta.NewClient(s.zkOptions)
 	s.onStop(s.zookeeper.Close)
 	session, err := s.zookeeper.Session(ctx)

@@ -49,15 +49,9 @@ func (c *call) canWriteSomeTopic() bool {
 	return a == nil || a.AllowsSome(c.principal, c.host, opWrite, topicResource)
 }
 
-var operationsOn = map[kmsg.ACLResourceType][]kmsg.ACLOperation{
-	topicResource:   {opRead, opWrite, opCreate, opDescribe, opDelete, opAlter, opDescribeConfigs, opAlterConfigs},
-	groupResource:   {opRead, opDescribe, opDelete},
-	clusterResource: {opCreate, opClusterAction, opDescribeConfigs, opAlterConfigs, opIdempotentWrite, opAlter, opDescribe},
-}
-
 // authorizedOperations returns a bit for each operation allowed on a resource.
 func (c *call) authorizedOperations(kind kmsg.ACLResourceType, name string) (bits int32) {
-	for _, op := range operationsOn[kind] {
+	for _, op := range auth.Operations(kind) {
 		if c.can(op, kind, name) {
 			bits |= 1 << op
 		}

@@ -45,6 +45,21 @@ func (a ACL) Compare(b ACL) int {
 		cmp.Compare(a.Principal, b.Principal), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Operation, b.Operation), cmp.Compare(a.Permission, b.Permission))
 }
 
+// Operations lists those that some request needs on a type of resource.
+func Operations(kind kmsg.ACLResourceType) (operations []kmsg.ACLOperation) {
+	for name := range strings.FieldsSeq(operationsOn[kind]) {
+		operations = append(operations, numberOf[kmsg.ACLOperation](operationNames, name))
+	}
+	return operations
+}
+
+var operationsOn = map[kmsg.ACLResourceType]string{
+	kmsg.ACLResourceTypeTopic:           "Read Write Create Delete Alter Describe DescribeConfigs AlterConfigs",
+	kmsg.ACLResourceTypeGroup:           "Read Delete Describe",
+	kmsg.ACLResourceTypeCluster:         "Create Alter Describe ClusterAction DescribeConfigs AlterConfigs IdempotentWrite",
+	kmsg.ACLResourceTypeTransactionalId: "Write Describe",
+}
+
 // The names in ZooKeeper, by their numbers on the wire.
 var (
 	typeNames       = []string{2: "Topic", "Group", "Cluster", "TransactionalId", "DelegationToken", "User"}

@@ -6,37 +6,55 @@ import (
 	"net"
 	"strings"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
 
-// SecureZooKeeper adds to opts what the settings say of digest, TLS and ACLs.
-func SecureZooKeeper(opts *zkmeta.Options, b *config.Broker) error {
-	opts.SetACL = b.ZookeeperSetACL
+// ZooKeeper is how sessions are secured. The zero value is not at all.
+type ZooKeeper struct {
+	// SetACL lets only this identity change new znodes.
+	SetACL bool
+	digest config.Secret
+	keys   *Keys
+}
+
+// LoadZooKeeper reads what the settings say of digest, TLS and ACLs. log may be nil.
+func LoadZooKeeper(b *config.Broker, log *logrus.Entry) (z ZooKeeper, err error) {
+	z.SetACL = b.ZookeeperSetACL
 	if strings.Contains(b.ZookeeperDigestUsername, ":") {
-		return errors.New("zookeeper.digest.username cannot hold a colon")
+		return z, errors.New("zookeeper.digest.username cannot hold a colon")
 	}
 	if b.ZookeeperDigestUsername != "" {
-		opts.Digest = b.ZookeeperDigestUsername + ":" + string(b.ZookeeperDigestPassword)
+		z.digest = config.Secret(b.ZookeeperDigestUsername) + ":" + b.ZookeeperDigestPassword
 	}
 	if err := refuseZooKeeperSASL(b); err != nil || !b.ZookeeperSSLClientEnable {
-		return err
+		return z, err
 	}
-	keys, err := ClientKeys(&config.Security{
+	z.keys, err = ClientKeys(&config.Security{
 		SSLKeystoreLocation: b.ZookeeperSSLKeystoreLocation, SSLKeystoreType: b.ZookeeperSSLKeystoreType, SSLKeystorePassword: b.ZookeeperSSLKeystorePassword,
 		SSLTruststoreLocation: b.ZookeeperSSLTruststoreLocation, SSLTruststoreType: b.ZookeeperSSLTruststoreType, SSLTruststorePassword: b.ZookeeperSSLTruststorePassword,
 		SSLEnabledProtocols: b.ZookeeperSSLEnabledProtocols, SSLCipherSuites: b.ZookeeperSSLCipherSuites,
 		SSLEndpointIdentificationAlgorithm: b.ZookeeperSSLEndpointIdentificationAlgorithm,
-	}, opts.Log)
+	}, log)
 	if err != nil {
-		return fmt.Errorf("zookeeper.%w", err) // it begins with the setting's name
+		return z, fmt.Errorf("zookeeper.%w", err) // it begins with the setting's name
 	}
-	hosts, _, err := zkmeta.ParseConnect(opts.Connect)
-	for i, server := range hosts {
-		hosts[i], _, _ = net.SplitHostPort(server)
+	return z, nil
+}
+
+// Secure returns opts with the digest, TLS and ACLs.
+func (z ZooKeeper) Secure(opts zkmeta.Options) zkmeta.Options {
+	opts.SetACL, opts.Digest = z.SetACL, string(z.digest)
+	if z.keys != nil {
+		hosts, _, _ := zkmeta.ParseConnect(opts.Connect) // connecting reports a bad address
+		for i, server := range hosts {
+			hosts[i], _, _ = net.SplitHostPort(server)
+		}
+		opts.TLS = z.keys.Client(hosts...)
 	}
-	opts.TLS = keys.Client(hosts...)
-	return err
+	return opts
 }
 
 // HasZooKeeperIdentity reports whether ZooKeeper will know who connects.
