@@ -2,7 +2,9 @@ package main
 
 import (
 	"bufio"
+	"crypto/tls"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -10,6 +12,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -27,13 +30,23 @@ type bareLoop struct {
 	files sync.Map // by name, for appending
 }
 
-func serveBare(addr string) error {
-	l, err := net.Listen("tcp", addr)
-	if err != nil {
+// serveBare listens on a plaintext address and a TLS one.
+func serveBare(addrs string) error {
+	plainAddr, secureAddr, _ := strings.Cut(addrs, ",")
+	key, keyErr := tls.LoadX509KeyPair(keyFile, keyFile)
+	plain, plainErr := net.Listen("tcp", plainAddr)
+	secure, secureErr := tls.Listen("tcp", secureAddr, &tls.Config{Certificates: []tls.Certificate{key}})
+	if err := errors.Join(keyErr, plainErr, secureErr); err != nil {
 		return err
 	}
 	fmt.Println(bareReady)
-	loop := &bareLoop{codec: batch.NewCodec()}
+	loop, failed := &bareLoop{codec: batch.NewCodec()}, make(chan error)
+	go func() { failed <- loop.accept(plain) }()
+	go func() { failed <- loop.accept(secure) }()
+	return <-failed
+}
+
+func (b *bareLoop) accept(l net.Listener) error {
 	for {
 		conn, err := l.Accept()
 		if err != nil {
@@ -41,7 +54,7 @@ func serveBare(addr string) error {
 		}
 		go func() {
 			defer conn.Close()
-			fmt.Fprintln(os.Stderr, loop.serve(conn))
+			fmt.Fprintln(os.Stderr, b.serve(conn))
 		}()
 	}
 }

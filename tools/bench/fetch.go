@@ -5,9 +5,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/tools/harness"
 )
 
 const (
@@ -19,44 +20,48 @@ const (
 // reading is a load of consumers that go over and over a backlog in the page cache.
 type reading struct {
 	batches int // asked of each partition
+	secure  bool
 }
 
 // filledTopic makes a topic of 12 partitions, each of which holds that many full batches.
-func (g *rig) filledTopic(ctx context.Context, batches int) (topic, error) {
-	fill := fullBatches(-1)
-	fill.requests = batches
-	t, err := g.createTopic(ctx, fill.partitions)
+func (g *rig) filledTopic(ctx context.Context, want harness.Topic, batches int) (topic, error) {
+	w := fullBatches(-1)
+	w.requests, want.Partitions = batches, w.partitions
+	t, err := g.create(ctx, want)
 	if err != nil {
 		return t, err
 	}
-	writers, err := fill.workers(ctx, g, t)
-	for _, write := range writers {
-		if err == nil {
-			_, err = write(ctx, time.Now().Add(time.Hour))
-		}
-	}
-	return t, err
+	return t, w.fill(ctx, g, t)
 }
 
 func (r reading) measure(ctx context.Context, g *rig) (sample, error) {
-	t, err := g.filledTopic(ctx, backlog)
+	t, err := g.filledTopic(ctx, harness.Topic{}, backlog)
 	if err != nil {
 		return nil, err
 	}
-	fill := fullBatches(-1)
-	_, batchSize, err := fill.sampleBatch(nil)
+	readers, err := r.workers(g, t, backlog, false)
 	if err != nil {
 		return nil, err
-	}
-	var readers []worker
-	for _, share := range t.shares(fill.connections, false) {
-		var frames [][]byte
-		for first := 0; first < backlog; first += r.batches {
-			frames = append(frames, encode(fetchRequest(t.name, share, int64(first*fullBatch), r.batches*batchSize)))
-		}
-		readers = append(readers, pipeline{addr: t.leaders[share[0]], next: cycle(frames), reply: received(len(share) * r.batches * batchSize)}.run)
 	}
 	return g.drive(ctx, "MiB", readers)
+}
+
+// workers read partitions that hold that many full batches, once or until the time is up.
+func (r reading) workers(g *rig, t topic, batches int, once bool) (readers []worker, err error) {
+	fill := fullBatches(-1)
+	_, batchSize, err := fill.sampleBatch(nil)
+	for _, share := range t.shares(fill.connections, false) {
+		var frames [][]byte
+		for first := 0; first < batches; first += r.batches {
+			frames = append(frames, encode(fetchRequest(t.name, share, int64(first*fullBatch), r.batches*batchSize)))
+		}
+		p := pipeline{dial: g.dialer(t.leaders[share[0]], r.secure), next: cycle(frames), reply: received(len(share) * r.batches * batchSize)}
+		if once {
+			p.limit = len(frames)
+		}
+		readers = append(readers, p.run)
+	}
+	return readers, err
 }
 
 func fetchRequest(topic string, partitions []int32, offset int64, maxBytes int) *kmsg.FetchRequest {

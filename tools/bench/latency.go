@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/net/client"
 	"github.com/zurau-mq/zurau/tools/harness"
 )
 
@@ -33,8 +34,10 @@ func sleepUntil(due time.Time) {
 	}
 }
 
-// endToEnd times records from when each was due to be sent until a consumer has it.
-func endToEnd(ctx context.Context, g *rig) (sample, error) {
+// tailing times records from when each was due to be sent until each consumer has it.
+type tailing struct{ consumers int }
+
+func (n tailing) measure(ctx context.Context, g *rig) (sample, error) {
 	const interval = time.Second / 500
 	t, err := g.createTopic(ctx, 1)
 	if err != nil {
@@ -49,11 +52,6 @@ func endToEnd(ctx context.Context, g *rig) (sample, error) {
 		return nil, err
 	}
 	defer producer.Close()
-	consumer, err := harness.Dial(ctx, t.leaders[0])
-	if err != nil {
-		return nil, err
-	}
-	defer consumer.Close()
 	req := produceRequest(t.name, []int32{0}, b, -1)
 	// The first record waits for the followers to find the partition, and is not timed.
 	if _, err := req.RequestWith(ctx, producer); err != nil {
@@ -82,26 +80,45 @@ func endToEnd(ctx context.Context, g *rig) (sample, error) {
 		}
 		return float64(total), nil
 	}
-	var latencies []time.Duration
-	receive := func(ctx context.Context, deadline time.Time) (float64, error) {
-		for len(latencies) < total {
-			resp, err := fetchRequest(t.name, []int32{0}, int64(1+len(latencies)), mib).RequestWith(ctx, consumer)
-			if err != nil {
-				return 0, err
-			}
-			now, p := time.Now(), resp.Topics[0].Partitions[0]
-			for range batch.All(p.RecordBatches) {
-				latencies = append(latencies, now.Sub(due(deadline, len(latencies))))
-			}
-			if p.ErrorCode != 0 {
-				return 0, kerr.ErrorForCode(p.ErrorCode)
-			}
+	workers, latencies := []worker{send, confirm}, make([][]time.Duration, n.consumers)
+	for i := range latencies {
+		consumer, err := g.dial(ctx, t.leaders[0])
+		if err != nil {
+			return nil, err
 		}
-		return 0, nil
+		workers = append(workers, func(ctx context.Context, deadline time.Time) (_ float64, err error) {
+			latencies[i], err = tail(ctx, consumer, t.name, total, func(i int) time.Time { return due(deadline, i) })
+			return 0, err
+		})
 	}
-	s, err := g.drive(ctx, "records", []worker{send, confirm, receive})
-	if err == nil {
-		s.addLatencies(latencies)
+	s, err := g.drive(ctx, "records", workers)
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	var tenths []float64
+	for tenth := range slices.Chunk(latencies[0], (total+9)/10) {
+		s.addLatencies(tenth)
+		tenths = append(tenths, s[p99Unit])
+	}
+	s[stepUnit] = slices.Max(tenths) / tenths[0]
+	s.addLatencies(slices.Concat(latencies...))
+	return s, nil
+}
+
+// tail reads total records after the first, and returns how long after it was due each came.
+func tail(ctx context.Context, conn *client.Conn, topic string, total int, due func(int) time.Time) (latencies []time.Duration, err error) {
+	for len(latencies) < total {
+		resp, err := conn.Do(ctx, fetchRequest(topic, []int32{0}, int64(1+len(latencies)), mib))
+		if err != nil {
+			return nil, err
+		}
+		now, p := time.Now(), resp.(*kmsg.FetchResponse).Topics[0].Partitions[0]
+		if p.ErrorCode != 0 {
+			return nil, kerr.ErrorForCode(p.ErrorCode)
+		}
+		for range batch.All(p.RecordBatches) {
+			latencies = append(latencies, now.Sub(due(len(latencies))))
+		}
+	}
+	return latencies, nil
 }

@@ -21,7 +21,7 @@ type restarting struct {
 }
 
 func (r restarting) measure(ctx context.Context, g *rig) (sample, error) {
-	t, err := g.filledTopic(ctx, r.mebibytes*64/12)
+	t, err := g.filledTopic(ctx, harness.Topic{}, r.mebibytes*64/12)
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +61,14 @@ func awaitAcknowledgement(ctx context.Context, b *harness.Broker, t topic, parti
 	}
 }
 
+// idleCores is the processor time that the brokers use in a second of doing nothing.
+func (g *rig) idleCores() float64 {
+	time.Sleep(g.duration) // for what the last work left to do
+	cpu, began := g.cpu(), time.Now()
+	time.Sleep(2 * g.duration)
+	return max(g.cpu()-cpu, clockTick).Seconds() / time.Since(began).Seconds()
+}
+
 // manyPartitions creates 2,000 partitions on three brokers, leaves them idle, and stops a broker.
 func manyPartitions(ctx context.Context, g *rig) (sample, error) {
 	began := time.Now()
@@ -70,10 +78,7 @@ func manyPartitions(ctx context.Context, g *rig) (sample, error) {
 	}
 	s := sample{createUnit: time.Since(began).Seconds()}
 
-	time.Sleep(g.duration) // for the work that follows a creation
-	cpu, began := g.cpu(), time.Now()
-	time.Sleep(2 * g.duration)
-	s[idleUnit] = max(g.cpu()-cpu, clockTick).Seconds() / time.Since(began).Seconds()
+	s[idleUnit] = g.idleCores()
 
 	controller, err := g.cluster.Controller(ctx)
 	if err != nil {

@@ -41,13 +41,16 @@ func run(ctx context.Context) error {
 	flag.DurationVar(&p.duration, "time", 3*time.Second, "length of a run")
 	flag.DurationVar(&p.warmUp, "warm-up", time.Minute, "warm-up of one JVM; three get twice that")
 	flag.StringVar(&p.profile, "profile", "", "folder for a processor profile of Zurau's first broker in each row")
-	only := flag.String("only", "", "measure only these, of kafka, kafka-fsync, zurau, zurau-fsync, zurau-no-copies and bare")
+	only := flag.String("only", "", "measure only these contenders, such as zurau,zurau-fsync,bare")
 	quick := flag.Bool("quick", false, "one short run of each row after a short warm-up: this flatters Zurau")
-	bareAddr := flag.String("serve-bare", "", "be the bare loop, on this address")
+	bareAddr := flag.String("serve-bare", "", "be the bare loop, on these two addresses")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: make bench ARGS='[flags] [ROW...]'")
 		flag.PrintDefaults()
 		for _, r := range rows() {
+			if r.long {
+				r.title += " (only when named)"
+			}
 			fmt.Fprintf(os.Stderr, "  %-12s %s\n", r.name, r.title)
 		}
 	}
@@ -77,5 +80,5 @@ func choose(names []string) ([]*row, error) {
 			return nil, fmt.Errorf("there is no row %q: -h lists them", name)
 		}
 	}
-	return slices.DeleteFunc(all, func(r *row) bool { return len(names) > 0 && !slices.Contains(names, r.name) }), nil
+	return slices.DeleteFunc(all, func(r *row) bool { return !slices.Contains(names, r.name) && (len(names) > 0 || r.long) }), nil
 }

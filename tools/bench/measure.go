@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -20,10 +19,14 @@ const (
 	zurau         contender = "zurau"           // log.flush.before.ack=false
 	zurauFsync    contender = "zurau-fsync"     // its defaults
 	zurauNoCopies contender = "zurau-no-copies" // as zurau, with offsets.zookeeper.copy=false
+	zurauACLs     contender = "zurau-acls"      // as zurau, with 10,000 ACLs
 	bare          contender = "bare"
+	// These two are clients of zurau.
+	kcat      contender = "kcat"
+	javaTools contender = "java-tools"
 )
 
-func (c contender) isZurau() bool { return strings.HasPrefix(string(c), string(zurau)) }
+func (c contender) isZurau() bool { return c != kafka && c != kafkaFsync && c != bare }
 
 // sample holds one run's figures by their units.
 type sample map[string]float64
@@ -34,6 +37,8 @@ type row struct {
 	brokers     int
 	// disturbs marks work that restarts brokers. It runs last, and is no warm-up.
 	disturbs bool
+	// long work runs only when it is named. secure work needs a TLS listener.
+	long, secure bool
 	// runs, if set, is the most runs of slow work.
 	runs    int
 	measure func(context.Context, *rig) (sample, error)
@@ -56,7 +61,7 @@ func measureAll(ctx context.Context, p plan, chosen []*row) (results, error) {
 	all := results{}
 	var failures []error
 	for _, brokers := range []int{1, 3} {
-		for _, sharing := range [][]contender{{kafka, kafkaFsync}, {zurau}, {zurauFsync}, {zurauNoCopies}, {bare}} {
+		for _, sharing := range [][]contender{{kafka, kafkaFsync}, {zurau, kcat, javaTools}, {zurauFsync}, {zurauNoCopies}, {zurauACLs}, {bare}} {
 			var jobs []job
 			for _, r := range chosen {
 				for _, who := range sharing {
@@ -79,7 +84,7 @@ type job struct {
 }
 
 func (all results) measureOn(ctx context.Context, p plan, jobs []job) (err error) {
-	g, err := startRig(ctx, jobs[0].who, jobs[0].brokers)
+	g, err := startRig(ctx, jobs[0].who, jobs[0].brokers, slices.ContainsFunc(jobs, func(j job) bool { return j.secure }))
 	if err != nil {
 		return err
 	}
@@ -108,7 +113,7 @@ func (all results) measureOn(ctx context.Context, p plan, jobs []job) (err error
 
 // warmUp takes the JVMs through all of the work, so that it is compiled for it.
 func warmUp(ctx context.Context, p plan, g *rig, jobs []job) error {
-	if len(jobs) == 0 || jobs[0].who != kafka && jobs[0].who != kafkaFsync {
+	if len(jobs) == 0 || jobs[0].who.isZurau() || jobs[0].who == bare {
 		return nil
 	}
 	total := p.warmUp * time.Duration(min(jobs[0].brokers, 2))

@@ -14,17 +14,19 @@ const inFlight = 5
 
 // pipeline sends ready-made frames over one connection, so that the client is not the limit.
 type pipeline struct {
-	addr string
+	dial func(context.Context) (net.Conn, error)
 	// next returns the next frame to send.
 	next func() []byte
 	// reply consumes a reply of size bytes, and returns how much it acknowledges.
 	reply func(r *bufio.Reader, size int) (float64, error)
 	// limit, if set, ends the work after that many requests.
 	limit int
+	// interval, if set, paces the requests.
+	interval time.Duration
 }
 
 func (p pipeline) run(ctx context.Context, deadline time.Time) (done float64, err error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.addr)
+	conn, err := p.dial(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -32,8 +34,12 @@ func (p pipeline) run(ctx context.Context, deadline time.Time) (done float64, er
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	r := bufio.NewReader(conn)
 	var prefix [4]byte
+	began := time.Now()
 	for sent, answered := 0, 0; ; answered++ {
 		for ; sent-answered < inFlight && time.Now().Before(deadline) && (p.limit == 0 || sent < p.limit); sent++ {
+			if p.interval > 0 {
+				time.Sleep(time.Until(began.Add(time.Duration(sent) * p.interval)))
+			}
 			if _, err := conn.Write(p.next()); err != nil {
 				return done, err
 			}

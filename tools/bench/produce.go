@@ -44,6 +44,9 @@ type writing struct {
 	byRecord bool
 	// requests, if set, ends each connection after that many.
 	requests int
+	// interval, if set, is the time between a connection's requests.
+	interval time.Duration
+	secure   bool
 }
 
 func (w writing) unit() string {
@@ -63,6 +66,17 @@ func (w writing) measure(ctx context.Context, g *rig) (sample, error) {
 		return nil, err
 	}
 	return g.drive(ctx, w.unit(), workers)
+}
+
+// fill sends a set number of requests, untimed.
+func (w writing) fill(ctx context.Context, g *rig, t topic) error {
+	writers, err := w.workers(ctx, g, t)
+	for _, write := range writers {
+		if err == nil {
+			_, err = write(ctx, time.Now().Add(time.Hour))
+		}
+	}
+	return err
 }
 
 // shares deals the partitions to connections, each of which gets those of one leader.
@@ -136,7 +150,7 @@ func (w writing) workers(ctx context.Context, g *rig, t topic) (workers []worker
 		if w.idempotent {
 			next = sequenced(next, b)
 		}
-		workers = append(workers, pipeline{addr: addr, next: next, reply: acknowledged(worth), limit: w.requests}.run)
+		workers = append(workers, pipeline{dial: g.dialer(addr, w.secure), next: next, reply: acknowledged(worth), limit: w.requests, interval: w.interval}.run)
 	}
 	return workers, nil
 }

@@ -60,7 +60,7 @@ func figure(samples []sample, unit string) (float64, string) {
 
 // report prints a Markdown table, and returns how many targets were missed.
 func report(w io.Writer, chosen []*row, all results) (missed int) {
-	fmt.Fprintln(w, "| Row | Figure | Fsync | Kafka | Zurau | Bare | Ratio | Target |\n|---|---|---|---|---|---|---|---|")
+	fmt.Fprintln(w, "| Row | Figure | Against | Theirs | Zurau | Bare | Ratio | Target |\n|---|---|---|---|---|---|---|---|")
 	for _, r := range chosen {
 		for _, t := range r.targets {
 			ours, oursText := figure(all[resultKey{r.name, t.ours}], t.unit)
@@ -73,22 +73,22 @@ func report(w io.Writer, chosen []*row, all results) (missed int) {
 			if !met {
 				missed, verdict = missed+1, verdict+": **missed**"
 			}
-			fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s | %s | %s |\n", r.name, t.unit, t.fsync(), theirsText, oursText, bareText, ratio, verdict)
+			fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s | %s | %s |\n", r.name, t.unit, t.against(), theirsText, oursText, bareText, ratio, verdict)
 		}
 	}
 	return missed
 }
 
-func (t target) fsync() string {
+func (t target) against() string {
 	switch {
-	case t.theirs == zurauNoCopies:
-		return "none; against Zurau without copies"
 	case t.theirs == kafkaFsync:
-		return "both"
-	case t.ours == zurauFsync:
-		return "Zurau"
+		return "Kafka; both fsync"
+	case t.theirs == kafka && t.ours == zurauFsync:
+		return "Kafka; only Zurau fsyncs"
+	case t.theirs == kafka:
+		return "Kafka"
 	}
-	return "none"
+	return string(t.theirs)
 }
 
 // judge passes a target whose figures were not measured.

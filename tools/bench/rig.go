@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,6 +27,8 @@ type rig struct {
 	// The bare loop's process, address and folder.
 	bare              *harness.Process
 	bareAddr, bareDir string
+	secureAddr        string
+	tls               *tls.Config
 	idleMemory        float64
 
 	// What follows belongs to the current run.
@@ -37,13 +41,14 @@ type rig struct {
 	serial   int
 }
 
-func startRig(ctx context.Context, who contender, brokers int) (g *rig, err error) {
-	g = new(rig)
+func startRig(ctx context.Context, who contender, brokers int, secure bool) (_ *rig, err error) {
+	g := new(rig)
 	if who == bare {
 		return g, g.startBare(ctx)
 	}
 	opts := harness.Options{ZooKeeper: harness.Apache, Production: true, Settings: map[string]string{
 		"log.segment.delete.delay.ms":              "0",
+		"log.retention.check.interval.ms":          "10000",
 		"group.initial.rebalance.delay.ms":         "0",
 		"offsets.topic.replication.factor":         fmt.Sprint(brokers),
 		"transaction.state.log.replication.factor": fmt.Sprint(brokers),
@@ -57,32 +62,61 @@ func startRig(ctx context.Context, who contender, brokers int) (g *rig, err erro
 	for range brokers {
 		opts.Kinds = append(opts.Kinds, kind)
 	}
-	if g.cluster, err = harness.Start(ctx, opts); err != nil {
+	if who == zurauACLs {
+		opts.Settings["authorizer.class.name"], opts.Settings["allow.everyone.if.no.acl.found"] = "kafka.security.authorizer.AclAuthorizer", "true"
+	}
+	if g.cluster, err = harness.New(opts); err != nil {
 		return nil, err
 	}
-	g.idleMemory = g.memory()
+	if secure {
+		err = g.addTLSListener()
+	}
+	if err == nil {
+		err = g.cluster.Start(ctx)
+	}
+	if g.idleMemory = g.memory(); err == nil && who == zurauACLs {
+		err = g.createACLs(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, g.close())
+	}
 	return g, nil
 }
 
-func (g *rig) startBare(ctx context.Context) (err error) {
+func freeAddr(ports *harness.Ports) (string, error) {
+	port, err := ports.Reserve(1)
+	return net.JoinHostPort("127.0.0.1", fmt.Sprint(port)), err
+}
+
+func (g *rig) startBare(ctx context.Context) error {
 	var ports harness.Ports
 	defer ports.Release()
-	port, err := ports.Reserve(1)
+	var errs [5]error
+	var self string
+	self, errs[0] = os.Executable()
+	g.bareAddr, errs[1] = freeAddr(&ports)
+	g.secureAddr, errs[2] = freeAddr(&ports)
+	if g.bareDir, errs[3] = os.MkdirTemp("", "zurau-bare-"); errs[3] == nil {
+		g.tls, errs[4] = writeKey(g.bareDir)
+	}
+	err := errors.Join(errs[:]...)
 	if err != nil {
 		return err
 	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	if g.bareDir, err = os.MkdirTemp("", "zurau-bare-"); err != nil {
-		return err
-	}
-	g.bareAddr = net.JoinHostPort("127.0.0.1", fmt.Sprint(port))
-	if g.bare, err = (harness.Command{Args: []string{self, "-serve-bare", g.bareAddr}, Dir: g.bareDir}).Start(); err != nil {
+	if g.bare, err = (harness.Command{Args: []string{self, "-serve-bare", g.bareAddr + "," + g.secureAddr}, Dir: g.bareDir}).Start(); err != nil {
 		return err
 	}
 	return g.bare.WaitForOutput(ctx, bareReady)
+}
+
+// dialer connects to addr, or to the only broker's TLS listener.
+func (g *rig) dialer(addr string, secure bool) func(context.Context) (net.Conn, error) {
+	return func(ctx context.Context) (net.Conn, error) {
+		if secure {
+			return (&tls.Dialer{Config: g.tls}).DialContext(ctx, "tcp", g.secureAddr)
+		}
+		return new(net.Dialer).DialContext(ctx, "tcp", addr)
+	}
 }
 
 func (g *rig) close() error {
@@ -121,17 +155,20 @@ type topic struct {
 
 // createTopic makes a topic that has a replica on every broker.
 func (g *rig) createTopic(ctx context.Context, partitions int) (topic, error) {
+	return g.create(ctx, harness.Topic{Partitions: partitions})
+}
+
+const topicPrefix = "bench-"
+
+func (g *rig) create(ctx context.Context, want harness.Topic) (topic, error) {
 	g.serial++
-	t := topic{name: fmt.Sprintf("bench-%d", g.serial)}
+	t := topic{name: fmt.Sprint(topicPrefix, g.serial)}
 	g.topics = append(g.topics, t.name)
 	if g.cluster == nil {
-		for range partitions {
-			t.leaders = append(t.leaders, g.bareAddr)
-		}
+		t.leaders = slices.Repeat([]string{g.bareAddr}, want.Partitions)
 		return t, nil
 	}
-	want := harness.Topic{Name: t.name, Partitions: partitions}
-	if g.who == kafkaFsync {
+	if want.Name = t.name; g.who == kafkaFsync {
 		want.Config = map[string]string{"flush.messages": "1"}
 	}
 	made, err := g.cluster.CreateTopic(ctx, want)
@@ -145,7 +182,7 @@ func (g *rig) deleteTopics(ctx context.Context) error {
 	names := g.topics
 	g.topics = nil
 	if g.cluster == nil {
-		files, _ := filepath.Glob(filepath.Join(g.bareDir, "*"))
+		files, _ := filepath.Glob(filepath.Join(g.bareDir, topicPrefix+"*"))
 		var err error
 		for _, file := range files {
 			err = errors.Join(err, os.Truncate(file, 0)) // the loop keeps them open
@@ -164,7 +201,7 @@ func (g *rig) deleteTopics(ctx context.Context) error {
 	}
 	return harness.Wait(ctx, "the deleted topics' files to go", func(context.Context) error {
 		for _, b := range g.cluster.Brokers {
-			if left, _ := filepath.Glob(filepath.Join(b.LogDirs()[0], "bench-*")); len(left) > 0 {
+			if left, _ := filepath.Glob(filepath.Join(b.LogDirs()[0], topicPrefix+"*")); len(left) > 0 {
 				return fmt.Errorf("%s is still there", left[0])
 			}
 		}
@@ -179,7 +216,7 @@ type worker func(ctx context.Context, deadline time.Time) (float64, error)
 // the brokers' processor time for each unit and their memory.
 func (g *rig) drive(ctx context.Context, unit string, workers []worker) (sample, error) {
 	if g.counts {
-		settleMachine(g.duration)
+		settleMachine(min(g.duration, 3*time.Second))
 	}
 	var profiling errgroup.Group
 	if g.profile != "" && g.who.isZurau() {

@@ -32,6 +32,10 @@ func rows() []*row {
 	keyed := writing{partitions: 300, connections: 100, perRequest: 10, everywhere: true, records: 1, acks: -1, keyed: true, byRecord: true}
 	underLimit := target{unit: loadedMemoryUnit, ours: zurau, theirs: kafka, most: 120}
 	twice := []target{bounded("MiB/s", 2), byDefault("MiB/s", 0)}
+	scaled := []target{{unit: descriptorsUnit, ours: zurauFsync, most: 20_000}, {unit: mappingsUnit, ours: zurauFsync, most: 65_530}}
+	for _, unit := range []string{createUnit, idleUnit, loadedMemoryUnit, failoverUnit, returnUnit} {
+		scaled = append(scaled, target{unit: unit, ours: zurauFsync})
+	}
 	return []*row{
 		{name: "write", title: "One broker, acks=1, 16 KB batches, 4 to a request, 12 partitions", brokers: 1, measure: fullBatches(1).measure,
 			targets: []target{bounded("MiB/s", 2), equal(cpuPer("MiB"), 2), equal(idleMemoryUnit, 10), equal(loadedMemoryUnit, 8), underLimit}},
@@ -43,7 +47,7 @@ func rows() []*row {
 			targets: []target{bounded("MiB/s", 1)}},
 		{name: "read-small", title: "Reads of 16 KB per partition", brokers: 1, measure: reading{batches: 1}.measure,
 			targets: []target{bounded("MiB/s", 2)}},
-		{name: "latency", title: "Producer to consumer, three replicas, 500 records/s", brokers: 3, measure: endToEnd,
+		{name: "latency", title: "Producer to consumer, three replicas, 500 records/s", brokers: 3, measure: tailing{consumers: 1}.measure,
 			targets: []target{equal(p50Unit, 2), equal(p99Unit, 2), byDefault(p50Unit, 0), byDefault(p99Unit, 0)}},
 		{name: "transactions", title: "16 producers commit transactions of one record, three replicas", brokers: 3, measure: smallTransactions,
 			targets: []target{equal("transactions/s", 2), byDefault("transactions/s", 0)}},
@@ -62,5 +66,21 @@ func rows() []*row {
 		{name: "lz4", title: "One broker, lz4 batches of 16 KB of text", brokers: 1, measure: with(func(w *writing) { w.codec = batch.LZ4 }).measure, targets: twice},
 		{name: "zstd", title: "The same in zstd", brokers: 1, measure: with(func(w *writing) { w.codec = batch.Zstd }).measure, targets: twice},
 		{name: "idempotent", title: "One broker, idempotent producers, 16 KB batches", brokers: 1, measure: with(func(w *writing) { w.idempotent = true }).measure, targets: twice},
+		{name: "tail", title: "20 consumers tail one partition at 500 records/s", brokers: 1, measure: tailing{consumers: 20}.measure,
+			targets: []target{equal(p99Unit, 2), byDefault(p99Unit, 0)}},
+		{name: "backlog", title: "Consumers drain 1.5 GiB from the disk while producers write 50 MiB/s", brokers: 1, runs: 1, measure: coldBacklog, targets: twice},
+		{name: "catch-up", title: "A new replica copies 1.5 GiB", brokers: 3, runs: 1, measure: newReplica, targets: []target{equal("MiB/s", 2), byDefault("MiB/s", 0)}},
+		{name: "tls-write", title: "As write, over TLS", brokers: 1, secure: true, measure: with(func(w *writing) { w.acks, w.secure = 1, true }).measure, targets: twice[:1]},
+		{name: "tls-read", title: "As read-large, over TLS", brokers: 1, secure: true, measure: reading{batches: 64, secure: true}.measure, targets: twice[:1]},
+		{name: "acls", title: "As small, with 10,000 ACLs", brokers: 1, measure: small.measure,
+			targets: []target{{unit: "records/s", ours: zurauACLs, theirs: zurau, ratio: 0.95}}},
+		{name: "console", title: "The console tools move a text file of 1 GiB", brokers: 1, long: true, runs: 1, measure: console, targets: []target{
+			{unit: sendUnit, ours: zurau, theirs: kcat, ratio: 2}, {unit: receiveUnit, ours: zurau, theirs: kcat, ratio: 2},
+			{unit: sendUnit, ours: zurau, theirs: javaTools, ratio: 3}, {unit: receiveUnit, ours: zurau, theirs: javaTools, ratio: 3},
+		}},
+		{name: "soak", title: "Ten minutes of latency under retention and compaction", brokers: 1, long: true, runs: 1, measure: soak,
+			targets: []target{equal(p99Unit, 2), byDefault(p99Unit, 0), {unit: stepUnit, ours: zurau, theirs: kafka, most: 2}}},
+		{name: "scale-5k", title: "5,000 replicas on each of three brokers", brokers: 3, long: true, disturbs: true, runs: 1, measure: scale{5}.measure, targets: scaled},
+		{name: "scale-50k", title: "50,000 replicas on each of three brokers", brokers: 3, long: true, disturbs: true, runs: 1, measure: scale{50}.measure, targets: scaled},
 	}
 }

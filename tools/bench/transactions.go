@@ -23,7 +23,7 @@ const (
 
 // coordinator waits until key has a coordinator, and returns its address.
 func (g *rig) coordinator(ctx context.Context, kind int8, key string) (addr string, err error) {
-	return addr, harness.Wait(ctx, "a coordinator", func(ctx context.Context) error {
+	err = harness.Wait(ctx, "a coordinator", func(ctx context.Context) error {
 		resp, err := (&kmsg.FindCoordinatorRequest{Version: 2, CoordinatorType: kind, CoordinatorKey: key}).RequestWith(ctx, g.cluster.Brokers[0])
 		if err != nil {
 			return err
@@ -31,6 +31,7 @@ func (g *rig) coordinator(ctx context.Context, kind int8, key string) (addr stri
 		addr = net.JoinHostPort(resp.Host, fmt.Sprint(resp.Port))
 		return kerr.ErrorForCode(resp.ErrorCode)
 	})
+	return addr, err
 }
 
 // insist sends req until its reply's code is no reason to try again. It pauses for a
