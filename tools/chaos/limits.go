@@ -21,6 +21,7 @@ import (
 
 const (
 	memoryLimitMiB = 1024
+	servedLimit    = 5 * time.Second
 	backlogTopic   = "backlog"
 	// slowReaders each ask for fifty megabytes, and read none. A third want them in an old format.
 	slowReaders = 300
@@ -87,7 +88,11 @@ func (s *strain) run(ctx context.Context, connections int) error {
 	if err := produce(ctx, s.broker, probeTopic, 0, oneRecord(make([]byte, 1_000_000))); err != nil {
 		return fmt.Errorf("a write of a megabyte beside all that: %w", err)
 	}
-	log.Printf("a write of a megabyte beside all that took %s", time.Since(start).Round(time.Millisecond))
+	took := time.Since(start).Round(time.Millisecond)
+	log.Printf("a write of a megabyte beside all that took %s", took)
+	if took >= servedLimit {
+		return fmt.Errorf("a write of a megabyte took %s, which is not under %s", took, servedLimit)
+	}
 	return nil
 }
 
