@@ -194,7 +194,7 @@ func (s *Session) aclFor(path string) []zk.ACL {
 		return zk.WorldACL(zk.PermAll)
 	}
 	acl := zk.AuthACL(zk.PermAll)
-	for _, secret := range []string{"/config/users", "/config/brokers", "/delegation_token/tokens"} {
+	for _, secret := range []string{"/config/users", "/config/brokers", "/delegation_token/tokens", secretPath} {
 		if strings.HasPrefix(path, secret) {
 			return acl
 		}
