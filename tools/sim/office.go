@@ -61,7 +61,7 @@ func (p *process) controllerSettings(term int32) controller.Settings {
 }
 
 func (o *office) step(ev controller.Event) {
-	if o.process.office != o {
+	if o.office != o {
 		return
 	}
 	for _, effect := range o.machine.Step(o.now(), ev) {
@@ -89,8 +89,8 @@ func (o *office) operate(op controller.Effect) {
 	o.use(o.session, func() { answer = o.sim.operate(o.term, op) }, func(bool) {
 		if answer != nil {
 			o.step(answer)
-		} else if o.process.office == o {
-			o.process.office = nil
+		} else if o.office == o {
+			o.office = nil
 			o.stand()
 		}
 	})
