@@ -17,9 +17,9 @@ type Configs struct {
 	Session *zkmeta.Session
 	// Settings give the secret for passwords.
 	Settings *config.Broker
-	// Running says that Settings are those of the running broker whose settings
-	// change, so that the result is checked against them.
-	Running bool
+	// Check is set when Settings are those of the running broker whose settings
+	// change. It may refuse what they would become.
+	Check func(*config.Broker) error
 	// Replace drops the settings that the edits do not name.
 	Replace bool
 	// ValidateOnly checks everything and writes nothing.
@@ -81,8 +81,11 @@ func BrokerEntity(id int32) zkmeta.Entity {
 func (c Configs) AlterBroker(ctx context.Context, id int32, edits []config.Edit) error {
 	return c.update(ctx, BrokerEntity(id), func(values config.Properties) error {
 		err := c.Settings.EditStored(values, id != AllBrokers, edits)
-		if err == nil && c.Running {
-			err = c.Settings.CheckRunning(values, id != AllBrokers)
+		if err == nil && c.Check != nil {
+			var next *config.Broker
+			if next, err = c.Settings.Preview(values, id != AllBrokers); err == nil {
+				err = c.Check(next)
+			}
 		}
 		if err != nil {
 			return wire.Errorf(kerr.InvalidRequest, "%v", err)

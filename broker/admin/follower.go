@@ -22,65 +22,37 @@ type Follower struct {
 	Apply map[string]func(name string, values map[string]string) error
 	Log   *logrus.Entry
 
-	mu   sync.Mutex // held from a read until it is applied, so that no older one follows
-	last int64      // the number of the last notification
+	mu     sync.Mutex // held from a read until it is applied, so that no older one follows
+	last   int64      // the number of the last notification
+	purged time.Time
 }
 
 // Start reads every entity's settings. It then follows their changes, across
 // sessions, until stop is called.
 func (f *Follower) Start(ctx context.Context) (stop func(), err error) {
-	life, cancel := context.WithCancel(context.Background())
-	abort := context.AfterFunc(ctx, cancel)
-	session, err := f.attach(life)
-	if abort(); err != nil {
-		cancel()
-		return nil, err
-	}
-	var running sync.WaitGroup
-	running.Go(func() {
-		for expired := session.Expired(); life.Err() == nil; {
-			select {
-			case <-life.Done():
-			case <-expired:
-				if session, err := f.attach(life); err == nil {
-					expired = session.Expired()
-				} else {
-					sleep(life, time.Second)
-				}
-			}
-		}
-	})
-	return func() { cancel(); running.Wait() }, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
+	return f.ZooKeeper.Follow(ctx, f.attach)
 }
 
 // attach watches for notifications in the current session, and reads everything,
 // since those sent while there was no session may be gone.
-func (f *Follower) attach(ctx context.Context) (*zkmeta.Session, error) {
-	session, err := f.ZooKeeper.Session(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (f *Follower) attach(ctx context.Context, session *zkmeta.Session) (err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := session.WatchChildren(ctx, zkmeta.ConfigChangesPath, func() { f.notified(ctx, session) }); err != nil {
-		return nil, err
+		return err
 	}
-	if _, f.last, err = session.ConfigChanges(ctx, zkmeta.NoNotice); err != nil {
-		return nil, err
+	if f.last, err = session.LastNotice(ctx, zkmeta.ConfigChangesPath); err != nil {
+		return err
 	}
 	all, err := Entities(ctx, session, slices.Sorted(maps.Keys(f.Apply))...)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return session, f.read(ctx, session, all)
+	return f.read(ctx, session, all)
 }
+
+// noticeLife is how long notifications stay for other brokers, as in Kafka.
+const noticeLife = 15 * time.Minute
 
 func (f *Follower) notified(ctx context.Context, session *zkmeta.Session) {
 	f.mu.Lock()
@@ -91,8 +63,13 @@ func (f *Follower) notified(ctx context.Context, session *zkmeta.Session) {
 	}
 	if err == nil {
 		f.last = last
-	} else if ctx.Err() == nil {
-		f.Log.WithError(err).Warn("cannot read changed settings")
+	}
+	if err == nil && time.Since(f.purged) > time.Minute {
+		f.purged = time.Now()
+		err = session.PurgeNotices(ctx, zkmeta.ConfigChangesPath, f.purged.Add(-noticeLife))
+	}
+	if err != nil && ctx.Err() == nil {
+		f.Log.WithError(err).Warn("cannot follow changed settings")
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/admin"
+	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/net/wire"
@@ -72,7 +73,7 @@ func (f Configs) change(ctx context.Context, configs admin.Configs, do func(admi
 	if configs.Session, err = f.ZooKeeper.Session(ctx); err != nil {
 		return err
 	}
-	configs.Settings, configs.Running = f.Config.Broker(), true
+	configs.Settings, configs.Check = f.Config.Broker(), auth.CheckKeys
 	entity, err := do(configs)
 	if err == nil && !configs.ValidateOnly {
 		_ = f.Refresh(ctx, entity) // the change is made, and its notification brings it too

@@ -126,8 +126,9 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		"authorizer.class.name=com.example.Authorizer":         "authorizer.class.name: Zurau cannot run Java plug-ins",
 		"listener.name.a.plain.sasl.login.class=com.example.X": "plug-ins",
 		"remote.log.storage.system.enable=TRUE":                "tiered storage",
-		"process.roles=broker":                                 "KRaft",
-		"zookeeper.set.acl=true":                               "zookeeper.digest.username",
+		"authorizer.class.name=kafka.security.authorizer.AclAuthorizer authorizer.zookeeper.url=b:1": "only from zookeeper.connect",
+		"process.roles=broker":   "KRaft",
+		"zookeeper.set.acl=true": "zookeeper.digest.username",
 	} {
 		_, err := New(props(text))
 		fails(t, err, cause)

@@ -137,20 +137,20 @@ func (b *Broker) withLayer(plain Properties, perBroker bool) (*Broker, error) {
 	return resolve(l, b.Native, b.BrokerID)
 }
 
-// CheckRunning says why this broker, as it runs, could not take on the settings
-// that EditStored gave.
-func (b *Broker) CheckRunning(values Properties, perBroker bool) error {
+// Preview gives this broker's settings once it has taken on what EditStored
+// gave, or says why it cannot while it runs.
+func (b *Broker) Preview(values Properties, perBroker bool) (*Broker, error) {
 	plain, _ := b.decode(values, perBroker) // what it drops is not in force now either
 	next, err := b.withLayer(plain, perBroker)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, key := range slices.Concat(b.values.sortedKeys(), next.values.sortedKeys()) {
 		if s := lookup(key); s != nil && s.mode == stored && !s.foreign && b.values[key] != next.values[key] {
-			return fmt.Errorf("%s cannot change while the broker runs. Stop it, and set this in its file or with kafka-configs.sh --zookeeper.", key)
+			return nil, fmt.Errorf("%s cannot change while the broker runs. Stop it, and set this in its file or with kafka-configs.sh --zookeeper.", key)
 		}
 	}
-	return nil
+	return next, nil
 }
 
 // Reencrypt puts the stored passwords that password.encoder.old.secret opens

@@ -189,6 +189,9 @@ var foreignGroups = []struct {
 		{"sasl.oauthbearer.sub.claim.name", kmsg.ConfigTypeString, "sub", static},
 		{"sasl.oauthbearer.token.endpoint.url", kmsg.ConfigTypeString, null, static},
 	}},
+	{Ignored, "ACLs are read from zookeeper.connect; another ensemble here stops the start.", []foreignKey{
+		{"authorizer.zookeeper.url", kmsg.ConfigTypeString, null, static},
+	}},
 	{Ignored, "It is for KRaft.", []foreignKey{
 		{"alter.config.policy.kraft.compatibility.enable", kmsg.ConfigTypeBoolean, "false", static},
 		{"broker.heartbeat.interval.ms", kmsg.ConfigTypeInt, "2000", static},

@@ -154,6 +154,9 @@ func (b *Broker) blockers() []Finding {
 			}
 		}
 	}
+	if url, ok := b.values["authorizer.zookeeper.url"]; ok && b.AuthorizerClassName != "" && url != b.ZookeeperConnect {
+		block("authorizer.zookeeper.url", "Zurau reads ACLs only from zookeeper.connect.", "Add the ACLs there, and remove it.")
+	}
 	if b.ZookeeperSetACL && b.ZookeeperDigestUsername == "" && (!b.ZookeeperSSLClientEnable || b.ZookeeperSSLKeystoreLocation == "") {
 		block("zookeeper.set.acl", "It needs an identity in ZooKeeper, and Zurau cannot log in there by SASL.",
 			"Set zookeeper.digest.username and zookeeper.digest.password, or a TLS key in zookeeper.ssl.keystore.location.")

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,9 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/xdg-go/scram"
-
 	"github.com/zurau-mq/zurau/broker/admin"
+	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
@@ -119,30 +116,18 @@ func (s zookeeperConfigs) alterCredentials(user entityChoice, passwords []scramP
 	if err != nil {
 		return err
 	}
-	return s.session.UpdateConfig(s.ctx, stored, func(values map[string]string) (err error) {
+	return s.session.UpdateConfig(s.ctx, stored, func(values map[string]string) error {
 		for _, p := range passwords {
 			if p.password == "" {
 				delete(values, p.mechanism)
-			} else if values[p.mechanism], err = p.stored(); err != nil {
+				continue
+			}
+			credential, err := auth.NewCredential(p.mechanism, p.password, int(p.iterations))
+			if err != nil {
 				return err
 			}
+			values[p.mechanism] = credential.Stored()
 		}
 		return nil
 	})
-}
-
-// stored is the credential as Kafka keeps it, which does not normalize passwords.
-func (p scramPassword) stored() (string, error) {
-	digest := scram.SHA512
-	if p.mechanism == "SCRAM-SHA-256" {
-		digest = scram.SHA256
-	}
-	client, err := digest.NewClientUnprepped("", p.password, "")
-	if err != nil {
-		return "", err
-	}
-	salt := rand.Text()
-	keys, err := client.GetStoredCredentialsWithError(scram.KeyFactors{Salt: salt, Iters: int(p.iterations)})
-	encode := base64.StdEncoding.EncodeToString
-	return fmt.Sprintf("salt=%s,stored_key=%s,server_key=%s,iterations=%d", encode([]byte(salt)), encode(keys.StoredKey), encode(keys.ServerKey), p.iterations), err
 }
