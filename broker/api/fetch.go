@@ -63,6 +63,7 @@ func (f *fetching) serve(full bool) (throttle time.Duration, err error) {
 		return 0, err
 	}
 	if !s.fetcher.follower() {
+		f.bytesOut.Add(float64(f.bytes))
 		throttle = f.FetchQuota.Record(c.principal, c.clientID, f.bytes)
 	}
 	reply := &c.fetch.reply

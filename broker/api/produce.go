@@ -23,6 +23,17 @@ type produceState struct {
 	topic           string // the last one named: most requests repeat it
 	transactionalID string
 	refused         refusedSequences
+	// held are the partitions written since the connection last flushed. Their fsyncs and
+	// followers wait for that, which is when no more requests have come.
+	held []*replica.Partition
+}
+
+func (s *produceState) release() {
+	for _, p := range s.held {
+		p.Release()
+	}
+	clear(s.held)
+	s.held = s.held[:0]
 }
 
 // producing is a Produce request whose batches have been appended, until it is answered.
@@ -58,6 +69,9 @@ var errInternalTopic = wire.Errorf(kerr.InvalidTopicException, "Cannot append to
 // produce serves v0-11. v0-2 carry message formats 0 and 1; v3 adds the
 // transactional id, v7 zstd, v8 errors by record and v10 the leader's address.
 func (r *Records) produce(c *call, rest []byte) error {
+	if c.conn.OnFlush == nil {
+		c.conn.OnFlush = c.produce.release
+	}
 	req := &c.produce.request
 	defer req.forget()
 	if err := req.decode(&c.produce.reader, c.version, rest, int(r.Config.Broker().MaxPartitionsPerRequest)); err != nil {
@@ -112,6 +126,7 @@ func (p *producing) appendAll(c *call, req *produceRequest) (taken int32) {
 		if mayTransact {
 			w.err = p.append(c, &w, allowed, replica.Write{
 				Records: entry.records, Acks: req.acks, Version: c.version, TransactionalID: state.transactionalID,
+				Held: req.transactionalID == nil,
 			})
 		}
 		if w.err == nil {
@@ -142,6 +157,7 @@ func (p *producing) append(c *call, w *write, allowed bool, data replica.Write) 
 		err = w.append(c, data)
 	}
 	if errors.Is(err, kerr.NotLeaderForPartition) {
+		c.produce.release()
 		if w.partition = p.records.Replicas.AwaitLead(c.ctx, w.tp, c.began.Add(leadPatience)); w.partition != nil {
 			err = w.append(c, data)
 		}
@@ -156,9 +172,15 @@ func (p *producing) append(c *call, w *write, allowed bool, data replica.Write) 
 }
 
 func (w *write) append(c *call, data replica.Write) (err error) {
-	if err = c.produce.refused.check(w.tp, w.partition, data.Records); err == nil {
-		w.appended, err = w.partition.Append(c.ctx, data)
+	if err := c.produce.refused.check(w.tp, w.partition, data.Records); err != nil {
+		return err
 	}
+	if data.Held {
+		c.produce.held = append(c.produce.held, w.partition)
+	} else {
+		c.produce.release() // a transaction's write may wait for its coordinator
+	}
+	w.appended, err = w.partition.Append(c.ctx, data)
 	return err
 }
 

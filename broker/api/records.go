@@ -35,12 +35,14 @@ type Records struct {
 	Metrics      prometheus.Registerer
 
 	sessions atomic.Int32
+	bytesOut prometheus.Counter
 }
 
 // Routes lists the family's requests.
 func (r *Records) Routes() []Route {
 	promauto.With(r.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "zurau_fetch_sessions", Help: "Open fetch sessions."},
 		func() float64 { return float64(r.sessions.Load()) })
+	r.bytesOut = promauto.With(r.Metrics).NewCounter(prometheus.CounterOpts{Name: "zurau_consumer_fetched_bytes_total", Help: "Bytes of records sent to consumers."})
 	fetch := func(c *call, rest []byte) error {
 		req := kmsg.NewFetchRequest()
 		if err := c.decode(&req, rest); err != nil {

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -22,6 +23,8 @@ type Write struct {
 	Acks            int16
 	Version         int16 // of the request
 	TransactionalID string
+	// Held leaves the fsync and the followers alone until Release, so that they take more at once.
+	Held bool
 }
 
 // Appended tells where a write went.
@@ -46,7 +49,7 @@ func (p *Partition) Append(ctx context.Context, w Write) (Appended, error) {
 		}
 		return refused, err
 	}
-	e := entry{Write: logstore.Write{Records: b, Origin: logstore.FromClient}, needsISR: w.Acks == acksAll}
+	e := entry{Write: logstore.Write{Records: b, Origin: logstore.FromClient}, needsISR: w.Acks == acksAll, held: w.Held}
 	if b.Transactional() && p.m.verifies() {
 		e.Verify = true
 		e.Guard, err = p.verify(ctx, w.TransactionalID, b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())
@@ -91,6 +94,7 @@ func (p *Partition) validate(records []byte, version int16, internal bool, now t
 type entry struct {
 	logstore.Write
 	needsISR bool
+	held     bool
 	// journal, if set, confines the write to that journal's epoch.
 	journal *Journal
 	// await, if set, gives the waiter for the write. It joins the queue before any later write's.
@@ -134,7 +138,26 @@ func (p *Partition) write(now time.Time, e *entry) (stored logstore.Appended, re
 		w.end = stored.Last + 1
 		p.commits.add(w, leader.HighWatermark())
 	}
-	return stored, reign, p.unlock(leader.Appended(now, p.log.End(), p.durable(), buf[:0])), nil
+	effects := leader.Appended(now, p.log.End(), p.durable(), buf[:0])
+	if e.held {
+		effects = slices.DeleteFunc(effects, func(e Effect) bool { return e.Kind == WakeFollowers || e.Kind == Sync })
+		p.held = true
+	}
+	return stored, reign, p.unlock(effects), nil
+}
+
+// Release starts the fsync and the replication of the writes that were held.
+func (p *Partition) Release() {
+	var buf effectBuffer
+	effects := buf[:0]
+	p.mu.Lock()
+	if p.held && p.leader != nil {
+		if effects = append(effects, Effect{Kind: WakeFollowers}); p.durable() < p.log.End() {
+			effects = append(effects, Effect{Kind: Sync})
+		}
+	}
+	p.held = false
+	p.settle(effects)
 }
 
 // writable reports why e may not be appended now. The caller holds mu.

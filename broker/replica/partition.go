@@ -40,6 +40,7 @@ type Partition struct {
 	health   health
 	syncing  bool // an fsync is queued or running
 	resync   bool // the last one could not start, and the next tick asks again
+	held     bool // a write awaits Release
 	ticking  bool // it is on the clock's list
 	starved  bool // the throttle has held back a follower
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"math"
 	"sync"
 )
@@ -23,28 +22,28 @@ func newBudget(limit int64) *budget {
 	return &budget{free: limit}
 }
 
-func (b *budget) take(ctx context.Context, c *Conn, n int) error {
-	for {
-		b.mu.Lock()
-		if int64(n) > b.free && b.overdraw == nil {
-			b.overdraw = c
-		}
-		if int64(n) <= b.free || b.overdraw == c {
-			b.free -= int64(n)
-			b.mu.Unlock()
-			return nil
-		}
-		if b.freed == nil {
-			b.freed = make(chan struct{})
-		}
-		freed := b.freed
-		b.mu.Unlock()
-		select {
-		case <-freed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+// take takes n bytes for c and returns nil, or else a channel that is closed when it is worth asking again.
+func (b *budget) take(c *Conn, n int) <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if int64(n) > b.free && b.overdraw == nil {
+		b.overdraw = c
 	}
+	if int64(n) <= b.free || b.overdraw == c {
+		b.free -= int64(n)
+		return nil
+	}
+	if b.freed == nil {
+		b.freed = make(chan struct{})
+	}
+	return b.freed
+}
+
+// crowded reports whether a connection waits for the budget.
+func (b *budget) crowded() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.freed != nil
 }
 
 // give returns all that c took.

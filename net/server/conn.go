@@ -20,11 +20,8 @@ import (
 
 const (
 	handshakeTime = 10 * time.Second
-	// A frame up to freeBytes does not count against the server's budget, so
-	// that small requests are served while large ones wait.
-	freeBytes = 16 << 10
-	// A frame that holds some of the budget may stall for this long.
-	stallTime = 30 * time.Second
+	// Requests that keep coming are served without a flush until they weigh this much.
+	gatherBytes = 512 << 10
 )
 
 // ErrHangUp, wrapped or not, closes a connection without a warning in the log.
@@ -39,20 +36,25 @@ type Conn struct {
 	Serial uint64
 	// Limits may be changed by the session. They hold from the next frame.
 	Limits Limits
+	// OnFlush, if the session sets it, starts the work that it has put off in the hope of more
+	// requests. It is called at each flush, and before the connection waits for anything.
+	OnFlush func()
 
-	server *Server
-	tcp    *net.TCPConn
-	raw    syscall.RawConn // nil under TLS
-	socket net.Conn
-	ctx    context.Context
-	cancel context.CancelFunc
-	held   int
-	vector net.Buffers
+	server    *Server
+	tcp       *net.TCPConn
+	raw       syscall.RawConn
+	socket    net.Conn
+	ctx       context.Context
+	cancel    context.CancelFunc
+	held      int // of the server's budget
+	heldSince time.Time
+	gathered  int
+	vector    net.Buffers
 	outbox
 }
 
 func newConn(s *Server, socket *net.TCPConn, addr netip.Addr, serial uint64, limits Limits) *Conn {
-	c := &Conn{Addr: addr, Serial: serial, Limits: limits, server: s, tcp: socket, socket: socket}
+	c := &Conn{Addr: addr, Serial: serial, Limits: limits, server: s, tcp: socket}
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	c.progress.L = &c.mu
 	c.patience = limits.Idle
@@ -113,6 +115,7 @@ func (c *Conn) serve(l Listener) (err error) {
 		return err
 	}
 	defer session.Close()
+	defer c.Flush() //nolint:errcheck // what was answered before the end is still owed, if it can be sent
 	frames := wire.NewFrameReader(source{c})
 	defer frames.Release()
 	for {
@@ -124,21 +127,23 @@ func (c *Conn) serve(l Listener) (err error) {
 		if err == nil {
 			err = session.Serve(frame)
 		}
+		if c.gathered += max(len(frame), minWeight); err == nil && c.gathered >= gatherBytes {
+			err = c.Flush()
+		}
 		if err != nil {
-			_ = c.Flush() // what was answered before the fault is still owed
 			return err
 		}
 	}
 }
 
 func (c *Conn) secure(config *tls.Config) (err error) {
-	if config == nil {
-		c.raw, err = c.tcp.SyscallConn()
+	c.socket = newSocketReader(c)
+	if c.raw, err = c.tcp.SyscallConn(); err != nil || config == nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, handshakeTime)
 	defer cancel()
-	secured := tls.Server(c.tcp, config)
+	secured := tls.Server(c.socket, config)
 	c.socket = secured
 	if err := secured.HandshakeContext(ctx); err != nil {
 		return fmt.Errorf("TLS handshake: %w", err)
@@ -152,36 +157,4 @@ func deadline(d time.Duration) time.Time {
 		return time.Time{}
 	}
 	return time.Now().Add(d)
-}
-
-// source feeds the connection's frame reader.
-type source struct{ *Conn }
-
-// Read first writes the replies that have gathered, since the client may be waiting for them.
-func (s source) Read(p []byte) (int, error) {
-	if err := s.Flush(); err != nil {
-		return 0, err
-	}
-	patience := s.Limits.Idle
-	if s.held > 0 && (patience <= 0 || patience > stallTime) {
-		patience = stallTime
-	}
-	if err := s.tcp.SetReadDeadline(deadline(patience)); err != nil {
-		return 0, err
-	}
-	return s.socket.Read(p)
-}
-
-func (s source) Hold(size int) error {
-	switch {
-	case size == 0 && s.held > 0:
-		s.server.budget.give(s.Conn, s.held)
-		s.held = 0
-	case size > max(freeBytes, s.held):
-		if err := s.server.budget.take(s.ctx, s.Conn, size-s.held); err != nil {
-			return err
-		}
-		s.held = size
-	}
-	return nil
 }

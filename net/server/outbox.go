@@ -78,8 +78,7 @@ func (c *Conn) writeBehind() {
 	c.writeReady()
 }
 
-// Queue copies in the next reply. It leaves, with any others, before the
-// connection next reads.
+// Queue copies in the next reply. It leaves, with any others, at the next flush.
 func (c *Conn) Queue(frame []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -118,12 +117,20 @@ func (c *Conn) appendReady(frame []byte) {
 	c.ready.B = append(c.ready.B, frame...)
 }
 
-// Flush writes the replies that are ready, unless another goroutine is at it.
+// Flush calls OnFlush, and writes the replies that are ready unless another goroutine is at it.
+// The connection does this itself when it has nothing more to read.
 func (c *Conn) Flush() error {
+	c.release()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.flush()
 	return c.err
+}
+
+func (c *Conn) release() {
+	if c.gathered = 0; c.OnFlush != nil {
+		c.OnFlush()
+	}
 }
 
 func (c *Conn) flush() {
@@ -156,6 +163,7 @@ func (c *Conn) writeReady() {
 
 // Drain waits until every earlier request's reply has been written.
 func (c *Conn) Drain() error {
+	c.release()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.await(func() bool { return len(c.slots) == 0 && c.ready == nil && !c.writing })
@@ -164,6 +172,11 @@ func (c *Conn) Drain() error {
 
 // await writes and waits until done, or until the connection fails.
 func (c *Conn) await(done func() bool) {
+	if !done() {
+		c.mu.Unlock()
+		c.release()
+		c.mu.Lock()
+	}
 	for !done() && c.err == nil {
 		if c.flush(); !done() && c.err == nil {
 			c.progress.Wait()

@@ -165,3 +165,46 @@ func TestConnectionLimitAndIdleTime(t *testing.T) {
 		t.Errorf("an idle connection: %v", err)
 	}
 }
+
+func TestStalledFramesGiveWayToOneThatWaits(t *testing.T) {
+	dial := start(t, roomy, 100<<10, echoFirstByte)
+	stalled := dial()
+	// More than the socket's buffers hold, so that the server has read most of it when this returns.
+	if _, err := stalled.Write(framed(make([]byte, 8<<20))[:8<<20]); err != nil {
+		t.Fatal(err)
+	}
+	_ = stalled.SetDeadline(time.Now().Add(stallTime - 5*time.Second))
+	closed := make(chan error)
+	go func() {
+		_, err := stalled.Read(make([]byte, 1))
+		closed <- err
+	}()
+	for honest := dial(); ; {
+		if err := exchange(honest, make([]byte, 1<<20)); err != nil {
+			t.Fatal(err)
+		}
+		select {
+		case err := <-closed:
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Fatal("the stalled frame kept its share")
+			}
+			return
+		default:
+		}
+	}
+}
+
+func TestWorkThatWasPutOffStartsWhenInputRunsDry(t *testing.T) {
+	conn := start(t, roomy, 0, func(c *Conn, _ []byte) error {
+		ticket := c.Reserve(0)
+		c.OnFlush = sync.OnceFunc(func() { c.Fill(ticket, []byte("!")) })
+		return nil
+	})()
+	// One whole request, and the beginning of another that never ends.
+	if _, err := conn.Write(append(framed([]byte("x")), 0, 0)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := io.ReadFull(conn, make([]byte, 1)); err != nil {
+		t.Fatal(err)
+	}
+}

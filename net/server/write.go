@@ -1,6 +1,7 @@
 package server
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -35,7 +36,7 @@ func (c *Conn) Write(parts ...Part) error {
 	if err := c.tcp.SetWriteDeadline(deadline(c.patience)); err != nil {
 		return err
 	}
-	if c.raw == nil {
+	if _, secured := c.socket.(*tls.Conn); secured {
 		return c.writeJoined(parts)
 	}
 	start := 0
