@@ -92,6 +92,10 @@ func (f *fetching) gather() error {
 		}
 		if !waiting {
 			wait := time.Duration(f.req.MaxWaitMillis) * time.Millisecond
+			// Nothing reads the connection meanwhile, so a client that has gone is not noticed.
+			if idle := c.conn.Limits.Idle; idle > 0 {
+				wait = min(wait, idle)
+			}
 			if c.fetch.timer == nil {
 				c.fetch.timer = time.NewTimer(wait)
 			} else {

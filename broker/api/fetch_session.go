@@ -20,14 +20,19 @@ const (
 	epochNone = -1
 )
 
+// slotPartitions bounds the memory of all sessions: one takes a further slot for that many partitions.
+const slotPartitions = 1000
+
 // fetchState is what a connection keeps between its Fetch requests. A session
 // lives and dies with its connection, so it needs no lock and no eviction; a
 // client that reconnects is told that it is gone, and opens another.
 type fetchState struct {
 	session *fetchSession
-	slots   *atomic.Int32 // counts session
-	timer   *time.Timer
-	reply   fetchReply
+	// The session takes taken of the broker's slots.
+	slots *atomic.Int32
+	taken int32
+	timer *time.Timer
+	reply fetchReply
 }
 
 // fetcher is who reads. Its kind decides when a partition wakes it.
@@ -136,7 +141,8 @@ func (r *Records) enter(c *call, req *kmsg.FetchRequest, who fetcher) (s *fetchS
 		}
 		s = &fetchSession{byID: byID, fetcher: who, items: map[fetchKey]*fetchItem{}, signal: make(chan struct{}, 1)}
 		if req.SessionEpoch == epochOpen {
-			r.keep(c, s)
+			s.id = 1 + rand.Int32N(math.MaxInt32)
+			state.session, state.slots = s, &r.sessions
 		}
 	case !known:
 		return nil, false, kerr.FetchSessionIDNotFound
@@ -161,21 +167,23 @@ func (r *Records) enter(c *call, req *kmsg.FetchRequest, who fetcher) (s *fetchS
 		state.dropSession()
 		return nil, false, kerr.InvalidRequest
 	}
-	if !full && len(s.items) == 0 {
+	if s == state.session && (!full && len(s.items) == 0 || !r.takeSlots(c)) {
 		state.dropSession()
 	}
 	return s, full, nil
 }
 
-// keep makes s outlast its request, if there is a slot. Followers always get one.
-func (r *Records) keep(c *call, s *fetchSession) {
-	open := r.sessions.Add(1)
-	if open > r.Config.Broker().MaxIncrementalFetchSessionCacheSlots && (!s.fetcher.follower() || !c.mayCluster()) {
-		r.sessions.Add(-1)
-		return
+// takeSlots counts the connection's session at its present size, and reports whether it may
+// stay. A follower's always may.
+func (r *Records) takeSlots(c *call) bool {
+	state := &c.fetch
+	more := int32(1+len(state.session.items)/slotPartitions) - state.taken
+	if more == 0 {
+		return true
 	}
-	s.id = 1 + rand.Int32N(math.MaxInt32)
-	c.fetch.session, c.fetch.slots = s, &r.sessions
+	state.taken += more
+	fits := r.sessions.Add(more) <= r.Config.Broker().MaxIncrementalFetchSessionCacheSlots
+	return fits || more < 0 || state.session.fetcher.follower() && c.mayCluster()
 }
 
 // update reports false if the session would hold more than limit partitions.
@@ -234,8 +242,8 @@ func (f *fetchState) leave(s *fetchSession) {
 func (f *fetchState) dropSession() {
 	if f.session != nil {
 		f.session.close()
-		f.slots.Add(-1)
-		f.session = nil
+		f.slots.Add(-f.taken)
+		f.session, f.taken = nil, 0
 	}
 }
 

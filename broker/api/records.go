@@ -40,7 +40,7 @@ type Records struct {
 
 // Routes lists the family's requests.
 func (r *Records) Routes() []Route {
-	promauto.With(r.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "zurau_fetch_sessions", Help: "Open fetch sessions."},
+	promauto.With(r.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "zurau_fetch_sessions", Help: "Slots taken by fetch sessions: one each, and one more for each 1,000 partitions."},
 		func() float64 { return float64(r.sessions.Load()) })
 	r.bytesOut = promauto.With(r.Metrics).NewCounter(prometheus.CounterOpts{Name: "zurau_consumer_fetched_bytes_total", Help: "Bytes of records sent to consumers."})
 	fetch := func(c *call, rest []byte) error {
