@@ -1,8 +1,6 @@
 package api
 
 import (
-	"slices"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
@@ -12,7 +10,7 @@ import (
 
 // deleteGroups serves v0-2.
 func (g Groups) deleteGroups(c *call, req *kmsg.DeleteGroupsRequest) kmsg.Response {
-	ids := slices.Compact(slices.Sorted(slices.Values(req.Groups)))
+	ids := withoutRepeats(req.Groups)
 	results := make([]kmsg.DeleteGroupsResponseGroup, len(ids))
 	var deletions errgroup.Group
 	deletions.SetLimit(groupsAtOnce)

@@ -10,7 +10,7 @@ import (
 // describeGroups serves v0-5. v3 adds the authorized operations, and v4 static members.
 func (g Groups) describeGroups(c *call, req *kmsg.DescribeGroupsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeGroupsResponse()
-	for _, id := range req.Groups {
+	for _, id := range withoutRepeats(req.Groups) {
 		var described kmsg.DescribeGroupsResponseGroup
 		var err error = kerr.GroupAuthorizationFailed
 		if c.mayGroup(id) {

@@ -12,7 +12,7 @@ import (
 // describeTransactions serves v0.
 func (t Transactions) describeTransactions(c *call, req *kmsg.DescribeTransactionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeTransactionsResponse()
-	for _, id := range req.TransactionalIDs {
+	for _, id := range withoutRepeats(req.TransactionalIDs) {
 		var status txn.Status
 		var err error = kerr.TransactionalIDAuthorizationFailed
 		if c.mayTransaction(id) {

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -31,6 +33,17 @@ func (g Groups) Routes() []Route {
 		serve(kmsg.ListGroups, 5, g.listGroups),
 		serve(kmsg.DeleteGroups, 2, g.deleteGroups),
 	}
+}
+
+// withoutRepeats keeps the first of each name. A reply that repeated what a
+// request repeats could be a million times its size.
+func withoutRepeats[T comparable](names []T) []T {
+	seen := map[T]bool{}
+	return slices.DeleteFunc(names, func(name T) bool {
+		repeated := seen[name]
+		seen[name] = true
+		return repeated
+	})
 }
 
 // usablePartition refuses a partition whose topic is not allowed, or that does not exist.

@@ -31,6 +31,7 @@ func (g Groups) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) kmsg.Response
 	if req.Version < 8 {
 		req.Groups = []kmsg.OffsetFetchRequestGroup{soleFetchedGroup(req)}
 	}
+	req.Groups = mergeFetchedGroups(req.Groups)
 	queries := make([]*offsetQuery, len(req.Groups))
 	var fetches errgroup.Group
 	fetches.SetLimit(groupsAtOnce)
@@ -76,7 +77,24 @@ func newOffsetQuery(c *call, asked kmsg.OffsetFetchRequestGroup) *offsetQuery {
 			q.denied = append(q.denied, group.Absent(tp, kerr.TopicAuthorizationFailed))
 		}
 	}
+	q.partitions = withoutRepeats(q.partitions)
 	return q
+}
+
+// mergeFetchedGroups leaves one entry for each group, which asks for all that its entries did.
+func mergeFetchedGroups(groups []kmsg.OffsetFetchRequestGroup) (merged []kmsg.OffsetFetchRequestGroup) {
+	places := make(map[string]int, len(groups))
+	for _, asked := range groups {
+		switch i, repeated := places[asked.Group]; {
+		case !repeated:
+			places[asked.Group], merged = len(merged), append(merged, asked)
+		case asked.Topics == nil || merged[i].Topics == nil:
+			merged[i].Topics = nil
+		default:
+			merged[i].Topics = append(merged[i].Topics, asked.Topics...)
+		}
+	}
+	return merged
 }
 
 func (q *offsetQuery) result(c *call) kmsg.OffsetFetchResponseGroup {

@@ -106,6 +106,32 @@ func TestBadCommits(t *testing.T) {
 	g.expectCode("metadata at the limit", g.send(req), nil)
 }
 
+func TestWhatIsAskedTwiceIsAnsweredOnce(t *testing.T) {
+	g := startCluster(t, 1, nil).group("g")
+	g.commit(0, 5)
+	twice := []string{g.id, g.id}
+	g.expect("the groups", len(ask[*kmsg.DescribeGroupsResponse](g.cluster, g.conn, &kmsg.DescribeGroupsRequest{Groups: twice}).Groups), 1)
+	described := ask[*kmsg.DescribeTransactionsResponse](g.cluster, g.conn, &kmsg.DescribeTransactionsRequest{TransactionalIDs: twice})
+	g.expect("the transactions", len(described.TransactionStates), 1)
+
+	fetch := func(groups ...kmsg.OffsetFetchRequestGroup) (offsets [][]int64) {
+		for _, answer := range ask[*kmsg.OffsetFetchResponse](g.cluster, g.conn, &kmsg.OffsetFetchRequest{Version: 8, Groups: groups}).Groups {
+			var row []int64
+			for _, p := range answer.Topics[0].Partitions {
+				row = append(row, p.Offset)
+			}
+			offsets = append(offsets, row)
+		}
+		return offsets
+	}
+	some := func(partitions ...int32) kmsg.OffsetFetchRequestGroup {
+		return kmsg.OffsetFetchRequestGroup{Group: g.id, Topics: []kmsg.OffsetFetchRequestGroupTopic{{Topic: "t", Partitions: partitions}}}
+	}
+	all := kmsg.OffsetFetchRequestGroup{Group: g.id}
+	g.expect("the named offsets", fetch(some(0, 0), some(1, 0)), "[[5 -1]]")
+	g.expect("all offsets", fetch(some(0), all, all), "[[5]]")
+}
+
 func TestGroupOutlivesItsCoordinator(t *testing.T) {
 	c := startCluster(t, 3, nil)
 	g := c.group("g")

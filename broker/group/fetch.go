@@ -94,6 +94,9 @@ func (c *Coordinator) FetchFromZooKeeper(ctx context.Context, id string, partiti
 		}
 		return err
 	})
+	if err != nil {
+		return nil, err
+	}
 	cluster := c.cluster.Load()
 	offsets := make([]Fetched, len(found))
 	for i, f := range found {
@@ -107,7 +110,7 @@ func (c *Coordinator) FetchFromZooKeeper(ctx context.Context, id string, partiti
 			offsets[i].Offset.Offset, offsets[i].Found = f.Value.Offset, true
 		}
 	}
-	return offsets, err
+	return offsets, nil
 }
 
 func (c *Coordinator) useZooKeeper(ctx context.Context, use func(context.Context, *zkmeta.Session) error) error {

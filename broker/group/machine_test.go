@@ -2,6 +2,7 @@ package group
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -264,11 +265,25 @@ func TestForeignOffsets(t *testing.T) {
 	})
 }
 
-func TestUnstorableMemberIsRefused(t *testing.T) {
+func TestUnstorableMemberIsRefusedAndTheGroupGoesOn(t *testing.T) {
+	long := strings.Repeat("x", math.MaxInt16)
+	for _, join := range []string{"join " + long, "join c instance=" + long, "join c protocols=range,x" + long, "join c type=x" + long} {
+		s := newStage(t)
+		s.play(pair)
+		if got := s.run(join); !strings.HasSuffix(got, " INVALID_REQUEST") {
+			t.Fatalf("%.30s is answered %.30q", join, got)
+		}
+		s.play("heartbeat a => a ok\n failover\n state => Stable 2")
+	}
+}
+
+func TestHugeCommitIsRefusedBeforeItIsBuilt(t *testing.T) {
 	s := newStage(t)
-	s.play("commit a offset=5 => a ok")
-	s.run("join a instance=" + strings.Repeat("x", 40_000))
-	s.play("sync a => a UNKNOWN_SERVER_ERROR\n failover\n fetch => offset 5")
+	s.m = NewMachine(strings.Repeat("g", 30_000), s.settings)
+	s.step(Commit{From: Identity{Generation: -1}, Offsets: make([]Offset, 2000), Reply: s.replyTo("a")})
+	if got := strings.Join(s.out, "; "); got != "a INVALID_COMMIT_OFFSET_SIZE" || len(s.log) > 0 {
+		t.Fatalf("the answer is %q, and the log has %d batches", got, len(s.log))
+	}
 }
 
 // Whatever happens, every request gets one reply, the log gives the offsets in

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -23,6 +24,8 @@ func joinError(memberID string, err error) *kmsg.JoinGroupResponse {
 func (e Join) apply(m *Machine) {
 	req, t := e.Request, termsOf(e.Request)
 	switch {
+	case !e.storable():
+		answer(m, e.Reply, joinError("", kerr.InvalidRequest))
 	case req.MemberID != "" && m.Vacant():
 		answer(m, e.Reply, joinError(req.MemberID, kerr.UnknownMemberID))
 	case !m.hasRoomFor(req):
@@ -38,6 +41,20 @@ func (e Join) apply(m *Machine) {
 	default:
 		m.joinWithID(e, t)
 	}
+}
+
+// storable reports whether the group's record could hold the member's names.
+// If it could not, no member would get an assignment while this one stayed.
+func (e Join) storable() bool {
+	prefix := e.ClientID
+	if e.Request.InstanceID != nil {
+		prefix = *e.Request.InstanceID
+	}
+	longest := max(len(prefix)+len("-")+len(e.Nonce), len(e.Request.ProtocolType))
+	for _, p := range e.Request.Protocols {
+		longest = max(longest, len(p.Name))
+	}
+	return longest <= math.MaxInt16
 }
 
 func (m *Machine) hasRoomFor(req *kmsg.JoinGroupRequest) bool {

@@ -11,6 +11,10 @@ import (
 	"github.com/zurau-mq/zurau/broker/metadata"
 )
 
+// maxCommitBytes bounds a commit's records before they are built. Each repeats
+// the group's id, so they can be thousands of times the size of the request.
+const maxCommitBytes = 32 << 20
+
 // committed is an offset that the log holds.
 type committed struct {
 	offset      int64
@@ -41,7 +45,11 @@ type window struct {
 func (m *Machine) hasOffsets() bool { return len(m.offsets) > 0 || len(m.staged) > 0 }
 
 func (e Commit) apply(m *Machine) {
-	if err := m.admitCommit(e.From, e.Txn != nil); err != nil {
+	err := m.admitCommit(e.From, e.Txn != nil)
+	if err == nil && m.recordBytes(e.Offsets) > maxCommitBytes {
+		err = kerr.InvalidCommitOffsetSize
+	}
+	if err != nil {
 		answer(m, e.Reply, err)
 		return
 	}

@@ -192,12 +192,7 @@ func (m *Machine) assign(list []kmsg.SyncGroupRequestGroupAssignment) {
 
 // storeGroup writes the group's record. A nil assignment stands for the members' present one.
 func (m *Machine) storeGroup(assignment map[string][]byte, done func(error)) {
-	value := m.groupValue(assignment)
-	if value == nil {
-		done(kerr.UnknownServerError)
-		return
-	}
 	w := &Write{done: func(err error) { done(storeError(err)) }}
-	w.add(groupKey(m.id), value)
+	w.add(groupKey(m.id), m.groupValue(assignment))
 	m.write(w)
 }

@@ -34,14 +34,18 @@ func appendOffsetKey(dst []byte, group string, tp metadata.TopicPartition) []byt
 	return (&kmsg.OffsetCommitKey{Version: offsetKeyVersion, Group: group, Topic: tp.Topic, Partition: tp.Partition}).AppendTo(dst)
 }
 
-// offsetsWrite returns the write of offsets that count from a time.
-func (m *Machine) offsetsWrite(offsets []Offset, time int64) *Write {
+// recordBytes is the size of the offsets' keys and values.
+func (m *Machine) recordBytes(offsets []Offset) (size int) {
 	const fixed = 38 // the numbers and lengths in a key and a value
-	size := 0
 	for _, o := range offsets {
 		size += fixed + len(m.id) + len(o.Topic) + len(o.Metadata)
 	}
-	buf := make([]byte, 0, size)
+	return size
+}
+
+// offsetsWrite returns the write of offsets that count from a time.
+func (m *Machine) offsetsWrite(offsets []Offset, time int64) *Write {
+	buf := make([]byte, 0, m.recordBytes(offsets))
 	w := &Write{offsets: offsets, time: time, Entry: replica.Entry{Records: make([]replica.Record, 0, len(offsets))}}
 	for _, o := range offsets {
 		value := kmsg.OffsetCommitValue{
@@ -59,7 +63,7 @@ func (m *Machine) offsetsWrite(offsets []Offset, time int64) *Write {
 	return w
 }
 
-// groupValue returns the group's record, or nil if a name is too long for it.
+// groupValue returns the group's record. Join has refused every name that is too long for it.
 func (m *Machine) groupValue(assignment map[string][]byte) []byte {
 	value := kmsg.GroupMetadataValue{Version: valueVersion, ProtocolType: m.protocolType, Generation: m.generation, CurrentStateTimestamp: m.stateTime}
 	if leader := m.roster.leader; leader != nil {
