@@ -3,6 +3,7 @@ package cli
 import (
 	"os"
 
+	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
@@ -17,6 +18,9 @@ func (c *call) brokerSources() (config.Sources, error) {
 }
 
 // connectAsBroker opens a session at a broker's ZooKeeper.
-func (c *call) connectAsBroker(settings *config.Broker) (*zkmeta.Session, error) {
+func (c *call) connectAsBroker(settings *config.Broker) (_ *zkmeta.Session, err error) {
+	if c.zookeeperAuth, err = auth.LoadZooKeeper(settings, nil); err != nil {
+		return nil, err
+	}
 	return openZooKeeper(c.ctx, c.zookeeperOptions(settings.ZookeeperConnect))
 }

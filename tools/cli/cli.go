@@ -24,6 +24,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
+
+	"github.com/zurau-mq/zurau/broker/auth"
 )
 
 // A command is one tool, or a family of subcommands.
@@ -56,6 +58,8 @@ type call struct {
 	streams Streams
 	out     *bufio.Writer // flushed when the command returns
 	errOut  *lockedWriter
+
+	zookeeperAuth auth.ZooKeeper
 }
 
 // Main runs the process's command line and returns its exit status.

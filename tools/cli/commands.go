@@ -2,7 +2,7 @@ package cli
 
 // commands lists every command, in the order of the help.
 func commands() []command {
-	return []command{
+	return withZooKeeperSecurity([]command{
 		devCommand(),
 		clusterCommand(),
 		brokerCommand(),
@@ -27,7 +27,9 @@ func commands() []command {
 		rebalanceCommand(),
 		leaderElectionCommand(),
 		preferredElectionCommand(),
+		aclsCommand(),
 		zookeeperShellCommand(),
+		securityMigrationCommand(),
 		producerPerfCommand(),
 		consumerPerfCommand(),
 		dumpLogCommand(),
@@ -39,7 +41,7 @@ func commands() []command {
 		completionCommand(),
 		versionCommand(),
 		linksCommand(),
-	}
+	})
 }
 
 func linksCommand() command {

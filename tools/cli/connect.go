@@ -108,12 +108,6 @@ func clientOptions(props *properties) []kgo.Opt {
 	return append(options, securityOptions(props)...)
 }
 
-// securityOptions translates security.protocol and what it calls for.
-func securityOptions(props *properties) []kgo.Opt {
-	props.choice("security.protocol", "plaintext", "plaintext")
-	return nil
-}
-
 // parseBrokerList reads HOST:PORT,HOST:PORT. As in Kafka, a listener's name
 // may stand before each, and a blank host is this machine.
 func parseBrokerList(list string) ([]string, error) {

@@ -19,7 +19,7 @@ func zookeeperFlag() cli.Flag {
 
 // zookeeperOptions returns how a tool reaches the ZooKeeper at address.
 func (c *call) zookeeperOptions(address string) zkmeta.Options {
-	return zkmeta.Options{Connect: address, ConnectTimeout: contactTimeout, FailFast: true, RequireChroot: true}
+	return c.zookeeperAuth.Secure(zkmeta.Options{Connect: address, ConnectTimeout: contactTimeout, FailFast: true, RequireChroot: true})
 }
 
 // connectZooKeeper opens a session at the address in a flag, or says why it cannot.

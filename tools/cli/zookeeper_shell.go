@@ -20,7 +20,7 @@ func zookeeperShellCommand() command {
 		name:     "zookeeper-shell",
 		classic:  "zookeeper-shell.sh",
 		summary:  "Read and write znodes.\nWithout a command, it reads commands from standard input; help lists them.",
-		operands: "HOST:PORT[/chroot] [COMMAND]",
+		operands: "HOST:PORT[/chroot] [-zk-tls-config-file FILE] [COMMAND]",
 		examples: []string{
 			"zookeeper-shell.sh localhost:2181 ls /brokers/ids",
 			"zookeeper-shell.sh localhost:2181 get /consumers/g/offsets/first/0",
@@ -64,7 +64,10 @@ func (s shell) commands() map[string]shellCommand {
 }
 
 func runShell(c *call) error {
-	args := c.Args().Slice()
+	args, err := c.shellSecurity(c.Args().Slice())
+	if err != nil {
+		return err
+	}
 	if len(args) == 0 {
 		return usagef("Give ZooKeeper's HOST:PORT.")
 	}
