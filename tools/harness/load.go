@@ -19,6 +19,7 @@ import (
 type Load struct {
 	cluster        *Cluster
 	topic          string
+	window         int64
 	writer, reader *kgo.Client
 	stopWriting    context.CancelFunc
 	stopReading    context.CancelFunc
@@ -51,7 +52,11 @@ func (c *Cluster) StartLoad(ctx context.Context, topic string, opts ...kgo.Opt) 
 	if slices.Max(ends) > 0 {
 		return nil, fmt.Errorf("a load needs an empty topic, and %s ends at %v", topic, ends)
 	}
-	l := &Load{cluster: c, topic: topic, partitions: make([]progress, len(ends))}
+	l := &Load{cluster: c, topic: topic, window: loadWindow, partitions: make([]progress, len(ends))}
+	if slices.ContainsFunc(c.Brokers, func(b *Broker) bool { return b.Kind == Kafka }) {
+		// After a restart Kafka knows only a producer's last batch, and refuses a retry of an earlier one as out of order.
+		l.window = 1
+	}
 	l.writer, err = c.Client(append([]kgo.Opt{kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
 		kgo.UnknownTopicRetries(-1), kgo.StopProducerOnDataLossDetected(), kgo.MaxBufferedRecords(loadWindow * len(ends))}, opts...)...)
 	if err != nil {
@@ -76,7 +81,7 @@ func (l *Load) write(ctx context.Context) {
 		for i := range l.partitions {
 			l.mu.Lock()
 			p := &l.partitions[i]
-			number, room := p.sent, p.sent-p.acked < loadWindow
+			number, room := p.sent, p.sent-p.acked < l.window
 			if room {
 				p.sent++
 			}
