@@ -91,9 +91,9 @@ type Broker struct {
 	ReplicaSocketTimeout                   time.Duration `key:"replica.socket.timeout.ms" default:"30000" check:"1.." help:"How long a follower waits for a reply."`
 	ReplicaHighWatermarkCheckpointInterval time.Duration `key:"replica.high.watermark.checkpoint.interval.ms" default:"5000" check:"1.." is:"long" help:"How often high watermarks are saved."`
 	ReplicaSelectorClass                   string        `key:"replica.selector.class" help:"org.apache.kafka.common.replica.RackAwareReplicaSelector sends a consumer to a replica in its rack."`
-	LeaderReplicationThrottledRate         int64         `key:"leader.replication.throttled.rate" default:"9223372036854775807" check:"0.." is:"dynamic" help:"Bytes a second sent to throttled replicas."`
-	FollowerReplicationThrottledRate       int64         `key:"follower.replication.throttled.rate" default:"9223372036854775807" check:"0.." is:"dynamic" help:"Bytes a second fetched by throttled replicas."`
-	ReplicaAlterLogDirsIOMaxBytesPerSecond int64         `key:"replica.alter.log.dirs.io.max.bytes.per.second" default:"9223372036854775807" check:"0.." is:"dynamic" help:"Bytes a second moved between log directories."`
+	LeaderReplicationThrottledRate         int64         `key:"leader.replication.throttled.rate" default:"9223372036854775807" check:"0.." is:"dynamic,unlisted" help:"Bytes a second sent to throttled replicas."`
+	FollowerReplicationThrottledRate       int64         `key:"follower.replication.throttled.rate" default:"9223372036854775807" check:"0.." is:"dynamic,unlisted" help:"Bytes a second fetched by throttled replicas."`
+	ReplicaAlterLogDirsIOMaxBytesPerSecond int64         `key:"replica.alter.log.dirs.io.max.bytes.per.second" default:"9223372036854775807" check:"0.." is:"dynamic,unlisted" help:"Bytes a second moved between log directories."`
 
 	BrokerFastFailoverEnable           bool          `key:"broker.fast.failover.enable" default:"true" is:"own" section:"Controller" help:"Deregister a broker as soon as its process is seen to be gone, without waiting for its session."`
 	AutoLeaderRebalanceEnable          bool          `key:"auto.leader.rebalance.enable" default:"true" help:"Move leadership back to preferred replicas."`

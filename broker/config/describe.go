@@ -56,7 +56,7 @@ func (b *Broker) origins(key string) []Origin {
 	}
 	defaults := Properties{}
 	for _, k := range keys {
-		if s := table().brokerByKey[k]; s != nil {
+		if s := table().brokerByKey[k]; s != nil && !s.unlisted {
 			if text, ok := s.fallback(b.Native); ok {
 				defaults[k] = text
 			}
@@ -98,7 +98,7 @@ func (b *Broker) DescribeTopic(own Properties, replicas int) []Entry {
 func (b *Broker) Describe() []Entry {
 	keys := b.values.sortedKeys()
 	for _, s := range table().broker {
-		if !b.IsSet(s.Key) {
+		if !b.IsSet(s.Key) && !s.unlisted {
 			keys = append(keys, s.Key)
 		}
 	}

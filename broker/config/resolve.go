@@ -150,9 +150,9 @@ func (b *Broker) resolveIdentity() error {
 }
 
 func (b *Broker) resolveSecurity() error {
-	b.Security.SASLPlainUsers = b.plainUsers("")
+	b.SASLPlainUsers = b.plainUsers("")
 	b.security = map[string]*Security{}
-	for _, l := range append(slices.Clone(b.Listeners), Listener{Name: "HTTP"}) {
+	for _, l := range append([]Listener{{Name: "HTTP"}}, b.Listeners...) { // a real listener of that name wins
 		s, err := b.listenerSecurity(l)
 		if err != nil {
 			return err

@@ -22,7 +22,7 @@ import (
 //	broker   for a topic setting, the broker setting behind it
 //	section  starts a section of the manual
 //	is       long: a duration of type LONG; own: not in Kafka; lower: any
-//	         letter case; or a mode
+//	         letter case; unlisted: Kafka shows no default for it; or a mode
 type setting struct {
 	Key      string
 	kind     kmsg.ConfigType
@@ -36,6 +36,7 @@ type setting struct {
 	help     string
 	own      bool
 	lower    bool
+	unlisted bool
 	foreign  bool  // Kafka has it, and Zurau does not act on it
 	field    []int // nil when no field holds it
 }
@@ -99,6 +100,8 @@ func fromTags(t reflect.Type) []*setting {
 				s.kind = kmsg.ConfigTypeLong
 			case "own":
 				s.own = true
+			case "unlisted":
+				s.unlisted = true
 			case "lower":
 				s.lower = true
 			default:

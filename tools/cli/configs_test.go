@@ -99,6 +99,9 @@ func TestConfigsOfQuotasAndUsers(t *testing.T) {
 	c.run("configs $B --describe --client loader --json").prints("[]\n")
 
 	c.run("configs $Z --alter --user alice --add-config SCRAM-SHA-512=[iterations=8192,password=a,b]").exits(0)
+	c.run("configs $B --alter --user bob --add-config SCRAM-SHA-256=[password=x]").exits(0)
+	c.await("configs $B --describe --user bob", "SCRAM credential configs for user-principal 'bob' are SCRAM-SHA-256=iterations=4096")
+	c.run("configs $B --alter --user bob --delete-config SCRAM-SHA-256").exits(0)
 	c.run("zookeeper-shell $ADDR get /config/users/alice").exits(0, "stored_key=", "iterations=8192")
 	c.run("configs $Z --describe --entity-type users").prints("Configs for user-principal 'alice' are SCRAM-SHA-512=null\n")
 	c.run("configs $Z --alter --user alice --add-config SCRAM-SHA-256=[iterations=1,password=hunter2]").exits(1, "from 4096").lacks("hunter2")
