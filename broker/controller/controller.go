@@ -26,6 +26,9 @@ var errDeposed = errors.New("/controller is no longer this broker's")
 // Options holds what a Controller needs.
 type Options struct {
 	Config *config.Live
+	// LoadSettings brings topics' settings in Config up to date. Those of a new
+	// topic come without a notification.
+	LoadSettings func(ctx context.Context, topics []string) error
 	// Dialer reaches brokers on control.plane.listener.name if that is set,
 	// and else on the listener between brokers.
 	Dialer  client.Dialer
