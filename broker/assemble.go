@@ -35,7 +35,7 @@ func (s *Server) assemble(context.Context) error {
 		Store: s.store, Peers: peers, Dialer: dialer, OnRegistered: s.registered, OnLost: s.deregistered,
 		Log: s.log, Metrics: s.metrics,
 	})
-	s.controller = controller.New(controller.Options{Config: s.config, Dialer: controlDialer, Log: s.log, Metrics: s.metrics})
+	s.controller = controller.New(controller.Options{Config: s.config, LoadSettings: s.loadTopicSettings, Dialer: controlDialer, Log: s.log, Metrics: s.metrics})
 	s.replicas = replica.New(replica.Options{
 		ID: settings.BrokerID, Config: s.config, Store: s.store, Codec: s.codec, Cluster: s.cluster, Peers: peers,
 		OnStorageChange: s.member.LogDirChanged, Log: s.log, Metrics: s.metrics,
