@@ -41,21 +41,27 @@ type Authorizer struct {
 }
 
 // NewAuthorizer returns one that knows no ACL until Start.
-func NewAuthorizer(b *config.Broker, zookeeper *zkmeta.Client, log *logrus.Entry, metrics prometheus.Registerer) (*Authorizer, error) {
+func NewAuthorizer(b *config.Broker, zookeeper *zkmeta.Client, log *logrus.Entry, metrics prometheus.Registerer) (_ *Authorizer, err error) {
 	a := &Authorizer{
-		zookeeper: zookeeper, superUsers: map[string]bool{}, ifNoACL: b.AllowEveryoneIfNoACLFound, purged: map[string]time.Time{},
+		zookeeper: zookeeper, ifNoACL: b.AllowEveryoneIfNoACLFound, purged: map[string]time.Time{},
 		log: log, lines: rate.NewLimiter(linesPerSecond, linesAtOnce),
 		denials: promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: "zurau_denials_total", Help: "Operations that ACLs denied."}),
 	}
+	a.index.Store(new(index))
+	a.superUsers, err = superUsers(b)
+	return a, err
+}
+
+func superUsers(b *config.Broker) (map[string]bool, error) {
+	principals := map[string]bool{}
 	for principal := range strings.SplitSeq(b.SuperUsers, ";") {
 		if principal = strings.TrimSpace(principal); strings.Contains(principal, ":") {
-			a.superUsers[principal] = true
-		} else if principal != "" {
+			principals[principal] = true
+		} else if principal != "" && b.AuthorizerClassName != "" {
 			return nil, fmt.Errorf("super.users: a principal is TYPE:NAME, such as User:%s", principal)
 		}
 	}
-	a.index.Store(new(index))
-	return a, nil
+	return principals, nil
 }
 
 // Allows reports whether a principal may do op from a host. It logs a denial unless quiet.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/logstore"
 	"github.com/zurau-mq/zurau/logstore/disk"
@@ -50,6 +51,9 @@ func checkBroker(c *call) error {
 	k.findings = config.Review(k.values)
 	// Settings that block the start may not even say where the rest is.
 	if settings, err := config.New(k.values); err == nil {
+		if err := auth.Check(settings); err != nil {
+			k.add(config.Blocking, "", err.Error(), "")
+		}
 		k.checkCluster(settings)
 	} else if !k.blocked() {
 		k.add(config.Blocking, "", err.Error(), "")

@@ -1,0 +1,98 @@
+package auth
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/sasl"
+
+	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+func saslBroker(more map[string]string) *config.Broker {
+	settings := map[string]string{
+		"listeners": "SASL_PLAINTEXT://127.0.0.1:0", "security.inter.broker.protocol": "SASL_PLAINTEXT",
+		"sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512", "sasl.mechanism.inter.broker.protocol": "PLAIN",
+	}
+	maps.Copy(settings, more)
+	return must(config.New(settings))
+}
+
+// converse returns the principal that a login gets, if any.
+func converse(t *testing.T, server *SASL, mechanism sasl.Mechanism) string {
+	session, message, err := mechanism.Authenticate(t.Context(), "")
+	exchange := server.Start(mechanism.Name())
+	for done := false; err == nil && !done; {
+		if message, err = exchange.Step(message); err == nil {
+			done, message, err = session.Challenge(message)
+			check(err) // the server's signature holds
+		}
+	}
+	return exchange.Principal
+}
+
+func TestBrokersFindTheirLoginWhereKafkaDoes(t *testing.T) {
+	entry := func(user string) string {
+		return fmt.Sprintf(`%s required username=%s password="a \"b\"; //c" user_%[2]s='a "b"; //c';`, plainModule, user)
+	}
+	common := "/* for all */\nKafkaServer {\n" + scramModule + " required username=s password=s; // not this\n" + entry("common") + "\n};\n"
+	const prefixed = "listener.name.sasl_plaintext.plain.sasl.jaas.config"
+	for _, row := range []struct {
+		want, file string
+		settings   map[string]string
+	}{
+		{"common", common, map[string]string{"sasl.jaas.config": entry("bare")}},
+		{"common", "\ufeff" + strings.ReplaceAll(common, "\n", " \r\n\r\n"), map[string]string{}},
+		{"own", common + "sasl_plaintext.KafkaServer{" + entry("own") + "};", map[string]string{}},
+		{"prefixed", common, map[string]string{prefixed: entry("prefixed")}},
+		{"bare", "", map[string]string{"sasl.jaas.config": entry("bare")}},
+		{"yaml", "", map[string]string{"sasl.username": "yaml", "sasl.password": "p", "sasl.plain.users.yaml": "p"}},
+	} {
+		row.settings["sasl.jaas.file"] = tempFile(t, row.file)
+		b := saslBroker(row.settings)
+		if got := converse(t, must(NewSASL(b, "SASL_PLAINTEXT", nil)), must(BrokerLogin(b, "SASL_PLAINTEXT"))); got != "User:"+row.want {
+			t.Errorf("got %q, want %s", got, row.want)
+		}
+	}
+}
+
+func TestJAASErrorsGiveALineAndNoText(t *testing.T) {
+	for _, broken := range []string{
+		`M required password="hunter2" };`, `M password="hunter2"; };`, `M required password="hunter2; };`, `M required password hunter2; };`,
+		`M required password=hunter2; }`, `M required password=hunter2;`, `/* hunter2`,
+	} {
+		_, err := readJAASFile(tempFile(t, "KafkaServer {\n"+broken))
+		if text := fmt.Sprint(err); !strings.Contains(text, "line 2: expected") || strings.Contains(text, "hunter2") {
+			t.Errorf("%s: %v", broken, err)
+		}
+	}
+}
+
+func TestSCRAM(t *testing.T) {
+	const name, password = "a,b=c é/d", "pä ss"
+	users := NewUsers("secret")
+	server := must(NewSASL(saslBroker(map[string]string{"sasl.plain.users.x": "x"}), "SASL_PLAINTEXT", users))
+	for _, mechanism := range []string{SCRAMSHA256, SCRAMSHA512} {
+		check(users.Set(zkmeta.Sanitize(name), map[string]string{mechanism: must(NewCredential(mechanism, password, 5000)).Stored()}))
+		for _, row := range [][3]string{{name, password, "User:" + name}, {name, "wrong", ""}, {"nobody", password, ""}} {
+			if got := converse(t, server, must(Login(mechanism, row[0], config.Secret(row[1])))); got != row[2] {
+				t.Errorf("%s %q: got %q", mechanism, row, got)
+			}
+		}
+		decoy, elsewhere := users.credential("nobody", mechanism), NewUsers("secret").credential("nobody", mechanism)
+		if decoy.Iterations != 5000 || string(decoy.salt) != string(elsewhere.salt) || string(decoy.salt) == string(users.credential("other", mechanism).salt) {
+			t.Errorf("%s: an unknown user stands out: %+v, %+v", mechanism, decoy, elsewhere)
+		}
+		if users.Set(zkmeta.Sanitize(name), map[string]string{mechanism: "salt=x"}) == nil || converse(t, server, must(Login(mechanism, name, password))) != "" {
+			t.Errorf("%s: a damaged credential did not end the old one", mechanism)
+		}
+	}
+	for _, message := range []string{"", "\x00x\x00", "\x00\x00", "y\x00x\x00x", "\x00x\x00x\x00", "\x00nobody\x00x"} {
+		if _, err := server.Start(plain).Step([]byte(message)); err == nil {
+			t.Errorf("PLAIN took %q", message)
+		}
+	}
+}
