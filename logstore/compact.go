@@ -100,10 +100,11 @@ func (c *compaction) prepare() error {
 	return l.eachAbort(l.Start(), c.upTo, func(a Abort) { c.aborts[a.ProducerID] = append(c.aborts[a.ProducerID], a) })
 }
 
-// each calls use for the batches of a range, until it fails.
+// each calls use for the batches of a range, until it fails. It checks their CRCs,
+// since a rewritten batch gets a new one, which would hide rot for good.
 func (c *compaction) each(from, upTo int64, use func(batch.Batch) error) error {
 	for from < upTo {
-		s, err := c.log.read(readRequest{offset: from, upTo: upTo, maxBytes: chunkBytes, minOne: true})
+		s, err := c.log.read(readRequest{offset: from, upTo: upTo, maxBytes: chunkBytes, minOne: true, recheck: true})
 		if err != nil || s.Len() == 0 {
 			return errors.Join(err, c.check())
 		}

@@ -153,6 +153,7 @@ func (r *rig) committed() []record {
 // verify compares the log with a new one that is given its history.
 func (w *workload) verify() {
 	t, l := w.t, w.log
+	l.scrub(w.newThrottle(func() int64 { return 0 }))
 	if l.Damaged() || l.End() < w.durable || l.Start() > w.start {
 		t.Fatalf("the log runs from %d to %d with health %+v; it must cover %d to %d", l.Start(), l.End(), l.health.Load(), w.start, w.durable)
 	}

@@ -35,12 +35,12 @@ type handle struct {
 	cache *fileCache
 	file  disk.File
 	refs  atomic.Int32
-	lent  atomic.Int32 // the pins that Slices hold
 	used  atomic.Bool
 	slot  int // in cache.handles, or -1; under cache.mu
 
 	mu       sync.Mutex
 	mappings []disk.Mapping // the last is the longest; readers may hold the others
+	lent     []int64        // where each Slice that pins it ends
 }
 
 // pin returns h pinned, or nil if it is nil or closed.
@@ -85,6 +85,16 @@ func (h *handle) bytes(size int64) ([]byte, error) {
 		h.mappings = append(h.mappings, m)
 	}
 	return h.mappings[len(h.mappings)-1].Bytes()[:size:size], nil
+}
+
+// lends reports whether a Slice of h, which may be nil, reaches past pos.
+func (h *handle) lends(pos int64) bool {
+	if h == nil {
+		return false
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.lent) > 0 && slices.Max(h.lent) > pos
 }
 
 // forget takes h, which may be nil, out of the cache.

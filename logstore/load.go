@@ -59,7 +59,7 @@ func (d *logDir) loadLog(dir *dirSurvey, s *logSurvey, synced bool) (*Log, error
 func newRecovery(dir *dirSurvey, s *logSurvey, saved checkpointed, compacted bool) recovery {
 	r := recovery{
 		trusted: saved[recoveryPoints], durable: saved[recoveryPoints], committed: saved[highWatermarks],
-		dense: math.MaxInt64, noEpochs: !s.epochs.onDisk,
+		dense: math.MaxInt64, noEpochs: !s.epochs.onDisk, loading: true,
 	}
 	_, listed := dir.offsets[recoveryPoints][s.id]
 	r.unlisted = !listed

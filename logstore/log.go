@@ -29,6 +29,7 @@ type Log struct {
 	nextPurge, cleanAfter atomic.Int64
 	// rewrites counts truncations and closings, which void work done without locks.
 	rewrites        atomic.Int64
+	swaps           atomic.Int64 // segments that compaction has replaced
 	syncingSince    atomic.Int64 // Unix nanoseconds, or 0
 	fullyReplicated atomic.Bool
 	config          atomic.Pointer[Config]

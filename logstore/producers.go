@@ -281,6 +281,14 @@ func (l *Log) Producers() []Producer {
 	return all
 }
 
+// KnowsProducer reports whether the log checks the sequences of a producer in that epoch.
+func (l *Log) KnowsProducer(id int64, epoch int16) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p := l.producers.byID[id]
+	return p != nil && p.epoch == epoch
+}
+
 // roomForProducer reports whether a client may bring in another producer id.
 // If not, it asks for idle ones to be expired early.
 func (s *Store) roomForProducer() bool {

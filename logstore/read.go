@@ -2,6 +2,7 @@ package logstore
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -56,15 +57,23 @@ func (s Slice) File() (fd int, pos int64, ok bool) {
 
 // Release ends the use of the Slice and of its copies.
 func (s Slice) Release() {
-	if s.handle != nil {
-		s.handle.lent.Add(-1)
-		s.handle.unpin()
+	h := s.handle
+	if h == nil {
+		return
 	}
+	h.mu.Lock()
+	i := slices.Index(h.lent, s.pos+int64(len(s.data)))
+	h.lent = slices.Delete(h.lent, i, i+1)
+	h.mu.Unlock()
+	h.unpin()
 }
 
 // lend makes a Slice of a pinned file's bytes. It needs Log.mu or Log.layout.
 func lend(h *handle, data []byte, r span, next int64) Slice {
-	h.pin().lent.Add(1)
+	h.pin()
+	h.mu.Lock()
+	h.lent = append(h.lent, r.to)
+	h.mu.Unlock()
 	return Slice{handle: h, data: data[r.from:r.to:r.to], pos: r.from, next: next}
 }
 

@@ -27,7 +27,13 @@ type recovery struct {
 	nothingTorn bool // no crash can explain a bad batch
 	noEpochs    bool
 	unlisted    bool // no checkpoint knows the log, so it may be older than it seems
+	loading     bool
 }
+
+// keepsOutcomes reports whether the indexes of aborts and the snapshots stay as
+// they are. A damaged log is recovered once more before it serves, and until
+// then only they can tell Salvage what a lost marker said.
+func (l *Log) keepsOutcomes(r *recovery) bool { return r.loading && l.health.Load().uncut() }
 
 var errMissing = errors.New("records are missing")
 
@@ -82,7 +88,7 @@ func (l *Log) scanSegments(r *recovery) (bad *badBatch, err error) {
 			limit = l.segments[i+1].base
 		}
 		c := cursor{next: s.base, limit: limit}
-		err := l.scanSegment(s, &c, r.trusted)
+		err := l.scanSegment(s, &c, r)
 		bad, _ = errors.AsType[*badBatch](err)
 		if err != nil && bad == nil {
 			return nil, err
@@ -101,11 +107,14 @@ func (l *Log) scanSegments(r *recovery) (bad *badBatch, err error) {
 }
 
 // scanSegment leaves c after the segment's last good batch, and makes that its size.
-func (l *Log) scanSegment(s *segment, c *cursor, trusted int64) error {
+func (l *Log) scanSegment(s *segment, c *cursor, r *recovery) error {
 	s.forgetTimes()
 	s.unchecked = nil
 	for kind := range indexKinds {
-		if err := l.trimIndex(s, kind, trusted, c.limit); err != nil {
+		if kind == abortIndex && l.keepsOutcomes(r) {
+			continue
+		}
+		if err := l.trimIndex(s, kind, r.trusted, c.limit); err != nil {
 			return err
 		}
 	}
@@ -118,7 +127,7 @@ func (l *Log) scanSegment(s *segment, c *cursor, trusted int64) error {
 		if err := l.resume(s, c); err != nil {
 			return err
 		}
-		return l.scanBatches(s, c, trusted)
+		return l.scanBatches(s, c, r.trusted)
 	})
 }
 
@@ -235,7 +244,7 @@ func (l *Log) dropIndexes(s *segment) error {
 func (l *Log) rebuildState(r *recovery) error {
 	now := time.Now().UnixMilli()
 	trusted := min(r.trusted, l.End())
-	restored, err := l.restoreProducers(trusted, now)
+	restored, err := l.restoreProducers(trusted, now, l.keepsOutcomes(r))
 	if err != nil {
 		return err
 	}
@@ -261,7 +270,7 @@ func (l *Log) rebuildState(r *recovery) error {
 			if b.LastOffset() < restored {
 				return
 			}
-			if a, aborted := l.producers.apply(b, min(now, b.MaxTimestamp())); aborted && a.Last >= trusted {
+			if a, aborted := l.producers.apply(b, min(now, b.MaxTimestamp())); aborted && a.Last >= trusted && !l.keepsOutcomes(r) {
 				s.noteAbort(a)
 			}
 		})
@@ -297,8 +306,8 @@ func (l *Log) replay(i int, from int64, use func(batch.Batch)) error {
 }
 
 // restoreProducers loads the latest sound snapshot up to trusted, deletes
-// later ones, and returns the offset that the state is at.
-func (l *Log) restoreProducers(trusted, now int64) (int64, error) {
+// later ones unless told to keep them, and returns the offset that the state is at.
+func (l *Log) restoreProducers(trusted, now int64, keep bool) (int64, error) {
 	l.producers.clear()
 	offset, n := l.segments[0].base, len(l.snapshots)
 	for ; n > 0; n-- {
@@ -315,7 +324,7 @@ func (l *Log) restoreProducers(trusted, now int64) (int64, error) {
 		}
 		l.logger().WithField("offset", l.snapshots[n-1]).Warn("A producer snapshot is damaged; its state is rebuilt from the log")
 	}
-	if n == len(l.snapshots) {
+	if keep || n == len(l.snapshots) {
 		return offset, nil
 	}
 	if err := l.removeSnapshots(l.snapshots[n:]); err != nil {

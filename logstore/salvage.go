@@ -13,8 +13,9 @@ import (
 
 // Salvage makes a stopped broker's damaged logs fit to lead again, for when no
 // other replica is left. It moves the bad bytes into .aside files, keeps every
-// good batch at its offset, and clears the damage mark. Offsets that the log is
-// known to have used are not used again. Verify tells beforehand what is lost.
+// good batch at its offset, makes lost markers again, and clears the damage mark.
+// Offsets that the log is known to have used are not used again. Verify tells
+// beforehand what is lost.
 //
 // It opens the whole store. BrokerID -1 and an empty ClusterID accept any owner.
 func Salvage(opts Options, ids ...ID) error {
@@ -42,11 +43,15 @@ func Salvage(opts Options, ids ...ID) error {
 }
 
 func (l *Log) salvage() error {
-	if err := l.dropBadBytes(); err != nil {
+	markers, err := l.dropBadBytes()
+	if err != nil {
 		return err
 	}
 	// The mark stays on disk until the repaired state is checkpointed.
 	h := l.health.Swap(nil).value()
+	if err := l.AppendAsFollower(takeMarkers(markers, l.End(), h.End), batch.NoEpoch); err != nil {
+		return err
+	}
 	if h.Uncut && (h.End > l.End() || l.active().size == 0 && l.End() > l.Start()) {
 		// Followers and consumers get past lost offsets only by a batch after them.
 		last := batch.NewEmpty()
@@ -65,33 +70,42 @@ func (l *Log) salvage() error {
 	return l.setHealth(health{Torn: h.Damaged || h.Torn})
 }
 
-func (l *Log) dropBadBytes() error {
+// offsetLimit is the least offset that segment i cannot hold.
+func (l *Log) offsetLimit(i int) int64 {
+	if i+1 < len(l.segments) {
+		return l.segments[i+1].base
+	}
+	return l.segments[i].base + math.MaxInt32 + 1
+}
+
+// dropBadBytes returns the lost markers that belong after the log's last batch.
+func (l *Log) dropBadBytes() (map[int64]batch.Batch, error) {
 	defer l.lockAll()()
 	l.segments, l.beyond = slices.Concat(l.segments, l.beyond), nil
+	markers, err := l.lostMarkers()
+	if err != nil {
+		return nil, err
+	}
 	for i, s := range l.segments {
-		limit := s.base + math.MaxInt32 + 1
-		if i+1 < len(l.segments) {
-			limit = l.segments[i+1].base
-		}
-		if err := l.salvageSegment(s, limit); err != nil {
-			return err
+		if err := l.salvageSegment(s, l.offsetLimit(i), markers); err != nil {
+			return nil, err
 		}
 	}
 	h := l.health.Load().value()
 	if !h.Uncut {
-		return nil
+		return nil, nil
 	}
 	r := recovery{trusted: min(l.recoveryPoint.Load(), h.Offset), dense: math.MaxInt64, nothingTorn: true}
 	if err := l.recover(&r); err != nil {
-		return err
+		return nil, err
 	}
 	if len(l.beyond) > 0 || l.health.Load().Offset < h.Offset {
-		return l.health.Load().refusal(l.id)
+		return nil, l.health.Load().refusal(l.id)
 	}
-	return nil
+	return markers, nil
 }
 
-func (l *Log) salvageSegment(s *segment, limit int64) error {
+func (l *Log) salvageSegment(s *segment, limit int64, markers map[int64]batch.Batch) error {
 	fsys, path := l.store.fs, offsetPath(l.path, s.base, logExt)
 	s.closeFiles()
 	return disk.WithMapping(fsys, path, func(data []byte) error {
@@ -103,30 +117,31 @@ func (l *Log) salvageSegment(s *segment, limit int64) error {
 		if err := l.setHealth(l.health.Load().value().withDamage(losses[0].From, l.End(), losses[0].Cause)); err != nil {
 			return err
 		}
-		good := spans{{0, s.size}}
+		var keep [][]byte
+		var pos int64
 		for _, loss := range losses {
 			aside := l.asidePath(s.base)
 			if err := copyRange(fsys, path, aside, loss.Pos, loss.Size); err != nil {
 				return err
 			}
 			l.reportAside(aside, loss.Size)
-			good[len(good)-1].to = loss.Pos
-			good = append(good, span{loss.Pos + loss.Size, s.size})
+			keep = append(keep, data[pos:loss.Pos], takeMarkers(markers, loss.From, loss.To))
+			pos = loss.Pos + loss.Size
 		}
-		return l.keepOnly(s, data, good)
+		return l.keepOnly(s, append(keep, data[pos:]))
 	})
 }
 
-// keepOnly replaces a segment's file with some ranges of its bytes.
-func (l *Log) keepOnly(s *segment, data []byte, keep spans) error {
+// keepOnly replaces a segment's file with the given pieces.
+func (l *Log) keepOnly(s *segment, keep [][]byte) error {
 	fsys, path := l.store.fs, offsetPath(l.path, s.base, logExt)
 	s.size = 0
 	err := withFile(fsys, path+tempExt, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, func(f disk.File) error {
-		for _, r := range keep {
-			if _, err := f.WriteAt(data[r.from:r.to], s.size); err != nil {
+		for _, piece := range keep {
+			if _, err := f.WriteAt(piece, s.size); err != nil {
 				return err
 			}
-			s.size += r.to - r.from
+			s.size += int64(len(piece))
 		}
 		return f.Sync()
 	})

@@ -3,6 +3,8 @@ package logstore
 import (
 	"math/rand/v2"
 	"time"
+
+	"github.com/zurau-mq/zurau/logstore/batch"
 )
 
 const (
@@ -27,15 +29,57 @@ func (d *logDir) scrub() {
 	}
 }
 
-// scrub ends at the first error. If that is damage, the read has marked the log.
+// scrub ends at the first error. If that is damage, the log has been marked.
 func (l *Log) scrub(pace throttle) {
+	txns, changes := newAudit(), l.changes()
 	for offset, end := l.Start(), l.End(); offset < end; {
 		s, err := l.read(readRequest{offset: max(offset, l.Start()), upTo: end, maxBytes: chunkBytes, minOne: true, recheck: true})
+		if err == nil {
+			err = l.auditAborts(txns, s, offset, changes)
+		}
 		s.Release()
 		l.store.metrics.scrubbed.Add(float64(s.Len()))
 		if err != nil || s.Len() == 0 || pace.spend(s.Len()) != nil {
 			return
 		}
+		if now := l.changes(); now != changes {
+			txns, changes = newAudit(), now
+		}
 		offset = s.Next()
 	}
+}
+
+// changes differs whenever batches have left the log.
+func (l *Log) changes() [3]int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return [3]int64{l.rewrites.Load(), l.swaps.Load(), l.Start()}
+}
+
+// auditAborts marks the log if its .txnindex would show aborted records of s,
+// which was read from an offset, or hide committed ones.
+func (l *Log) auditAborts(txns *audit, s Slice, from int64, changes [3]int64) error {
+	rewrites := l.rewrites.Load()
+	var aborts []Abort
+	if err := l.eachAbort(from, s.Next(), func(a Abort) { aborts = append(aborts, a) }); err != nil {
+		return err
+	}
+	var bad *badBatch
+	listed := byMarker(aborts)
+	err := s.View(func(data []byte) error {
+		for b := range batch.All(data) {
+			if cause := txns.pass(b, listed); cause != nil && bad == nil {
+				bad = &badBatch{b.BaseOffset(), cause}
+			}
+		}
+		return nil
+	})
+	if err != nil || bad == nil || l.changes() != changes {
+		return err
+	}
+	// No entry of that index can be trusted, so its whole segment is made again.
+	l.mu.Lock()
+	bad.offset = l.segments[l.segmentAt(bad.offset)].base
+	l.mu.Unlock()
+	return l.foundDamage(bad, rewrites)
 }

@@ -175,6 +175,7 @@ func (c *compaction) swap(g group, out *cleaned) error {
 	}
 	l.layout.Lock()
 	l.mu.Lock()
+	l.swaps.Add(1)
 	l.segments = slices.Replace(l.segments, at, at+len(g.segments), out.segment)
 	for _, s := range g.segments {
 		s.closeFiles()

@@ -15,7 +15,7 @@ import (
 	"github.com/zurau-mq/zurau/logstore/disk"
 )
 
-// readerPatience is how long a truncation waits for the Slices of its segment.
+// readerPatience is how long a truncation waits for Slices of the bytes it cuts.
 // After that it leaves them the old file, and goes on with a copy.
 const readerPatience = 250 * time.Millisecond
 
@@ -212,7 +212,7 @@ func (l *Log) prepareCut(s *segment, pos int64, aside bool) error {
 		}
 		l.reportAside(to, size)
 	}
-	for deadline := time.Now().Add(readerPatience); s.handle != nil && s.handle.lent.Load() > 0; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(readerPatience); s.handle.lends(pos); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			return l.leaveToReaders(s, path, info.Size())
 		}

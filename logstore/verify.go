@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -32,7 +33,7 @@ type Report struct {
 	Mark string `json:"mark,omitempty"`
 	// Losses is the records that are bad or missing, in order.
 	Losses []Loss `json:"losses,omitempty"`
-	// Notes is what is wrong with files that the broker rebuilds or does without.
+	// Notes is what else is wrong or doubtful.
 	Notes []string `json:"notes,omitempty"`
 }
 
@@ -102,6 +103,7 @@ func (r *Report) fill(ctx context.Context, fsys disk.FS, dir *dirSurvey, s *logS
 		return err
 	}
 	r.Start, r.End = saved[logStarts], saved[logStarts]
+	v := verifier{Report: r, fs: fsys, trusted: rules.trusted, txns: newAudit(), epochs: s.epochs}
 	for i, base := range bases {
 		limit := base + math.MaxInt32 + 1
 		if i+1 < len(bases) {
@@ -110,7 +112,10 @@ func (r *Report) fill(ctx context.Context, fsys disk.FS, dir *dirSurvey, s *logS
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := r.checkSegment(fsys, base, limit, rules.trusted); err != nil {
+		if i > 0 && r.End < base && saved[firstDirtyOffsets] == 0 && len(r.Losses) == 0 {
+			r.Notes = append(r.Notes, fmt.Sprintf("no segment holds offsets %d to %d; unless the topic was compacted or recovered, one is missing", r.End, base-1))
+		}
+		if err := v.checkSegment(base, limit); err != nil {
 			return err
 		}
 		r.Start = max(r.Start, bases[0])
@@ -147,31 +152,68 @@ func (r *Report) checkSnapshots(fsys disk.FS, s *logSurvey) (bases []int64, _ er
 	return bases, nil
 }
 
-func (r *Report) checkSegment(fsys disk.FS, base, limit, trusted int64) error {
-	path := offsetPath(r.Path, base, logExt)
-	index := entries{kind: offsetIndex, base: base}
-	var err error
-	if index.stored, err = disk.ReadFile(fsys, offsetPath(r.Path, base, offsetIndex.ext())); missingIsFine(err) != nil {
-		return err
+// verifier fills a Report from one segment after another.
+type verifier struct {
+	*Report
+	fs      disk.FS
+	trusted int64 // the files beside the segments are complete below it
+	txns    *audit
+	epochs  epochs // emptied by the first that is wrong
+}
+
+func (v *verifier) checkSegment(base, limit int64) (err error) {
+	path := offsetPath(v.Path, base, logExt)
+	var indexes [indexKinds]entries
+	for kind := range indexKinds {
+		indexes[kind] = entries{kind: kind, base: base}
+		if indexes[kind].stored, err = disk.ReadFile(v.fs, offsetPath(v.Path, base, kind.ext())); missingIsFine(err) != nil {
+			return err
+		}
 	}
-	r.End = base
+	index, times := indexes[offsetIndex], timeAudit{index: indexes[timeIndex], largest: batch.NoTimestamp}
+	aborts := byMarker(ParseAborts(indexes[abortIndex].stored))
+	v.End = base
 	matched := 0 // the entries that point at a batch
-	losses := len(r.Losses)
-	err = disk.WithMapping(fsys, path, func(data []byte) error {
-		r.Bytes += int64(len(data))
-		r.Losses = append(r.Losses, sortBatches(path, cursor{data: data, next: base, limit: limit}, func(b batch.Batch, pos int64) {
-			r.Batches++
-			r.End, r.Epoch = b.NextOffset(), b.LeaderEpoch()
+	losses := len(v.Losses)
+	var badAborts error
+	err = disk.WithMapping(v.fs, path, func(data []byte) error {
+		v.Bytes += int64(len(data))
+		v.Losses = append(v.Losses, sortBatches(path, cursor{data: data, next: base, limit: limit}, func(b batch.Batch, pos int64) {
+			v.Batches++
+			v.End, v.Epoch = b.NextOffset(), b.LeaderEpoch()
 			if matched < index.len() && index.value(matched) == pos && index.offset(matched) >= b.LastOffset() {
 				matched++
+			}
+			times.pass(b)
+			if v.Start <= b.LastOffset() && b.LastOffset() < v.trusted {
+				badAborts = cmp.Or(badAborts, v.txns.pass(b, aborts))
+				v.checkEpoch(b)
 			}
 		})...)
 		return nil
 	})
-	if limit <= trusted && len(r.Losses) == losses && matched*offsetIndex.width() != len(index.stored) {
-		r.Notes = append(r.Notes, filepath.Base(offsetPath("", base, offsetIndex.ext()))+" does not fit its segment; delete it to have it rebuilt")
+	if len(v.Losses) > losses {
+		v.txns = newAudit()
+		return err
+	}
+	if badAborts != nil {
+		v.Notes = append(v.Notes, badAborts.Error()+"; the broker's scrub will mark the log as damaged")
+	}
+	for kind, fits := range []bool{offsetIndex: matched*offsetIndex.width() == len(index.stored), timeIndex: times.fits()} {
+		if limit <= v.trusted && !fits {
+			v.Notes = append(v.Notes, filepath.Base(offsetPath("", base, indexKind(kind).ext()))+" does not fit its segment; delete it to have it rebuilt")
+		}
 	}
 	return err
+}
+
+func (v *verifier) checkEpoch(b batch.Batch) {
+	n := v.epochs.before(b.BaseOffset() + 1)
+	if n > 0 && b.LeaderEpoch() >= 0 && v.epochs.starts[n-1].epoch != b.LeaderEpoch() {
+		v.Notes = append(v.Notes, fmt.Sprintf("%s has epoch %d for offset %d, and its batch has %d; if the other replicas agree with the batch, delete the file to have it rebuilt",
+			epochFile, v.epochs.starts[n-1].epoch, b.BaseOffset(), b.LeaderEpoch()))
+		v.epochs = epochs{}
+	}
 }
 
 // sortBatches calls good for each valid batch of a segment, also after bad

@@ -110,7 +110,7 @@ func (p *Partition) Producers() []logstore.Producer { return p.log.Producers() }
 
 // KnowsProducer reports whether this replica leads, and whether its log checks that producer's sequences.
 func (p *Partition) KnowsProducer(id int64, epoch int16) (leading, known bool) {
-	return p.leading() == nil, slices.ContainsFunc(p.log.Producers(), func(o logstore.Producer) bool { return o.ID == id && o.Epoch == epoch })
+	return p.leading() == nil, p.log.KnowsProducer(id, epoch)
 }
 
 // Watch has w woken for a follower's reads or a consumer's, until Unwatch. Watch first, then Read.
