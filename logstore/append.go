@@ -37,6 +37,9 @@ type Write struct {
 	// Verify demands Guard of a transaction's first write.
 	Verify bool
 	Guard  Guard
+	// Arrived, if set, keeps the write out of a transaction that began after
+	// a marker which has been written since.
+	Arrived Moment
 }
 
 // Appended says where a write is in the log.

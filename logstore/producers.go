@@ -26,9 +26,10 @@ type producer struct {
 	epoch            int16
 	count            int16 // of recent
 	coordinatorEpoch int32
-	timestamp        int64 // of its last batch or marker
-	seen             int64 // by our clock, which expiry goes by
-	txnStart         int64 // -1 outside a transaction
+	timestamp        int64  // of its last batch or marker
+	seen             int64  // by our clock, which expiry goes by
+	txnStart         int64  // -1 outside a transaction
+	ended            Moment // of its last marker
 	recent           [5]sentBatch
 }
 
@@ -56,6 +57,14 @@ const stillOpen = math.MaxInt64
 // Guard ties a write to the verification that was begun for it. A marker in
 // between voids it.
 type Guard uint64
+
+// Moment is a point in a log's history. The zero value is none.
+type Moment int64
+
+// Now returns the moment at which the next batch will be written. It never waits.
+func (l *Log) Now() Moment { return momentOf(l.End()) }
+
+func momentOf(offset int64) Moment { return Moment(offset + 1) }
 
 type verification struct {
 	guard          Guard
@@ -111,6 +120,13 @@ func (ps *producers) admit(b batch.Batch, w *Write) (Appended, error) {
 	}
 	if p != nil && epoch < p.epoch {
 		return Appended{}, refuse(kerr.InvalidProducerEpoch, "Epoch %d of producer %d is older than its epoch %d here.", epoch, id, p.epoch)
+	}
+	if inTxn && w.Arrived > 0 && p.ended >= w.Arrived {
+		code := kerr.InvalidTxnState
+		if b.Control() {
+			code = kerr.RequestTimedOut // a coordinator that still means it sends it again
+		}
+		return Appended{}, refuse(code, "The transaction of producer %d ended while this write waited, and another has begun.", id)
 	}
 	if b.Control() {
 		return Appended{}, admitMarker(b, p)
@@ -186,6 +202,7 @@ func (ps *producers) applyMarker(b batch.Batch, now int64) (_ Abort, aborted boo
 	p := ps.at(b.ProducerID(), b.ProducerEpoch())
 	a := Abort{AbortedTxn{b.ProducerID(), p.txnStart, b.BaseOffset()}, b.NextOffset()}
 	p.timestamp, p.seen, p.coordinatorEpoch, p.txnStart = b.MaxTimestamp(), now, m.CoordinatorEpoch, -1
+	p.ended = momentOf(a.Last)
 	i, open := slices.BinarySearchFunc(ps.txns, a.First, func(t txn, first int64) int { return cmp.Compare(t.first, first) })
 	if !open {
 		return Abort{}, false

@@ -47,7 +47,8 @@ type Txn struct {
 	ProducerID    int64
 	ProducerEpoch int16
 
-	guard logstore.Guard
+	guard   logstore.Guard
+	arrived logstore.Moment
 }
 
 // Partition returns the partition's number.
@@ -119,6 +120,7 @@ func (j *Journal) replayFrom(offset, end int64, visit func(batch.Batch) error) (
 // Verify blocks while t's coordinator confirms it, unless it is already open in this partition.
 // Call it before Append, with the same Txn. It returns the coordinator's error as it is.
 func (j *Journal) Verify(ctx context.Context, t *Txn) (err error) {
+	t.arrived = j.p.log.Now()
 	if j.p.m.verifies() {
 		t.guard, err = j.p.verify(ctx, t.ID, t.ProducerID, t.ProducerEpoch, -1)
 	}
@@ -137,7 +139,7 @@ func (j *Journal) Append(e Entry, timeout time.Duration, done func(baseOffset in
 	}
 	w := entry{Write: logstore.Write{Records: b, Origin: logstore.FromCoordinator}, needsISR: true, journal: j}
 	if e.Txn != nil {
-		w.Verify, w.Guard = p.m.verifies(), e.Txn.guard
+		w.Verify, w.Guard, w.Arrived = p.m.verifies(), e.Txn.guard, e.Txn.arrived
 	}
 	w.await = func(_ *Journal, base int64) pending {
 		wait := pending{oneEpoch: true, waiter: waiterFunc(func(err error) { done(base, err) })}

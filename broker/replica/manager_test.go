@@ -375,6 +375,32 @@ func TestAJournalHearsOfMarkersInOrder(t *testing.T) {
 	}
 }
 
+func TestALateWriteStaysOutOfTheNextTransaction(t *testing.T) {
+	l := newTale()
+	a := startAlone(t, l.wire)
+	p := a.assign(0, 1)
+	j := <-l.journals
+	verified := func() *Txn {
+		txn := &Txn{ID: "x", ProducerID: 7}
+		must(t, j.Verify(t.Context(), txn))
+		return txn
+	}
+	late, alongside := verified(), verified()
+	must(t, l.append(j, verified()))
+	must(t, l.append(j, alongside))
+	arrived := p.log.Now()
+	must(t, a.endTxn(7, true))
+	l.expect(t, "entry 0 0", "entry 1 0", "marker 2 true")
+	must(t, l.append(j, verified()))
+
+	wantErr(t, l.append(j, late), kerr.InvalidTxnState)
+	answer := make(chan error, 1)
+	p.appendMarker(Marker{ProducerID: 7, Commit: true}, arrived, func(err error) { answer <- err })
+	wantErr(t, <-answer, kerr.RequestTimedOut)
+	must(t, a.endTxn(7, false))
+	l.expect(t, "entry 3 0", "marker 4 false")
+}
+
 func TestATransactionalWriteIsVerified(t *testing.T) {
 	l := newTale()
 	a := startAlone(t, l.wire)

@@ -76,10 +76,10 @@ func produceRefusal(err error, version int16) error {
 }
 
 // appendMarker writes m, and tells done once it is committed or cannot be.
-func (p *Partition) appendMarker(m Marker, done waiterFunc) {
+func (p *Partition) appendMarker(m Marker, arrived logstore.Moment, done waiterFunc) {
 	now := time.Now()
 	b := batch.NewMarker(m.ProducerID, m.ProducerEpoch, batch.Marker{Commit: m.Commit, CoordinatorEpoch: m.CoordinatorEpoch}, now.UnixMilli())
-	e := entry{Write: logstore.Write{Records: b, Origin: logstore.FromCoordinator}, needsISR: true}
+	e := entry{Write: logstore.Write{Records: b, Origin: logstore.FromCoordinator, Arrived: arrived}, needsISR: true}
 	// It has no deadline: a listener must hear of the commit, however late that comes.
 	e.await = func(j *Journal, offset int64) pending {
 		return pending{oneEpoch: j != nil, waiter: waiterFunc(func(err error) {
@@ -103,6 +103,7 @@ func (p *Partition) appendMarker(m Marker, done waiterFunc) {
 func (m *Manager) WriteTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
 	resp := req.ResponseKind().(*kmsg.WriteTxnMarkersResponse)
 	codes := newTally()
+	var appends []func()
 	for _, marker := range req.Markers {
 		end := Marker{marker.ProducerID, marker.ProducerEpoch, marker.CoordinatorEpoch, marker.Committed}
 		answer := kmsg.WriteTxnMarkersResponseMarker{ProducerID: marker.ProducerID}
@@ -114,12 +115,18 @@ func (m *Manager) WriteTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkers
 				if p, err := m.Partition(topic.Topic, partition); err != nil {
 					done(err)
 				} else {
-					p.appendMarker(end, done)
+					arrived := p.log.Now()
+					appends = append(appends, func() { p.appendMarker(end, arrived, done) })
 				}
 			}
 			answer.Topics = append(answer.Topics, kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: topic.Topic, Partitions: results})
 		}
 		resp.Markers = append(resp.Markers, answer)
+	}
+	// A slow disk can hold these up until the coordinator's retry has overtaken them, which is why
+	// each partition's moment was taken first.
+	for _, write := range appends {
+		write()
 	}
 	ctx, cancel := context.WithTimeout(ctx, m.config.Broker().RequestTimeout)
 	defer cancel()
