@@ -67,6 +67,35 @@ func TestVerifyComparesTheOtherFilesWithTheBatches(t *testing.T) {
 	}
 }
 
+func TestAVanishedSegmentIsDamage(t *testing.T) {
+	leader := newRig(t, disk.NewCrashable(), small)
+	leader.fill(40)
+	want := leader.records()
+	from, to := leader.log.segments[1].base, leader.log.segments[2].base
+	for _, heals := range []bool{true, false} {
+		r := newRig(t, disk.NewCrashable(), small)
+		r.follow(leader.log)
+		ok(t, r.Close())
+		ok(t, r.fs.Remove(r.files(logExt)[1]))
+		r.open()
+		r.restart()
+		same(t, r.log.Damaged(), true)
+		if heals {
+			ok(t, r.log.CutDamage())
+			r.follow(leader.log)
+			ok(t, r.log.Healed())
+			same(t, r.records(), want)
+		} else {
+			ok(t, r.Close())
+			ok(t, Salvage(r.opts, testID))
+			r.open()
+			same(t, r.records(), slices.Concat(want[:from], want[to:]))
+		}
+		r.restart()
+		same(t, r.log.Damaged(), false)
+	}
+}
+
 func TestSalvageMakesALostMarkerAgain(t *testing.T) {
 	for _, outcomes := range [][]bool{{false, true}, {true, false}, {true}, {false}} {
 		t.Run(fmt.Sprint(outcomes), func(t *testing.T) {

@@ -31,14 +31,24 @@ func (d *logDir) loadLog(dir *dirSurvey, s *logSurvey, synced bool) (*Log, error
 	r := newRecovery(dir, s, saved, l.config.Load().Compact)
 
 	files, err := l.finishSwaps(s.files)
+	var orphans []string
 	if err == nil {
-		err = l.listSegments(files, &r)
+		orphans, err = l.listSegments(files, &r)
+	}
+	if len(planSwaps(s.files).swaps) > 0 {
+		r.vanished = nil // compaction was deleting them
 	}
 	if err == nil && !dir.clean {
 		err = l.distrustCache(r.trusted, synced)
 	}
 	if err == nil {
 		err = l.recover(&r)
+	}
+	// Only now: until the log is marked, they are all that shows a vanished segment.
+	for _, name := range orphans {
+		if err == nil {
+			err = missingIsFine(l.store.fs.Remove(filepath.Join(l.path, name)))
+		}
 	}
 	if err != nil {
 		return l, err
@@ -90,8 +100,8 @@ func newRecovery(dir *dirSurvey, s *logSurvey, saved checkpointed, compacted boo
 }
 
 // listSegments makes the segments and snapshots of a directory listing, and
-// removes indexes that belong to no segment.
-func (l *Log) listSegments(files []fs.DirEntry, r *recovery) error {
+// returns the indexes that belong to no segment.
+func (l *Log) listSegments(files []fs.DirEntry, r *recovery) (orphans []string, _ error) {
 	now := time.Now().UnixMilli()
 	infos := map[string]fs.FileInfo{}
 	for _, file := range files {
@@ -104,15 +114,16 @@ func (l *Log) listSegments(files []fs.DirEntry, r *recovery) error {
 		}
 		info, err := l.store.fs.Stat(filepath.Join(l.path, file.Name()))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		infos[file.Name()] = info
 	}
 	for name, info := range infos {
 		offset, ext, _ := parseOffsetName(name)
 		if infos[name[:20]+logExt] == nil {
-			if err := l.store.fs.Remove(filepath.Join(l.path, name)); err != nil {
-				return err
+			orphans = append(orphans, name)
+			if ext == timeIndex.ext() && info.Size() > 0 {
+				r.vanished = append(r.vanished, offset)
 			}
 		}
 		if ext != logExt {
@@ -134,10 +145,10 @@ func (l *Log) listSegments(files []fs.DirEntry, r *recovery) error {
 	}
 	slices.SortFunc(l.segments, func(a, b *segment) int { return cmp.Compare(a.base, b.base) })
 	if len(l.segments) > 0 {
-		return nil
+		return orphans, nil
 	}
 	_, err := l.addSegment(l.Start(), now)
-	return err
+	return orphans, err
 }
 
 // distrustCache syncs what recovery will read and drops it from the page

@@ -22,6 +22,8 @@ type recovery struct {
 	committed int64
 	// dense is the offset from which each segment begins where the last ends.
 	dense int64
+	// vanished is the bases of segments whose indexes are there without them.
+	vanished []int64
 	// first is the first segment to look at; those before it are in order.
 	first       int
 	nothingTorn bool // no crash can explain a bad batch
@@ -93,8 +95,9 @@ func (l *Log) scanSegments(r *recovery) (bad *badBatch, err error) {
 		if err != nil && bad == nil {
 			return nil, err
 		}
+		lost := c.next >= r.dense || slices.ContainsFunc(r.vanished, func(base int64) bool { return c.next <= base && base < limit })
 		// Only an offset that no index could name makes a segment begin further on.
-		if gap := limit - c.next; bad == nil && !last && c.next >= r.dense && gap > 0 && gap < math.MaxInt32/2 {
+		if gap := limit - c.next; bad == nil && !last && lost && gap > 0 && gap < math.MaxInt32/2 {
 			bad = &badBatch{c.next, errMissing}
 		}
 		l.end.Store(c.next)
