@@ -50,6 +50,9 @@ func (p *Partition) Append(ctx context.Context, w Write) (Appended, error) {
 		return refused, err
 	}
 	e := entry{Write: logstore.Write{Records: b, Origin: logstore.FromClient}, needsISR: w.Acks == acksAll, held: w.Held}
+	if b.Transactional() {
+		e.Arrived = p.log.Now()
+	}
 	if b.Transactional() && p.m.verifies() {
 		e.Verify = true
 		e.Guard, err = p.verify(ctx, w.TransactionalID, b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())

@@ -14,6 +14,8 @@ import (
 const (
 	// From this size on, sending a file's pages costs less than copying them.
 	sendfileBytes = 32 << 10
+	// From this size on, a range fills its packets, and holding them back only slows it.
+	corkBytes = 256 << 10
 	// joinBytes is the size of the pieces in which parts are handed to TLS.
 	joinBytes = 64 << 10
 )
@@ -44,7 +46,7 @@ func (c *Conn) Write(parts ...Part) error {
 		if !p.InFile || len(p.Bytes) < sendfileBytes {
 			continue
 		}
-		if start == 0 {
+		if start == 0 && len(p.Bytes) < corkBytes {
 			// Else each header would leave, and wake the client, on its own.
 			c.cork(true)
 			defer c.cork(false)

@@ -27,10 +27,13 @@ func (s sample) addLatencies(latencies []time.Duration) {
 	s[p99Unit] = latencies[len(latencies)*99/100].Seconds() * 1000
 }
 
-// sleepUntil sleeps in the kernel: Go's own timers can be a millisecond late.
+// sleepUntil sleeps in the kernel, since Go's own timers can be a millisecond late. It spins
+// through the last of the wait, which is how late the kernel's are.
 func sleepUntil(due time.Time) {
 	for wait := time.Until(due); wait > 0; wait = time.Until(due) {
-		_, _ = unix.Select(0, nil, nil, nil, new(unix.NsecToTimeval(int64(wait)))) // if interrupted, again
+		if wait -= 100 * time.Microsecond; wait > 0 {
+			_, _ = unix.Select(0, nil, nil, nil, new(unix.NsecToTimeval(int64(wait)))) // if interrupted, again
+		}
 	}
 }
 
