@@ -15,14 +15,14 @@ const (
 	BrokersPath           = "/brokers/ids"
 	TopicsPath            = "/brokers/topics"
 	ControllerPath        = "/controller"
-	ConfigPath            = "/config"
+	configPath            = "/config"
 	ConfigChangesPath     = "/config/changes"
 	DeleteTopicsPath      = "/admin/delete_topics"
 	ReassignmentPath      = "/admin/reassign_partitions"
 	PreferredElectionPath = "/admin/preferred_replica_election"
 	ISRChangesPath        = "/isr_change_notification"
 	LogDirEventsPath      = "/log_dir_event_notification"
-	ConsumersPath         = "/consumers"
+	consumersPath         = "/consumers"
 
 	brokerSequencePath  = "/brokers/seqid"
 	controllerEpochPath = "/controller_epoch"
@@ -39,11 +39,11 @@ const ProducerIDBlockSize = 1000
 // EnsureBasePaths creates the znodes that a broker creates at its start.
 func (s *Session) EnsureBasePaths(ctx context.Context) error {
 	paths := []string{
-		ConsumersPath, BrokersPath, TopicsPath, brokerSequencePath, ConfigChangesPath, DeleteTopicsPath,
+		consumersPath, BrokersPath, TopicsPath, brokerSequencePath, ConfigChangesPath, DeleteTopicsPath,
 		ISRChangesPath, LogDirEventsPath, producerIDsPath, witnessesPath,
 	}
 	for _, kind := range []string{TopicConfigs, ClientConfigs, UserConfigs, BrokerConfigs, IPConfigs} {
-		paths = append(paths, ConfigPath+"/"+kind)
+		paths = append(paths, configPath+"/"+kind)
 	}
 	return s.EnsurePaths(ctx, paths...)
 }

@@ -37,7 +37,7 @@ func (e Entity) Split() (kind, name string) {
 	return kind, name
 }
 
-func (e Entity) path() string { return ConfigPath + "/" + string(e) }
+func (e Entity) path() string { return configPath + "/" + string(e) }
 
 type configJSON struct {
 	Version int               `json:"version"`
@@ -91,7 +91,7 @@ func (s *Session) Entities(ctx context.Context, parent string) ([]Entity, error)
 func (s *Session) UpdateConfig(ctx context.Context, e Entity, edit func(values map[string]string) error) error {
 	var guard []Op
 	if kind, name := e.Split(); kind == TopicConfigs {
-		guard = []Op{CheckOp(TopicsPath+"/"+name, AnyVersion)}
+		guard = []Op{checkOp(TopicsPath+"/"+name, AnyVersion)}
 	}
 	for {
 		op := CreateOp(e.path(), nil, Persistent)

@@ -11,16 +11,16 @@ import (
 )
 
 // GroupPath is the path of a consumer group's znode.
-func GroupPath(group string) string { return ConsumersPath + "/" + EscapeName(group) }
+func GroupPath(group string) string { return consumersPath + "/" + EscapeName(group) }
 
 // ConsumerIDsPath is the znode whose children are a group's old consumers.
 func ConsumerIDsPath(group string) string { return GroupPath(group) + "/ids" }
 
-// OffsetsPath is the znode whose children are the topics in which a group has offsets.
-func OffsetsPath(group string) string { return GroupPath(group) + "/offsets" }
+// offsetsPath is the znode whose children are the topics in which a group has offsets.
+func offsetsPath(group string) string { return GroupPath(group) + "/offsets" }
 
 // OffsetPath is the znode of a group's offset in a partition.
-func OffsetPath(group string, tp TopicPartition) string { return tp.below(OffsetsPath(group)) }
+func OffsetPath(group string, tp TopicPartition) string { return tp.below(offsetsPath(group)) }
 
 func ownersPath(group string) string { return GroupPath(group) + "/owners" }
 
@@ -30,7 +30,7 @@ func (tp TopicPartition) below(dir string) string {
 
 // Groups lists the groups that have a znode, sorted.
 func (s *Session) Groups(ctx context.Context) ([]string, error) {
-	names, err := s.List(ctx, ConsumersPath)
+	names, err := s.List(ctx, consumersPath)
 	groups := mapped(names, UnescapeName)
 	slices.Sort(groups)
 	return groups, err
@@ -140,7 +140,7 @@ func (s *Session) Owners(ctx context.Context, group string) (map[TopicPartition]
 	if err != nil {
 		return nil, err
 	}
-	found, err := s.GetAll(ctx, mapped(partitions, func(tp TopicPartition) string { return tp.below(ownersPath(group)) }))
+	found, err := s.getAll(ctx, mapped(partitions, func(tp TopicPartition) string { return tp.below(ownersPath(group)) }))
 	owners := map[TopicPartition]string{}
 	for i, f := range found {
 		if f.Err == nil {
@@ -180,12 +180,12 @@ func parseOffset(node Node) (Offset, error) {
 	return Offset{offset, node.Stat}, nil
 }
 
-// EncodeOffset returns the data of an offset's znode.
-func EncodeOffset(offset int64) []byte { return strconv.AppendInt(nil, offset, 10) }
+// encodeOffset returns the data of an offset's znode.
+func encodeOffset(offset int64) []byte { return strconv.AppendInt(nil, offset, 10) }
 
 // OffsetPartitions lists the partitions for which a group has a znode, sorted.
 func (s *Session) OffsetPartitions(ctx context.Context, group string) ([]TopicPartition, error) {
-	return s.partitionsBelow(ctx, OffsetsPath(group))
+	return s.partitionsBelow(ctx, offsetsPath(group))
 }
 
 // Offsets reads a group's offsets. A partition gets ErrNoNode if it has none,
@@ -204,7 +204,7 @@ func (s *Session) Offsets(ctx context.Context, group string, partitions []TopicP
 func (s *Session) SetOffsets(ctx context.Context, group string, offsets map[TopicPartition]int64) error {
 	var changes [][]Op
 	for tp, offset := range offsets {
-		changes = append(changes, []Op{SetOp(OffsetPath(group, tp), EncodeOffset(offset), AnyVersion)})
+		changes = append(changes, []Op{SetOp(OffsetPath(group, tp), encodeOffset(offset), AnyVersion)})
 	}
 	return s.putAll(ctx, changes)
 }

@@ -118,7 +118,7 @@ func (s *Session) Elect(ctx context.Context, brokerID int32) (Term, error) {
 
 // Resign deletes /controller, unless the term is over anyway.
 func (s *Session) Resign(ctx context.Context, term Term) error {
-	_, err := s.Multi(ctx, CheckOp(controllerEpochPath, term.Version), DeleteOp(ControllerPath, AnyVersion))
+	_, err := s.Multi(ctx, checkOp(controllerEpochPath, term.Version), DeleteOp(ControllerPath, AnyVersion))
 	if isRace(err) {
 		return nil
 	}

@@ -44,7 +44,7 @@ func TestCopyKeepsEpochsAndCountersAndDropsNotifications(t *testing.T) {
 	equal(t, must(to.LatestTerm(ctx)), term)
 	equal(t, must(to.GenerateBrokerID(ctx, 1000)), 1002)
 	equal(t, must(to.AllocateProducerIDs(ctx, term, 1)), 1000)
-	equal(t, must(to.Get(ctx, ConsumersPath)).Data, nil)
+	equal(t, must(to.Get(ctx, consumersPath)).Data, nil)
 }
 
 func TestCopyKeepsWhoWroteEachOffsetAndWhen(t *testing.T) {
@@ -103,7 +103,7 @@ func TestCopyRefusals(t *testing.T) {
 
 	life := must(from.Register(ctx, broker(4), Witness{}))
 	wantRefusal(t, errOf(Copy(ctx, from, to)), "stop broker 4")
-	wantErr(t, from.Deregister(ctx, life), nil)
+	wantErr(t, from.Evict(ctx, life), nil)
 	consumer := c.session()
 	wantErr(t, consumer.RegisterConsumer(ctx, "g", Consumer{ID: "c"}), nil)
 	wantRefusal(t, errOf(Copy(ctx, from, to)), "/consumers/g/ids/c")
@@ -113,7 +113,7 @@ func TestCopyRefusals(t *testing.T) {
 	// A broker comes and goes while the target is being written.
 	p := newProxy(t, c.Addr())
 	to = connect(t, Options{Connect: p.Addr().String() + "/to"})
-	p.loseReply(func() { wantErr(t, from.Deregister(ctx, must(from.Register(ctx, broker(4), Witness{}))), nil) })
+	p.loseReply(func() { wantErr(t, from.Evict(ctx, must(from.Register(ctx, broker(4), Witness{}))), nil) })
 	wantRefusal(t, errOf(Copy(ctx, from, to)), "a broker started during the copy")
 	wantErr(t, errOf(to.EnsureCluster(ctx, "new")), errUnfinishedCopy)
 	wantErr(t, errOf(Copy(ctx, from, to)), errUnfinishedCopy)

@@ -3,6 +3,7 @@ package zkmeta
 import (
 	"context"
 	"errors"
+	"strings"
 )
 
 const eligiblePath = "/zurau/eligible"
@@ -131,6 +132,12 @@ func (l *EligibleLists) Ops(topicID string, partition int32, list Eligible, had 
 		return []Op{DeleteOp(eligibleListPath(topicID, partition), AnyVersion)}
 	}
 	return nil
+}
+
+// ListsGone reports whether a write with Ops failed because someone deleted the lists.
+func ListsGone(err error) bool {
+	failure, ok := errors.AsType[*NodeError](err)
+	return ok && errors.Is(err, ErrNoNode) && strings.HasPrefix(failure.Path, eligiblePath+"/")
 }
 
 // Remove deletes the lists of topics.

@@ -3,7 +3,6 @@ package zkmeta
 import (
 	"context"
 	"errors"
-	"path"
 	"time"
 )
 
@@ -78,16 +77,12 @@ func (s *Session) DirectoryIDs(ctx context.Context, brokerID int32) ([]string, e
 
 // SetDirectoryIDs records the ids of a broker's log directories.
 func (s *Session) SetDirectoryIDs(ctx context.Context, brokerID int32, ids []string) error {
-	return s.setOrCreate(ctx, directoriesPath+"/"+itoa(brokerID), encode(directoriesJSON{ownFormat, orEmpty(ids)}))
-}
-
-type falseAlarmJSON struct {
-	Version int `json:"version"`
+	return s.putOwn(ctx, directoriesPath+"/"+itoa(brokerID), encode(directoriesJSON{ownFormat, orEmpty(ids)}))
 }
 
 // ReportFalseAlarm records that a broker was evicted while it was alive.
 func (s *Session) ReportFalseAlarm(ctx context.Context, brokerID int32) error {
-	return s.setOrCreate(ctx, falseAlarmsPath+"/"+itoa(brokerID), encode(falseAlarmJSON{ownFormat}))
+	return s.putOwn(ctx, falseAlarmsPath+"/"+itoa(brokerID), encode(versionJSON{ownFormat}))
 }
 
 // LastFalseAlarm returns when a broker last reported one, by ZooKeeper's clock, or the zero time.
@@ -99,15 +94,11 @@ func (s *Session) LastFalseAlarm(ctx context.Context, brokerID int32) (time.Time
 	return time.UnixMilli(stat.Mtime), nil
 }
 
-// setOrCreate writes a znode that has one writer.
-func (s *Session) setOrCreate(ctx context.Context, node string, data []byte) error {
-	_, err := s.Set(ctx, node, data, AnyVersion)
-	if !errors.Is(err, ErrNoNode) {
+// putOwn writes a znode under /zurau that has one writer, unless a newer Zurau wrote it.
+func (s *Session) putOwn(ctx context.Context, path string, data []byte) error {
+	_, err := getAs(ctx, s, path, func(node Node) (j versionJSON, err error) { return j, decodeOwn(node.Data, &j) })
+	if errors.Is(err, ErrNewerFormat) {
 		return err
 	}
-	if err := s.EnsurePaths(ctx, path.Dir(node)); err != nil {
-		return err
-	}
-	_, err = s.Create(ctx, node, data, Persistent)
-	return err
+	return s.putAll(ctx, [][]Op{{SetOp(path, data, AnyVersion)}})
 }

@@ -68,7 +68,7 @@ func (s *Session) OffsetTree(ctx context.Context, group string) (*OffsetTree, er
 	if !t.dirExists {
 		return t, ignore(err, ErrNoNode)
 	}
-	names, err := s.List(ctx, OffsetsPath(group))
+	names, err := s.List(ctx, offsetsPath(group))
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func (s *Session) OffsetTree(ctx context.Context, group string) (*OffsetTree, er
 	return t, err
 }
 
-func offsetTopicPath(group, topic string) string { return OffsetsPath(group) + "/" + EscapeName(topic) }
+func offsetTopicPath(group, topic string) string { return offsetsPath(group) + "/" + EscapeName(topic) }
 
 func (s *Session) offsetTopic(ctx context.Context, group, name string) (*offsetTopic, error) {
 	path := offsetTopicPath(group, name)
@@ -118,15 +118,15 @@ func (s *Session) offsetTopic(ctx context.Context, group, name string) (*offsetT
 	return topic, nil
 }
 
-// RemoveTopicOffsets deletes every group's offset znodes in topics that are being
+// removeTopicOffsets deletes every group's offset znodes in topics that are being
 // deleted, lest they count in a later topic of that name. A znode that may not
 // be read or deleted is no error, since that must not keep the topics alive.
-func (s *Session) RemoveTopicOffsets(ctx context.Context, term Term, topics []string) error {
+func (s *Session) removeTopicOffsets(ctx context.Context, term Term, topics []string) error {
 	groups, err := s.Groups(ctx)
 	if err != nil {
 		return ignore(err, ErrNoAuth)
 	}
-	lists, err := ReadEach(ctx, mapped(groups, OffsetsPath), s.List)
+	lists, err := ReadEach(ctx, mapped(groups, offsetsPath), s.List)
 	if err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func (s *Session) RemoveTopicOffsets(ctx context.Context, term Term, topics []st
 	for i, list := range lists {
 		for _, name := range list.Value {
 			if _, ok := slices.BinarySearch(topics, UnescapeName(name)); ok {
-				dirs = append(dirs, OffsetsPath(groups[i])+"/"+name)
+				dirs = append(dirs, offsetsPath(groups[i])+"/"+name)
 			}
 		}
 	}
@@ -232,15 +232,15 @@ func (t *OffsetTree) Apply(ops []Op, c OffsetChange, epoch int32) []Op {
 	}
 	for partition, node := range topic.nodes {
 		if _, set := c.Set[partition]; c.Check && node.Copy && !set {
-			ops = append(ops, CheckOp(dir+"/"+itoa(partition), node.version))
+			ops = append(ops, checkOp(dir+"/"+itoa(partition), node.version))
 		}
 	}
 	for partition, offset := range c.Set {
 		path, next := dir+"/"+itoa(partition), OffsetNode{Offset: offset, Copy: true}
 		if node, ok := topic.nodes[partition]; ok {
-			ops, next.version = append(ops, SetOp(path, EncodeOffset(offset), node.version)), node.version+1
+			ops, next.version = append(ops, SetOp(path, encodeOffset(offset), node.version)), node.version+1
 		} else {
-			ops = append(ops, CreateOp(path, EncodeOffset(offset), Persistent))
+			ops = append(ops, CreateOp(path, encodeOffset(offset), Persistent))
 		}
 		topic.nodes[partition] = next
 	}
@@ -259,7 +259,7 @@ func (t *OffsetTree) createDirs(ops []Op) []Op {
 	}
 	if !t.dirExists {
 		t.shared = t.groupExists
-		ops = append(ops, CreateOp(OffsetsPath(t.group), nil, Persistent))
+		ops = append(ops, CreateOp(offsetsPath(t.group), nil, Persistent))
 	}
 	t.groupExists, t.dirExists = true, true
 	return ops
@@ -282,7 +282,7 @@ func (topic *offsetTopic) copies() [][2]int32 {
 // Prune appends the ops that remove the group's znodes, if no offset is left in them.
 func (t *OffsetTree) Prune(ops []Op) []Op {
 	if t.dirExists && len(t.topics) == 0 {
-		ops, t.dirExists = append(ops, DeleteOp(OffsetsPath(t.group), AnyVersion)), false
+		ops, t.dirExists = append(ops, DeleteOp(offsetsPath(t.group), AnyVersion)), false
 		if !t.shared {
 			ops, t.groupExists = append(ops, DeleteOp(GroupPath(t.group), AnyVersion)), false
 		}

@@ -1,6 +1,7 @@
 package zkmeta
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -83,27 +84,34 @@ type StateWrite struct {
 func (s *Session) WritePartitionStates(ctx context.Context, term Term, writes []StateWrite) ([]error, error) {
 	changes := make([][]Op, len(writes))
 	var parents [][]Op
-	seen := map[string]bool{}
+	parentOf := map[string]int{} // by topic
 	for i, w := range writes {
 		if !w.Create {
 			changes[i] = append([]Op{SetOp(w.statePath(), w.State.encode(), w.State.Version)}, w.Also...)
 			continue
 		}
 		changes[i] = append([]Op{CreateOp(w.path(), nil, Persistent), CreateOp(w.statePath(), w.State.encode(), Persistent)}, w.Also...)
-		if !seen[w.Topic] {
-			seen[w.Topic] = true
+		if _, seen := parentOf[w.Topic]; !seen {
+			parentOf[w.Topic] = len(parents)
 			parents = append(parents, []Op{CreateOp(partitionsPath(w.Topic), nil, Persistent)})
 		}
 	}
-	// A parent that could not be made shows in its partitions' results.
-	if _, err := s.Apply(ctx, term, parents); err != nil {
+	parentErrs, err := s.Apply(ctx, term, parents)
+	if err != nil {
 		return nil, err
 	}
-	return s.applyOrElse(ctx, term, changes, func(change []Op, failure *NodeError) []Op {
+	errs, err := s.applyOrElse(ctx, term, changes, func(change []Op, failure *NodeError) []Op {
 		if failure.Op != 0 || !errors.Is(failure, ErrNodeExists) {
 			return nil
 		}
 		// Kafka creates a partition's znode and its state in separate writes.
 		return change[1:]
 	})
+	// A parent that ZooKeeper refuses must not pass for a race, which is worth another try.
+	for i, w := range writes[:len(errs)] {
+		if w.Create && errors.Is(errs[i], ErrNoNode) {
+			errs[i] = cmp.Or(ignore(parentErrs[parentOf[w.Topic]], ErrNodeExists), errs[i])
+		}
+	}
+	return errs, err
 }

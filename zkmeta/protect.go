@@ -36,7 +36,7 @@ func (s *Session) CheckProtection(ctx context.Context) (open bool, err error) {
 	if slices.Equal(slices.Compact(writers), []string{"sasl"}) {
 		return false, ErrSASL
 	}
-	readers, err := s.schemes(ctx, ConfigPath+"/"+UserConfigs, zk.PermRead)
+	readers, err := s.schemes(ctx, configPath+"/"+UserConfigs, zk.PermRead)
 	return slices.Contains(readers, "world"), err
 }
 
@@ -44,7 +44,7 @@ func (s *Session) CheckProtection(ctx context.Context) (open bool, err error) {
 // closed with SetACL, else open. What old consumers write is left as it is.
 func (s *Session) Protect(ctx context.Context) error {
 	roots := []string{
-		"/admin", "/brokers", "/cluster", ConfigPath, ControllerPath, controllerEpochPath, featurePath, ISRChangesPath, LogDirEventsPath, producerIDsPath,
+		"/admin", "/brokers", "/cluster", configPath, ControllerPath, controllerEpochPath, featurePath, ISRChangesPath, LogDirEventsPath, producerIDsPath,
 		"/delegation_token", "/migration", literalACLsPath, "/kafka-acl-extended", literalChangesPath, prefixedChangesPath, "/zurau",
 	}
 	below, err := s.descend(ctx, roots)

@@ -96,8 +96,8 @@ func (s *Session) Sync(ctx context.Context) error {
 	return err
 }
 
-// GetAll reads many znodes.
-func (s *Session) GetAll(ctx context.Context, paths []string) ([]Found[Node], error) {
+// getAll reads many znodes.
+func (s *Session) getAll(ctx context.Context, paths []string) ([]Found[Node], error) {
 	return ReadEach(ctx, paths, s.Get)
 }
 

@@ -99,11 +99,11 @@ func TestCallsAndWatchesOutliveARestartOfZooKeeper(t *testing.T) {
 	s, p := cluster{server, t}.flakySession()
 	must(s.Create(ctx, "/mine", nil, Ephemeral))
 	seen := make(chan string, 8)
-	wantErr(t, s.WatchData(ctx, "/watched", func() {
+	wantErr(t, s.Watch(ctx, func(Change) {
 		if node, err := s.Get(ctx, "/watched"); err == nil {
 			seen <- string(node.Data)
 		}
-	}), nil)
+	}).Data(ctx, "/watched"), nil)
 
 	p.refuse.Store(true)
 	wantErr(t, server.Close(), nil)
@@ -252,7 +252,7 @@ func TestWatcherFollowsAZnodeThroughItsLives(t *testing.T) {
 		}
 	}
 	for range 10 {
-		wantErr(t, s.WatchData(ctx, "/dir", func() {}), nil)
+		wantErr(t, s.Watch(ctx, func(Change) {}).Data(ctx, "/dir"), nil)
 	}
 	s.watches.mu.Lock()
 	defer s.watches.mu.Unlock()
@@ -262,7 +262,7 @@ func TestWatcherFollowsAZnodeThroughItsLives(t *testing.T) {
 func TestMultiNamesTheFailingOpAndRefusesWhatIsTooLarge(t *testing.T) {
 	ctx := t.Context()
 	_, s := newCluster(t)
-	_, err := s.Multi(ctx, CreateOp("/a", nil, Persistent), CheckOp("/a", 5), CreateOp("/b", nil, Persistent))
+	_, err := s.Multi(ctx, CreateOp("/a", nil, Persistent), checkOp("/a", 5), CreateOp("/b", nil, Persistent))
 	failure, _ := errors.AsType[*NodeError](err)
 	equal(t, failure, &NodeError{"/a", 1, ErrBadVersion})
 	wantErr(t, errOf(s.Stat(ctx, "/a")), ErrNoNode)
@@ -275,7 +275,7 @@ func TestApplyIsolatesEachFailure(t *testing.T) {
 	_, s := newCluster(t)
 	changes := make([][]Op, 3000)
 	for i := range changes {
-		changes[i] = []Op{CreateOp(fmt.Sprint("/n", i), make([]byte, 500), Persistent), CheckOp("/", int32(min(i%7, 1)-1)*9)}
+		changes[i] = []Op{CreateOp(fmt.Sprint("/n", i), make([]byte, 500), Persistent), checkOp("/", int32(min(i%7, 1)-1)*9)}
 	}
 	for i, err := range must(s.Apply(ctx, Term{}, changes)) {
 		if failure, _ := errors.AsType[*NodeError](err); i%7 == 0 {

@@ -132,14 +132,14 @@ func (s *Session) applyOrElse(ctx context.Context, term Term, changes [][]Op, in
 	return errs, nil
 }
 
-// UpdateOp rewrites the topic's znode if it is still at t.Version, which then rises by one.
-func (t Topic) UpdateOp() Op { return SetOp(TopicPath(t.Name), t.encode(), t.Version) }
+// updateOp rewrites the topic's znode if it is still at t.Version, which then rises by one.
+func (t Topic) updateOp() Op { return SetOp(TopicPath(t.Name), t.encode(), t.Version) }
 
-// UpdateTopics applies each topic's UpdateOp.
+// UpdateTopics applies each topic's updateOp.
 func (s *Session) UpdateTopics(ctx context.Context, term Term, topics []Topic) ([]error, error) {
 	changes := make([][]Op, len(topics))
 	for i, t := range topics {
-		changes[i] = []Op{t.UpdateOp()}
+		changes[i] = []Op{t.updateOp()}
 	}
 	return s.Apply(ctx, term, changes)
 }
@@ -151,7 +151,7 @@ func deletionMarkPath(topic string) string { return DeleteTopicsPath + "/" + Esc
 func (s *Session) MarkForDeletion(ctx context.Context, topics []string) ([]error, error) {
 	changes := make([][]Op, len(topics))
 	for i, topic := range topics {
-		changes[i] = []Op{CheckOp(TopicPath(topic), AnyVersion), CreateOp(deletionMarkPath(topic), nil, Persistent)}
+		changes[i] = []Op{checkOp(TopicPath(topic), AnyVersion), CreateOp(deletionMarkPath(topic), nil, Persistent)}
 	}
 	return s.Apply(ctx, Term{}, changes)
 }
@@ -170,7 +170,7 @@ func (s *Session) UnmarkForDeletion(ctx context.Context, term Term, topics []str
 // its mark go last and together, and a topic of the same name that is created
 // during the call loses nothing.
 func (s *Session) RemoveTopics(ctx context.Context, term Term, topics []string) error {
-	if err := s.RemoveTopicOffsets(ctx, term, topics); err != nil {
+	if err := s.removeTopicOffsets(ctx, term, topics); err != nil {
 		return err
 	}
 	born := map[string]int64{} // each topic's czxid when first seen, or 0

@@ -46,13 +46,8 @@ func (s *Session) Watch(ctx context.Context, onChange func(Change)) *Watcher {
 	return w
 }
 
-// WatchData calls onChange as a Watcher of one znode's existence and data does.
-// Read the znode after it returns.
-func (s *Session) WatchData(ctx context.Context, path string, onChange func()) error {
-	return s.Watch(ctx, func(Change) { onChange() }).Data(ctx, path)
-}
-
-// WatchChildren is WatchData for a znode's children.
+// WatchChildren calls onChange as a Watcher of one znode's children does. Read
+// them after it returns.
 func (s *Session) WatchChildren(ctx context.Context, path string, onChange func()) error {
 	return s.Watch(ctx, func(Change) { onChange() }).Children(ctx, path)
 }

@@ -42,13 +42,13 @@ type Life struct {
 }
 
 // Register creates the registration and its witness. It fails with
-// ErrNodeExists if the id is taken. The base paths must exist.
+// ErrNodeExists if the id is taken.
 func (s *Session) Register(ctx context.Context, b Broker, w Witness) (Life, error) {
 	w.path = witnessesPath + "/" + itoa(b.ID) + "-" + rand.Text()
 	w.data = encode(witnessJSON{ownFormat, w.Release, orEmpty(w.DirectoryIDs)})
 	data := b.encode()
 	// The set is there for its reply, which has the czxid.
-	results, err := s.Multi(ctx, CreateOp(BrokerPath(b.ID), data, Ephemeral),
+	results, err := s.createWithParents(ctx, CreateOp(BrokerPath(b.ID), data, Ephemeral),
 		SetOp(BrokerPath(b.ID), data, 0), CreateOp(w.path, w.data, Ephemeral))
 	var stat Stat
 	switch {
@@ -147,28 +147,10 @@ func (s *Session) Evict(ctx context.Context, life Life) error {
 	}
 	ops := []Op{DeleteOp(life.Witness.path, life.Witness.version), DeleteOp(BrokerPath(life.ID), AnyVersion)}
 	if life.office != nil {
-		ops = append(ops, CheckOp(controllerEpochPath, life.office.Version), DeleteOp(ControllerPath, AnyVersion))
+		ops = append(ops, checkOp(controllerEpochPath, life.office.Version), DeleteOp(ControllerPath, AnyVersion))
 	}
 	_, err := s.Multi(ctx, ops...)
 	return err
-}
-
-// Deregister ends a life that this session registered, with /controller if the
-// session holds it. A life that is over already is no error.
-func (s *Session) Deregister(ctx context.Context, own Life) error {
-	for {
-		life, err := s.Life(ctx, own.ID)
-		if errors.Is(err, ErrNoNode) || err == nil && (life.Epoch != own.Epoch || life.Witness == nil) {
-			// A witness outlives a registration that was deleted by hand.
-			return ignore(s.Delete(ctx, own.Witness.path, AnyVersion), ErrNoNode)
-		}
-		if err == nil {
-			err = s.Evict(ctx, life)
-		}
-		if !isRace(err) {
-			return err
-		}
-	}
 }
 
 // Defend answers every challenge to a life that this session registered. It

@@ -67,8 +67,8 @@ func DeleteOp(path string, version int32) Op {
 	return Op{kind: opDelete, path: path, version: version}
 }
 
-// CheckOp fails its multi unless the znode is at that version.
-func CheckOp(path string, version int32) Op {
+// checkOp fails its multi unless the znode is at that version.
+func checkOp(path string, version int32) Op {
 	return Op{kind: opCheck, path: path, version: version}
 }
 
@@ -190,7 +190,7 @@ func (s *Session) request(op Op) any {
 
 // aclFor gives a new znode the ACL that Kafka would.
 func (s *Session) aclFor(path string) []zk.ACL {
-	if !s.opts.SetACL || path == ConsumersPath {
+	if !s.opts.SetACL || path == consumersPath {
 		return zk.WorldACL(zk.PermAll)
 	}
 	acl := zk.AuthACL(zk.PermAll)
@@ -212,7 +212,7 @@ func (s *Session) readBack(ctx context.Context, ops []Op, conflict error) ([]Res
 			paths = append(paths, op.path)
 		}
 	}
-	found, err := s.GetAll(ctx, paths)
+	found, err := s.getAll(ctx, paths)
 	if err != nil {
 		return nil, err
 	}

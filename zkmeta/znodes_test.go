@@ -111,9 +111,8 @@ func TestEviction(t *testing.T) {
 
 	// Another's office is left alone.
 	must(judge.Elect(ctx, 2))
-	wantErr(t, owner.Deregister(ctx, own), nil)
+	wantErr(t, judge.Evict(ctx, must(judge.Life(ctx, 1))), nil)
 	wantErr(t, receive(t, defended), ErrDeregistered)
-	wantErr(t, owner.Deregister(ctx, own), nil)
 	equal(t, must(judge.Controller(ctx)), Controller{BrokerID: 2, Session: judge.ID()})
 	equal(t, len(must(judge.List(ctx, witnessesPath))), 0)
 
@@ -297,7 +296,7 @@ func FuzzZnodes(f *testing.F) {
 		stable(t, node, parseState, PartitionState.encode)
 		stable(t, node, parseConfig, encodeConfig)
 		stable(t, node, parseList[Move], encodeMoves)
-		stable(t, node, parseOffset, func(o Offset) []byte { return EncodeOffset(o.Offset) })
+		stable(t, node, parseOffset, func(o Offset) []byte { return encodeOffset(o.Offset) })
 		if next, err := parseProducerIDs(node); err == nil && next.start+ProducerIDBlockSize-1 < 0 {
 			t.Errorf("%q leads to a block from %d", data, next.start)
 		}

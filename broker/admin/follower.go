@@ -25,6 +25,8 @@ type Follower struct {
 	mu     sync.Mutex // held from a read until it is applied, so that no older one follows
 	last   int64      // the number of the last notification
 	purged time.Time
+	// running is set once every entity has been read.
+	running bool
 }
 
 // Start reads every entity's settings. It then follows their changes, across
@@ -48,7 +50,9 @@ func (f *Follower) attach(ctx context.Context, session *zkmeta.Session) (err err
 	if err != nil {
 		return err
 	}
-	return f.read(ctx, session, all)
+	err = f.read(ctx, session, all)
+	f.running = f.running || err == nil
+	return err
 }
 
 // noticeLife is how long notifications stay for other brokers, as in Kafka.
@@ -64,18 +68,29 @@ func (f *Follower) notified(ctx context.Context, session *zkmeta.Session) {
 	if err == nil {
 		f.last = last
 	}
-	if err == nil && time.Since(f.purged) > time.Minute {
-		f.purged = time.Now()
-		err = session.PurgeNotices(ctx, zkmeta.ConfigChangesPath, f.purged.Add(-noticeLife))
+	if err == nil {
+		err = f.purge(ctx, session, time.Now())
 	}
 	if err != nil && ctx.Err() == nil {
 		f.Log.WithError(err).Warn("cannot follow changed settings")
 	}
 }
 
+// purge deletes the old notifications, at most once a minute.
+func (f *Follower) purge(ctx context.Context, session *zkmeta.Session, now time.Time) error {
+	if now.Sub(f.purged) < time.Minute {
+		return nil
+	}
+	f.purged = now
+	return session.PurgeNotices(ctx, zkmeta.ConfigChangesPath, now.Add(-noticeLife))
+}
+
 // Refresh reads entities now. A new topic's settings come without a notification.
 func (f *Follower) Refresh(ctx context.Context, entities ...zkmeta.Entity) error {
 	session, err := f.ZooKeeper.Session(ctx)
+	if err == nil {
+		err = session.Sync(ctx) // the server may lag behind the one that showed the topic
+	}
 	if err != nil {
 		return err
 	}
@@ -91,6 +106,9 @@ func (f *Follower) read(ctx context.Context, session *zkmeta.Session, entities [
 		apply := f.Apply[kind]
 		switch {
 		case apply == nil:
+		case values.Err != nil && f.running:
+			// To fail would hold up every later order of the controller's, for all topics.
+			f.Log.WithError(values.Err).Error("settings in ZooKeeper are unreadable; the last known ones, or else the defaults, hold until the znode is repaired")
 		case values.Err != nil:
 			// Going on with the defaults could delete what the settings were to keep.
 			err = errors.Join(err, values.Err)

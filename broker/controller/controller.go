@@ -161,7 +161,7 @@ func (c *Controller) serve(ctx context.Context, session *zkmeta.Session, term zk
 		if err != nil {
 			log.WithError(err).Warn("Cannot bring /feature up to date")
 		}
-		o.store, err = openStore(ctx, session, term, log, o.post)
+		o.store, err = openStore(ctx, session, term, log, c.opts.LoadSettings, o.post)
 	}
 	if err != nil {
 		end(err)

@@ -27,7 +27,7 @@ type decision struct {
 }
 
 // decide works out the state that a partition should have, and reports whether
-// it must be written. Deciding again on the result changes nothing.
+// it must be written. Deciding again on the result can only end a reassignment.
 func (m *Machine) decide(p *partition) (decision, bool) {
 	switch p.presence {
 	case Unreadable:

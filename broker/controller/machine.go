@@ -71,6 +71,7 @@ type Machine struct {
 	byID    map[metadata.TopicID]*topic
 	hosted  map[int32]partitionSet // by broker, registered or not
 	strays  map[int32][]stop       // replicas taken from a broker that has yet to hear of it
+	removed []*partition           // of the latest deleted topics, oldest first
 
 	leaderless, listed, reassigning partitionSet
 

@@ -53,6 +53,10 @@ func (m *Machine) publish() {
 	// Java finds the controller, and the leaders it must follow, in its metadata.
 	if len(greeted) > 0 {
 		m.broadcast(greeted, m.allPartitions())
+		// Metadata merges, so a broker that outlived its session would keep a topic deleted meanwhile.
+		if gone := m.tombstones(); len(gone) > 0 {
+			m.broadcast(greeted, gone)
+		}
 	}
 	if m.born {
 		m.broadcast(known, nil)
@@ -76,6 +80,11 @@ func (m *Machine) publish() {
 		p.fresh, p.deposed = false, noLeader
 	}
 	m.born, m.roster = false, false
+}
+
+// tombstones returns the remembered partitions of topics whose names are not in use again.
+func (m *Machine) tombstones() []*partition {
+	return slices.DeleteFunc(slices.Clone(m.removed), func(p *partition) bool { return m.topics[p.topic.name] != nil })
 }
 
 // orders sorts the changed partitions by broker.

@@ -19,7 +19,7 @@ func (e StatesRead) apply(m *Machine) {
 		p := m.partition(r.TopicPartition)
 		if r.Presence == Unreadable {
 			m.warn("The state of partition %s-%d is unreadable, so it cannot get a new leader", r.Topic, r.Partition)
-			p.presence = Unreadable
+			p.presence, p.next = Unreadable, nil
 			continue
 		}
 		// Java would not hear of another's write that kept the leader epoch, nor
@@ -106,6 +106,10 @@ func (e StatesWritten) apply(m *Machine) {
 		p.dropWishes()
 		m.setState(p, Present, s, w.Eligible)
 		m.count(p, m.writing[i].election)
+		// A first state, or an election from outside the ISR, may put the whole target in sync.
+		if p.intended().moving() {
+			m.dirty.add(p)
+		}
 	}
 	m.writing = nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sirupsen/logrus"
@@ -21,11 +22,15 @@ type store struct {
 	watcher *zkmeta.Watcher
 	lists   *zkmeta.EligibleLists // nil if a newer Zurau keeps them
 	brokers set[int32]            // whose registrations are watched
+
+	loadSettings func(context.Context, []string) error
 }
 
 // openStore begins a term's work in ZooKeeper. notify gets the events of the watches.
-func openStore(ctx context.Context, session *zkmeta.Session, term zkmeta.Term, log *logrus.Entry, notify func(Event)) (*store, error) {
-	s := &store{session: session, term: term, log: log}
+func openStore(ctx context.Context, session *zkmeta.Session, term zkmeta.Term, log *logrus.Entry,
+	loadSettings func(context.Context, []string) error, notify func(Event),
+) (*store, error) {
+	s := &store{session: session, term: term, log: log, loadSettings: loadSettings}
 	s.watcher = session.Watch(ctx, func(c zkmeta.Change) { notify(eventFor(c.Path)) })
 	err := s.watcher.Children(ctx, zkmeta.BrokersPath, zkmeta.TopicsPath, zkmeta.DeleteTopicsPath, zkmeta.LogDirEventsPath, zkmeta.ISRChangesPath)
 	if err != nil {
@@ -173,6 +178,12 @@ func (s *store) readTopics(ctx context.Context, names []string) (Event, error) {
 	if err != nil {
 		return nil, err
 	}
+	// This broker may hold none of a topic's replicas, and so have no other reason to read its settings.
+	if err := s.loadSettings(ctx, names); endsTerm(err) {
+		return nil, err
+	} else if err != nil {
+		s.log.WithError(err).Error("Cannot read a topic's settings; its elections go by the last known ones")
+	}
 	topics := make([]Topic, len(names))
 	for i, f := range found {
 		t := Topic{Name: names[i], Presence: presence(f.Err), Version: f.Value.Version}
@@ -274,6 +285,10 @@ func (s *store) writeStates(ctx context.Context, writes []StateWrite) (Event, er
 		}
 	}
 	errs, err := s.session.WritePartitionStates(ctx, s.term, nodes)
+	// Trying again would fail for ever. The next term makes the lists anew.
+	if i := slices.IndexFunc(errs, zkmeta.ListsGone); i >= 0 {
+		return nil, fmt.Errorf("the lists of eligible replicas were deleted: %w", errs[i])
+	}
 	return StatesWritten{Writes: writes, Outcomes: s.outcomes(errs)}, err
 }
 

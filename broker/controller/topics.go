@@ -222,6 +222,9 @@ func (m *Machine) abandon(t *topic) {
 	m.forget(t)
 }
 
+// maxRemoved is how many deleted partitions are remembered for brokers that were away.
+const maxRemoved = 10_000
+
 func (m *Machine) forget(t *topic) {
 	for _, p := range t.partitions {
 		m.assign(p, Assignment{})
@@ -229,6 +232,8 @@ func (m *Machine) forget(t *topic) {
 	}
 	if t.deleting {
 		m.counts.Deleting--
+		m.removed = append(m.removed, t.sorted()...)
+		m.removed = m.removed[max(0, len(m.removed)-maxRemoved):]
 	}
 	m.counts.Partitions -= len(t.partitions)
 	t.gone = true

@@ -207,10 +207,10 @@ func (m *Machine) inspected(now time.Time, found Outcome) Action {
 		m.deadline = now.Add(m.settings.ExpiryPatience)
 	}
 	switch {
+	case found == HeldBySelf: // however long an outage of ZooKeeper has kept it
+		return Action{Kind: Evict}
 	case !now.Before(m.deadline):
 		return m.duplicate()
-	case found == HeldBySelf:
-		return Action{Kind: Evict}
 	case found == HeldByJava:
 		return Action{Kind: AwaitExpiry, Until: m.deadline}
 	}

@@ -77,6 +77,7 @@ func TestMachine(t *testing.T) {
 		"a false eviction is reported once": start + "evicted>connect done>inspect vacant>register(false-alarm) done>serve " +
 			"expired>connect done>inspect vacant>register",
 		"a running broker never evicts its twin": start + "evicted>connect done>inspect twin>challenge " + challenge + "done>await-expiry",
+		"its own session is never a duplicate":   start + "expired>connect done>inspect self>evict +1m error>pause(1s) done>connect done>inspect self>evict",
 		"an outage is waited out":                start + "expired>connect error>pause(1s) done>connect done>inspect",
 		"another cluster is fatal":               start + "expired>connect fatal>end(fatal)",
 		"a stop while unregistered":              start + "expired>connect stopping>end",

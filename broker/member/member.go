@@ -320,7 +320,9 @@ func (m *Member) awaitExpiry(ctx context.Context, until time.Time) error {
 
 func (m *Member) register(ctx context.Context, falseAlarm bool) Result {
 	if falseAlarm {
-		if err := m.session.ReportFalseAlarm(ctx, m.id); err != nil {
+		if err := m.session.ReportFalseAlarm(ctx, m.id); errors.Is(err, zkmeta.ErrNewerFormat) {
+			m.opts.Log.WithError(err).Warn("This broker is not exempt from another eviction")
+		} else if err != nil {
 			return Result{Err: err}
 		}
 	}
