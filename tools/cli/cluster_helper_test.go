@@ -22,12 +22,16 @@ type testCluster struct {
 func startTestCluster(t *testing.T, brokers int, settings map[string]string) testCluster {
 	t.Helper()
 	t.Parallel()
+	return openTestCluster(t, embedded.Options{Brokers: brokers, Settings: settings})
+}
+
+func openTestCluster(t *testing.T, options embedded.Options) testCluster {
+	t.Helper()
 	all := map[string]string{"offsets.topic.num.partitions": "2", "transaction.state.log.num.partitions": "2", "group.initial.rebalance.delay.ms": "0"}
-	maps.Copy(all, settings)
-	cluster, err := embedded.Start(t.Context(), embedded.Options{Brokers: brokers, Settings: all})
-	if err != nil {
-		t.Fatal(err)
-	}
+	maps.Copy(all, options.Settings)
+	options.Settings = all
+	cluster, err := embedded.Start(t.Context(), options)
+	check(t, err)
 	t.Cleanup(func() {
 		if err := cluster.Close(); err != nil {
 			t.Error(err)
@@ -67,6 +71,13 @@ func (c testCluster) await(line string, texts ...string) {
 		last = c.run(line)
 		return last.status == 0 && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(squeeze(last.out+last.err), text) })
 	}, func() string { return fmt.Sprintf("%s never printed %q:\n%s%s", line, texts, last.out, last.err) })
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 func eventually(t *testing.T, holds func() bool, failure func() string) {

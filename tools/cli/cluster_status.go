@@ -109,6 +109,8 @@ func brokerStatuses(ctx context.Context, l *localCluster, session *zkmeta.Sessio
 		life, err := session.Life(ctx, broker.ID)
 		if errors.Is(err, zkmeta.ErrNoNode) {
 			continue
+		} else if errors.Is(err, zkmeta.ErrNewerFormat) {
+			life.Witness = &zkmeta.Witness{Release: "a newer Zurau"}
 		} else if err != nil {
 			return nil, err
 		}
