@@ -106,8 +106,7 @@ func (b brokers) offsetsAt(ctx context.Context, partitions []topicPartition, whe
 	if len(missing) == 0 {
 		return offsets, nil
 	}
-	first := slices.MinFunc(missing, comparePartitions)
-	name := fmt.Sprintf("%s-%d", first.Topic, first.Partition)
+	name := partitionName(slices.MinFunc(missing, comparePartitions))
 	if len(missing) > 1 {
 		name += fmt.Sprintf(" and %d more partitions", len(missing)-1)
 	}

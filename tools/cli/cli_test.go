@@ -100,6 +100,7 @@ func TestUsageErrorsNameTheirCause(t *testing.T) {
 	t.Parallel()
 	for line, want := range map[string]string{
 		"zurau":                                                                   "Name a command.",
+		"zurau zookeeper cpy":                                                     "Did you mean copy?",
 		"zurau topic":                                                             "Did you mean topics?",
 		"kafka-topics.sh --lsit":                                                  "Did you mean --list?",
 		"/opt/bin/kafka-topics --bootstrap x":                                     "Did you mean --bootstrap-server?",

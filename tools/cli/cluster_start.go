@@ -87,59 +87,6 @@ func (l *localCluster) warnOfExposure(c *call) {
 	}
 }
 
-// sharedSettings gathers what the file, the environment and --override say.
-func (l *localCluster) sharedSettings() (config.Properties, error) {
-	settings, err := config.Read(config.Sources{File: l.Config, Environ: os.Environ()})
-	if err != nil {
-		return nil, err
-	}
-	maps.Copy(settings, l.Overrides)
-	return settings, nil
-}
-
-func (l *localCluster) brokerSettings(id int) (config.Properties, error) {
-	settings, err := l.sharedSettings()
-	if err != nil {
-		return nil, err
-	}
-	bound, _ := l.hosts()
-	settings["broker.id"] = strconv.Itoa(id)
-	settings["listeners"] = "PLAINTEXT://" + net.JoinHostPort(bound, strconv.Itoa(l.BasePort+id-1))
-	settings["advertised.listeners"] = "PLAINTEXT://" + l.brokerAddress(id)
-	settings["log.dirs"] = l.broker(id).base
-	settings["zookeeper.connect"] = l.zookeeperAddress()
-	checked, err := config.New(settings)
-	if err != nil {
-		return nil, err
-	}
-	if checked.HTTPListener != "" {
-		settings["http.listener"], err = l.httpAddress(checked.HTTPListener, id)
-	}
-	return settings, err
-}
-
-// httpAddress gives each broker the next port after the configured one. Unless
-// that is overridden, it moves with the base port, and a free one stands in for
-// one that is taken: 8080 often is, and that must not stop a cluster.
-func (l *localCluster) httpAddress(configured string, id int) (string, error) {
-	host, portText, err := net.SplitHostPort(configured)
-	port, portErr := strconv.Atoi(portText)
-	if err := errors.Join(err, portErr); err != nil || port == 0 {
-		return configured, err
-	}
-	if _, own := l.Overrides["http.listener"]; own {
-		return net.JoinHostPort(host, strconv.Itoa(port+id-1)), nil
-	}
-	socket, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port+l.BasePort-9092+id-1)))
-	if err != nil {
-		if socket, err = net.Listen("tcp", net.JoinHostPort(host, "0")); err != nil {
-			return "", fmt.Errorf("http.listener: %w", err)
-		}
-	}
-	_, portText, err = net.SplitHostPort(socket.Addr().String())
-	return net.JoinHostPort(host, portText), errors.Join(err, socket.Close())
-}
-
 func (l *localCluster) startBrokers(c *call, ids []int, settings map[int]config.Properties) error {
 	done, failures := make([]string, len(ids)), make([]error, len(ids))
 	var starting errgroup.Group
@@ -223,58 +170,6 @@ func (p clusterProcess) start(c *call, args ...string) (did string, err error) {
 		return "", fmt.Errorf("%s did not start: %w", p.name, err)
 	}
 	return "started", nil
-}
-
-func stopCluster(c *call) error {
-	if err := c.excludes("kill", "pause"); err != nil {
-		return err
-	}
-	l, err := loadCluster(c)
-	if err != nil {
-		return err
-	}
-	ids, err := l.chosenBrokers(c)
-	if err != nil {
-		return err
-	}
-	var processes []clusterProcess
-	for _, id := range slices.Backward(ids) {
-		processes = append(processes, l.broker(id))
-	}
-	if !c.IsSet("broker") && l.ZooKeeper == "" {
-		processes = append(processes, l.zookeeper())
-	}
-	// All crash or freeze at one moment. Or all go on, since a broker that stops
-	// needs the controller and ZooKeeper.
-	first, did := syscall.SIGCONT, "stopped"
-	if c.Bool("kill") {
-		first, did = syscall.SIGKILL, "killed"
-	} else if c.Bool("pause") {
-		first, did = syscall.SIGSTOP, "paused"
-	}
-	pids := make([]int, len(processes))
-	for i, p := range processes {
-		pids[i] = p.pidFile().holder()
-		if err := p.pidFile().signal(first); err != nil {
-			return err
-		}
-	}
-	for i, p := range processes {
-		switch {
-		case pids[i] == 0:
-			c.printf("%s is not running\n", p.name)
-			continue
-		case c.Bool("pause"):
-			err = os.WriteFile(p.pauseMark(), nil, 0o600)
-		default:
-			err = p.pidFile().stop(c.ctx, syscall.SIGTERM)
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", p.name, err)
-		}
-		c.printf("%s %s\n", p.name, did)
-	}
-	return nil
 }
 
 // printNextSteps shows commands that work as typed, from where the user is.

@@ -137,8 +137,24 @@ func TestGroupCommitsJustWhatWasPrinted(t *testing.T) {
 
 func TestConsumerWaitsForItsTopic(t *testing.T) {
 	c := startTestCluster(t, 1, nil)
+	c.run("console-consumer $Z --topic", "a b").exits(1, "Topic name is invalid")
 	consumer := c.start("console-consumer $B --topic later --max-messages 1")
 	consumer.await("Topic 'later' does not exist.")
 	c.produce("first\n", "--topic later").exits(0)
 	consumer.wait().prints("first\n")
+}
+
+func TestGroupGoesOnBehindDeletedRecords(t *testing.T) {
+	c := startTestCluster(t, 1, nil)
+	c.produce(numbers(0, 10), "--topic t").exits(0)
+	ways := []string{"$B --group new", "$Z --group old"}
+	for _, way := range ways {
+		c.run("console-consumer --topic t --from-beginning --max-messages 2 " + way).prints(numbers(0, 2))
+	}
+	c.run("delete-records $B --offset-json-file", writeFile(t, `{"partitions":[{"topic":"t","partition":0,"offset":5}]}`)).exits(0)
+	for _, way := range ways {
+		c.run("console-consumer --topic t --max-messages 5 "+way).exits(0, "offsets 2 to 4 of t-0 were deleted").prints(numbers(5, 10))
+	}
+	c.run("zookeeper-shell $ADDR set /consumers/old/offsets/t/0 99").exits(0)
+	c.start("console-consumer --topic t $Z --group old").await("offset 99 is past the end of t-0, which is 10")
 }

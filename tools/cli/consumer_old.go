@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/zurau-mq/zurau/broker/admin"
 	"github.com/zurau-mq/zurau/tools/zkconsumer"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
@@ -39,7 +40,13 @@ func openOldConsumer(c *call, props *properties) (_ recordSource, err error) {
 		return fetcher.kgo, err
 	}
 	if c.IsSet("topic") {
-		if _, err := session.Topic(c.ctx, options.Subscription); err != nil {
+		if err := admin.CheckTopicName(options.Subscription); err != nil {
+			return nil, err
+		}
+		// Any other failure must not make a new group read the topic from its start.
+		if _, err := session.Topic(c.ctx, options.Subscription); err != nil && !errors.Is(err, zkmeta.ErrNoNode) {
+			return nil, err
+		} else if err != nil {
 			c.warnf("%s Waiting for its first record.", client.missingTopic(c.ctx, options.Subscription))
 			options.FromBeginning = true
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -150,10 +151,7 @@ func (s *sender) deliver(ctx context.Context, load *shipment) {
 		err = s.endTransaction(ctx, true)
 	}
 	if err != nil {
-		first := load.lastLine
-		for _, queue := range queues {
-			first = min(first, queue[0].lines[0])
-		}
+		first := firstLine(queues, load.lastLine)
 		lines := fmt.Sprintf("Lines %d to %d", first, load.lastLine)
 		if first == load.lastLine {
 			lines = fmt.Sprintf("Line %d", first)
@@ -163,10 +161,22 @@ func (s *sender) deliver(ctx context.Context, load *shipment) {
 	s.done <- err
 }
 
+// firstLine returns the lowest of limit and the numbers of the queued lines.
+func firstLine(queues map[int32][]*parcel, limit int64) int64 {
+	for _, queue := range queues {
+		limit = min(limit, queue[0].lines[0])
+	}
+	return limit
+}
+
 // sendHeads sends the first parcel of each queue until a try meets no failure.
 func (s *sender) sendHeads(ctx context.Context, queues map[int32][]*parcel) error {
 	stale := time.Since(s.route.seen) > s.metadataAge
+	tries := 0
 	return s.retry(ctx, s.deliveryTimeout, s.retries, func(ctx context.Context) error {
+		if tries++; tries == 2 && !s.idempotent {
+			s.warnf("Warning: retrying without idempotence, so some lines from %d on may be stored twice.", firstLine(queues, math.MaxInt64))
+		}
 		if stale {
 			// The old leaders are worth a try when no new ones can be had.
 			if err := s.refresh(ctx, false); errors.Is(err, kerr.TopicAuthorizationFailed) {

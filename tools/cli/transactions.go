@@ -186,12 +186,8 @@ func describeTransaction(c *call, client brokers) error {
 	}
 	const titles = "CoordinatorId TransactionalId ProducerId ProducerEpoch TransactionState TransactionTimeoutMs CurrentTransactionStartTimeMs TransactionDurationMs TopicPartitions"
 	return printTabbed(c, found, titles, func(t transactionInfo) []string {
-		var partitions []string
-		for _, tp := range t.Partitions {
-			partitions = append(partitions, fmt.Sprintf("%s-%d", tp.Topic, tp.Partition))
-		}
 		return []string{fmt.Sprint(t.Coordinator), t.ID, fmt.Sprint(t.ProducerID), fmt.Sprint(t.Epoch), t.State, fmt.Sprint(t.Timeout),
-			orElse(t.Start, "None"), orElse(t.Duration, "None"), strings.Join(partitions, ",")}
+			orElse(t.Start, "None"), orElse(t.Duration, "None"), partitionNames(t.Partitions, ",")}
 	})
 }
 

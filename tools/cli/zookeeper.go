@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -54,6 +55,11 @@ func zookeeperStopCommand() command {
 func runZooKeeper(c *call) error {
 	if c.NArg() > 1 {
 		return usagef("Give one FILE at most.")
+	}
+	if c.NArg() == 1 && !strings.ContainsAny(c.Args().First(), "./") {
+		if _, err := os.Stat(c.Args().First()); err != nil {
+			return usagef("There is no file or command %q.%s", c.Args().First(), suggest(c.Args().First(), []string{"copy"}))
+		}
 	}
 	if c.Bool("daemon") {
 		return zookeeperKind().daemonize(c)

@@ -17,7 +17,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/zurau-mq/zurau/zkmeta"
@@ -302,66 +301,6 @@ func (c *Consumer) release(ctx context.Context) error {
 	}
 	c.owned = nil
 	return nil
-}
-
-// startFetching reads the offsets only now that the last owner has let go.
-func (c *Consumer) startFetching(ctx context.Context) error {
-	if len(c.owned) == 0 {
-		return nil
-	}
-	partitions := slices.Collect(maps.Keys(c.owned))
-	if err := c.session.Sync(ctx); err != nil {
-		return err
-	}
-	stored, err := c.session.Offsets(ctx, c.opts.Group, partitions)
-	if err != nil {
-		return err
-	}
-	reset := kgo.NewOffset().AtEnd()
-	if c.opts.FromBeginning {
-		reset = kgo.NewOffset().AtStart()
-	}
-	fetcher, err := c.opts.NewClient(kgo.ConsumeResetOffset(reset))
-	if err != nil {
-		return err
-	}
-	var ends kadm.ListedOffsets
-	starts := map[string]map[int32]kgo.Offset{}
-	for i, tp := range partitions {
-		start := reset
-		switch found := stored[i]; {
-		case found.Err != nil && !errors.Is(found.Err, zkmeta.ErrNoNode):
-			fetcher.Close()
-			return found.Err
-		case found.Err == nil && found.Value.Offset >= 0:
-			start = kgo.NewOffset().At(found.Value.Offset)
-		case !c.opts.FromBeginning:
-			// The end is pinned and committed, or a restart would skip what came
-			// in between. A partition that has no leader now goes without.
-			if ends == nil {
-				ends, _ = kadm.NewClient(fetcher).ListEndOffsets(ctx, topicsOf(partitions)...)
-			}
-			if end, ok := ends.Lookup(tp.Topic, tp.Partition); ok && end.Err == nil {
-				start = kgo.NewOffset().At(end.Offset)
-				c.mark(tp, end.Offset)
-			}
-		}
-		if starts[tp.Topic] == nil {
-			starts[tp.Topic] = map[int32]kgo.Offset{}
-		}
-		starts[tp.Topic][tp.Partition] = start
-	}
-	fetcher.AddConsumePartitions(starts)
-	c.fetcher = fetcher
-	return c.commit(ctx)
-}
-
-func topicsOf(partitions []zkmeta.TopicPartition) []string {
-	topics := map[string]bool{}
-	for _, tp := range partitions {
-		topics[tp.Topic] = true
-	}
-	return slices.Collect(maps.Keys(topics))
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
