@@ -137,6 +137,8 @@ func (l *Log) writable() error {
 
 // write appends whole batches, with one system call for each segment they reach.
 func (l *Log) write(records []byte, now int64) error {
+	l.writingSince.Store(now * int64(time.Millisecond))
+	defer l.writingSince.Store(0)
 	cfg := l.config.Load()
 	for len(records) > 0 {
 		if err := l.makeRoom(records, cfg, now); err != nil {

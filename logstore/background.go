@@ -101,7 +101,7 @@ func (s *Store) failHungDirs() {
 	deadline := time.Now().Add(-s.opts.SyncTimeout).UnixNano()
 	for _, d := range s.online() {
 		if d.hung(deadline) {
-			_ = d.fail(errors.New("an fsync has not returned within " + s.opts.SyncTimeout.String()))
+			_ = d.fail(errors.New("a write or an fsync has not returned within " + s.opts.SyncTimeout.String()))
 		}
 	}
 }

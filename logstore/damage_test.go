@@ -3,6 +3,7 @@ package logstore
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -266,6 +267,29 @@ func TestAFailedDirectoryTakesOnlyItsLogs(t *testing.T) {
 			ok(t, err)
 		})
 	}
+}
+
+func TestAHungWriteFailsItsDirectory(t *testing.T) {
+	r := unopenedRig(t, disk.NewCrashable(), nil, "/a", "/b")
+	lost, hang, written := make(chan []*Log), make(chan struct{}), make(chan struct{})
+	r.opts.OnDirFailure = func(_ string, logs []*Log) { lost <- logs }
+	r.opts.SyncTimeout, r.opts.CheckpointInterval = 40*time.Millisecond, time.Hour
+	r.open()
+	r.disk().Inject(func(op disk.Op, path string) error {
+		if op == disk.OpWrite && filepath.Ext(path) == logExt {
+			<-hang
+		}
+		return nil
+	})
+	r.start()
+	go func() {
+		defer close(written)
+		_, _ = r.log.AppendAsLeader(Write{Records: plain(1, "v")}) // its fate is unknown
+	}()
+	same(t, len(<-lost), 1)
+	close(hang)
+	<-written
+	fails(t, r.Dirs()[0].Err, kerr.KafkaStorageError)
 }
 
 func TestAFaultInAMappingIsAnError(t *testing.T) {

@@ -245,10 +245,10 @@ func (d *logDir) emptyTrash() {
 	}
 }
 
-// hung reports whether an fsync has been running since before the deadline.
+// hung reports whether a write or an fsync has been running since before the deadline.
 func (d *logDir) hung(deadline int64) bool {
 	late := func(since *atomic.Int64) bool { t := since.Load(); return t != 0 && t < deadline }
-	return late(&d.savingSince) || slices.ContainsFunc(d.sortedLogs(), func(l *Log) bool { return late(&l.syncingSince) })
+	return late(&d.savingSince) || slices.ContainsFunc(d.sortedLogs(), func(l *Log) bool { return late(&l.syncingSince) || late(&l.writingSince) })
 }
 
 // DirInfo describes a log directory.

@@ -31,6 +31,7 @@ type Log struct {
 	rewrites        atomic.Int64
 	swaps           atomic.Int64 // segments that compaction has replaced
 	syncingSince    atomic.Int64 // Unix nanoseconds, or 0
+	writingSince    atomic.Int64 // likewise
 	fullyReplicated atomic.Bool
 	config          atomic.Pointer[Config]
 	health          atomic.Pointer[health] // changes under upkeep; nil if all is well
