@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -101,6 +102,7 @@ func newResetter(store *groupStore) (r *resetter, err error) {
 // plan returns a group's new offsets, each within its log.
 func (r *resetter) plan(group *groupInfo) (offsetMap, error) {
 	current := group.offsets()
+	maps.Copy(current, group.committed) // Where the stores differ, the znode is stale.
 	partitions := r.named
 	switch {
 	case r.IsSet("from-file"):

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,14 +27,26 @@ func (s *groupStore) checkIdle(group *groupInfo) error {
 	return nil
 }
 
-// setOffsets moves an idle group. A coordinator honours the znodes of an empty
-// group, so with ZooKeeper those are enough.
+// setOffsets moves an idle group.
 func (s *groupStore) setOffsets(group *groupInfo, offsets offsetMap) error {
 	if err := s.checkIdle(group); err != nil {
 		return err
 	}
 	if s.zookeeper != nil {
-		return s.zookeeper.SetOffsets(s.ctx, group.Name, offsets)
+		if err := s.zookeeper.SetOffsets(s.ctx, group.Name, offsets); err != nil || len(group.committed) == 0 {
+			return err
+		}
+		// A coordinator that is Java's, or keeps no copies, ignores the znodes.
+		// Only then is the log written, since offsets in it expire.
+		served, err := s.client.FetchOffsets(s.ctx, group.Name)
+		if err := cmp.Or(err, served.Error()); err != nil {
+			return fmt.Errorf("the znodes are set, but the coordinator did not say whether it follows them: %w", err)
+		}
+		offsets = maps.Clone(offsets)
+		maps.DeleteFunc(offsets, func(tp topicPartition, offset int64) bool {
+			now, ok := served.Lookup(tp.Topic, tp.Partition)
+			return !ok || now.At < 0 || now.At == offset
+		})
 	}
 	return s.client.commit(s.ctx, group.Name, "", -1, offsets)
 }

@@ -125,3 +125,16 @@ func TestZooKeeperOffsetsWithoutBrokers(t *testing.T) {
 	}
 	c.run("console-consumer $B --topic t --group a/b:c --max-messages 1").prints("000008\n")
 }
+
+func TestZooKeeperMovesAGroupWhoseCoordinatorIgnoresZnodes(t *testing.T) {
+	c := startTestCluster(t, 1, map[string]string{"offsets.zookeeper.copy": "false"})
+	c.produce(numbers(0, 10), "--topic t").exits(0)
+	const reset, read = "consumer-groups --group g --topic t --reset-offsets --execute ", "console-consumer $B --topic t --group g --max-messages "
+	c.run(reset + "$B --to-offset 8").exits(0)
+	c.run(reset + "$Z --to-offset 2").exits(0)
+	c.run(read + "4").prints(numbers(2, 6))
+	c.run(reset+"$Z --shift-by -1").exits(0, "g t 0 5")
+	c.run(read + "1").prints(numbers(5, 6))
+	c.run("import-zk-offsets --zkconnect $ADDR --input-file", writeFile(t, "/consumers/g/offsets/t/0:1\n")).exits(0)
+	c.run(read + "1").prints(numbers(1, 2))
+}
