@@ -18,7 +18,7 @@ func TestNotificationsArePurgedAfterFifteenMinutes(t *testing.T) {
 	}
 	server, err := zkserver.Start(zkserver.Options{Addr: "127.0.0.1:0", Dir: t.TempDir()})
 	check(err)
-	defer server.Close()
+	defer func() { check(server.Close()) }()
 	session, err := zkmeta.Connect(ctx, zkmeta.Options{Connect: server.Addr()})
 	check(err)
 	defer session.Close()

@@ -201,7 +201,8 @@ func (m *Machine) broadcast(to []*broker, partitions []*partition) {
 	for t, run := range byTopic(partitions, func(p *partition) *topic { return p.topic }) {
 		states := make([]kmsg.UpdateMetadataRequestTopicPartition, 0, len(run))
 		for _, p := range run {
-			if t.deleting || p.presence == Present {
+			// Left out, an unreadable one would change the count by which clients place keys.
+			if t.deleting || p.presence != Absent {
 				states = append(states, m.metadataOf(p))
 			}
 		}

@@ -208,6 +208,8 @@ func (p *player) toPartition(command string, tp metadata.TopicPartition, args []
 		r.State.LeaderEpoch++
 		r.State.Version++
 		p.records[tp] = r
+	case "garble-state":
+		p.records[tp] = Record{Presence: Unreadable}
 	case "announce":
 		p.admin.LastStateEvent, p.admin.Rewritten = 0, []zkmeta.TopicPartition{zkmeta.TopicPartition(tp)}
 		p.step(AdminChanged{})

@@ -18,7 +18,11 @@ func (e StatesRead) apply(m *Machine) {
 	for _, r := range e.Records {
 		p := m.partition(r.TopicPartition)
 		if r.Presence == Unreadable {
-			m.warn("The state of partition %s-%d is unreadable, so it cannot get a new leader", r.Topic, r.Partition)
+			m.warn("The state of partition %s-%d is unreadable, so it cannot get a new leader; repair its znode, then delete /controller", r.Topic, r.Partition)
+			if p.presence != Present {
+				m.setState(p, Unreadable, zkmeta.PartitionState{}, zkmeta.Eligible{})
+				m.shown.add(p)
+			}
 			p.presence, p.next = Unreadable, nil
 			continue
 		}
