@@ -27,6 +27,9 @@ type Follower struct {
 	purged time.Time
 	// running is set once every entity has been read.
 	running bool
+	// clients are the users and client ids that have settings. Kafka deletes
+	// the znode of one that is left without settings, so a listing misses it.
+	clients map[zkmeta.Entity]bool
 }
 
 // Start reads every entity's settings. It then follows their changes, across
@@ -50,7 +53,9 @@ func (f *Follower) attach(ctx context.Context, session *zkmeta.Session) (err err
 	if err != nil {
 		return err
 	}
-	err = f.read(ctx, session, all)
+	all = slices.AppendSeq(all, maps.Keys(f.clients))
+	slices.Sort(all)
+	err = f.read(ctx, session, slices.Compact(all))
 	f.running = f.running || err == nil
 	return err
 }
@@ -113,10 +118,22 @@ func (f *Follower) read(ctx context.Context, session *zkmeta.Session, entities [
 			// Going on with the defaults could delete what the settings were to keep.
 			err = errors.Join(err, values.Err)
 		default:
+			if kind == zkmeta.UserConfigs || kind == zkmeta.ClientConfigs {
+				f.remember(entities[i], len(values.Value) > 0)
+			}
 			if err := apply(name, values.Value); err != nil {
 				f.Log.WithError(err).WithField("entity", entities[i]).Warn("a setting in ZooKeeper is ignored")
 			}
 		}
 	}
 	return err
+}
+
+func (f *Follower) remember(client zkmeta.Entity, hasSettings bool) {
+	if f.clients == nil {
+		f.clients = map[zkmeta.Entity]bool{}
+	}
+	if f.clients[client] = true; !hasSettings {
+		delete(f.clients, client)
+	}
 }

@@ -51,7 +51,18 @@ func (b *Broker) Findings() []Finding {
 	found := slices.DeleteFunc(classify(b.values), func(f Finding) bool {
 		return slices.ContainsFunc(blockers, func(blocker Finding) bool { return blocker.Key == f.Key })
 	})
+	for i, f := range found {
+		if prefix := strings.TrimSuffix(f.Key, baseKey(f.Key)); f.Class == Honoured && prefix != "" && !b.readsPrefix(prefix) {
+			found[i] = Finding{f.Key, Ignored, "Its prefix names no listener of this broker.", "Write the listener's name, and any mechanism, in lower case."}
+		}
+	}
 	return append(found, blockers...)
+}
+
+// readsPrefix reports whether some listener takes the settings under listener.name.NAME.[MECHANISM.]
+func (b *Broker) readsPrefix(prefix string) bool {
+	name, _, _ := strings.Cut(strings.TrimPrefix(prefix, listenerPrefix), ".")
+	return prefix == strings.ToLower(prefix) && b.security[strings.ToUpper(name)] != nil
 }
 
 func classify(values Properties) []Finding {

@@ -23,6 +23,9 @@ func readYAML(path string) (Properties, error) {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return values, nil
+		} else if err != nil && strings.Contains(err.Error(), "unknown anchor") {
+			// The library would repeat the value, which may be a password.
+			return nil, fmt.Errorf("%s: a value begins with * and names no anchor: put it in quotes", path)
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
 		}
@@ -42,6 +45,9 @@ func flatten(mapping *yaml.Node, prefix string, into Properties) error {
 		name, node := mapping.Content[i], mapping.Content[i+1]
 		key := prefix + name.Value
 		if node.Kind == yaml.MappingNode {
+			if lookup(key) != nil && Sensitive(key) { // what follows is a password, and no key to name in an error
+				return fmt.Errorf("line %d: %s must be a value: put it in quotes", name.Line, key)
+			}
 			if err := flatten(node, key+".", into); err != nil {
 				return err
 			}
