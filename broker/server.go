@@ -87,6 +87,17 @@ func New(opts Options) *Server {
 // Start returns once the broker is registered and serving. After an error
 // nothing is left running. ctx bounds the start only.
 func (s *Server) Start(ctx context.Context) error {
+	for {
+		err := s.tryStart(ctx)
+		if !errors.Is(err, zkmeta.ErrExpired) || ctx.Err() != nil {
+			return err
+		}
+		s.log.WithError(err).Warn("the ZooKeeper session expired during the start; starting again")
+		*s = *New(s.opts)
+	}
+}
+
+func (s *Server) tryStart(ctx context.Context) error {
 	steps := []func(context.Context) error{s.identify, s.followSettings, s.secure, s.listen, s.openStore, s.assemble, s.serve, s.serveHTTP, s.join}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
