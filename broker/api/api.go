@@ -57,6 +57,7 @@ type Handler struct {
 }
 
 // New returns a handler of the families' routes, and of ApiVersions and SASL.
+// A route without a rule is neither served nor advertised.
 func New(opts Options, families ...[]Route) *Handler {
 	h := &Handler{routes: make([]*Route, kmsg.MaxKey+1), authorizer: opts.Authorizer}
 	latency := promauto.With(opts.Metrics).NewHistogramVec(prometheus.HistogramOpts{
@@ -68,6 +69,9 @@ func New(opts Options, families ...[]Route) *Handler {
 	own := []Route{serve(kmsg.ApiVersions, 4, h.apiVersions), serve(kmsg.SASLHandshake, 1, saslHandshake), serve(kmsg.SASLAuthenticate, 2, saslAuthenticate)}
 	for _, family := range append(families, own) {
 		for _, r := range family {
+			if _, ruled := rules[r.key]; !ruled {
+				continue
+			}
 			r.rule, r.latency = ruleFor(r.key), latency.WithLabelValues(r.key.Name())
 			h.routes[r.key] = &r
 		}

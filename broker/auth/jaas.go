@@ -31,8 +31,10 @@ var (
 // jaasParser reads JAAS text. Its errors give a line and never the text, which holds passwords.
 type jaasParser struct {
 	text string
-	pos  int
-	err  error
+	// inFile is set where Java would put its properties in place of ${NAME}.
+	inFile bool
+	pos    int
+	err    error
 }
 
 func (p *jaasParser) fail(want string) {
@@ -93,7 +95,9 @@ func (p *jaasParser) entry() jaasEntry {
 	for p.err == nil && !p.take(";") {
 		key := p.word(`NAME="VALUE", or a semicolon at the end`)
 		p.need("=", "= after an option's name")
-		e.options[key] = p.word("a value in quotes")
+		if e.options[key] = p.word("a value in quotes"); p.inFile && strings.Contains(e.options[key], "${") {
+			p.fail("a value without ${...}, which Zurau does not expand: give it as a ZURAU_ environment variable")
+		}
 	}
 	return e
 }
@@ -120,7 +124,7 @@ func readJAASFile(path string) (map[string][]jaasEntry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the JAAS file: %w", err)
 	}
-	p, sections := &jaasParser{text: string(text)}, map[string][]jaasEntry{}
+	p, sections := &jaasParser{text: string(text), inFile: true}, map[string][]jaasEntry{}
 	for !p.atEnd() {
 		name := p.word("a section's name")
 		p.need("{", "{ after the section's name")

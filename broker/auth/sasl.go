@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,7 +41,7 @@ func NewSASL(b *config.Broker, listener string, users *Users) (*SASL, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listener %s: %w", listener, err)
 	}
-	for _, e := range entries {
+	for _, e := range slices.Backward(entries) { // the first entry wins, as in Kafka
 		for key, password := range e.options {
 			if user, ok := strings.CutPrefix(key, "user_"); ok && e.module == plainModule {
 				s.passwords[user] = sha256.Sum256([]byte(password))

@@ -46,6 +46,7 @@ func TestBrokersFindTheirLoginWhereKafkaDoes(t *testing.T) {
 	}{
 		{"common", common, map[string]string{"sasl.jaas.config": entry("bare")}},
 		{"common", "\ufeff" + strings.ReplaceAll(common, "\n", " \r\n\r\n"), map[string]string{}},
+		{"first", "KafkaServer{" + entry("first") + plainModule + " required user_first=other;};", map[string]string{}},
 		{"own", common + "sasl_plaintext.KafkaServer{" + entry("own") + "};", map[string]string{}},
 		{"prefixed", common, map[string]string{prefixed: entry("prefixed")}},
 		{"bare", "", map[string]string{"sasl.jaas.config": entry("bare")}},
@@ -62,7 +63,7 @@ func TestBrokersFindTheirLoginWhereKafkaDoes(t *testing.T) {
 func TestJAASErrorsGiveALineAndNoText(t *testing.T) {
 	for _, broken := range []string{
 		`M required password="hunter2" };`, `M password="hunter2"; };`, `M required password="hunter2; };`, `M required password hunter2; };`,
-		`M required password=hunter2; }`, `M required password=hunter2;`, `/* hunter2`,
+		`M required password=hunter2; }`, `M required password=hunter2;`, `/* hunter2`, `M required user_a="${hunter2}"; };`,
 	} {
 		_, err := readJAASFile(tempFile(t, "KafkaServer {\n"+broken))
 		if text := fmt.Sprint(err); !strings.Contains(text, "line 2: expected") || strings.Contains(text, "hunter2") {

@@ -58,10 +58,10 @@ func ListenerKeys(settings *config.Live, listener string, log *logrus.Entry) (*K
 	return k, nil
 }
 
-// CheckKeys says why a TLS listener could not load the stores that settings name.
+// CheckKeys says why a TLS listener or the HTTP port could not load the stores that settings name.
 func CheckKeys(settings *config.Broker) error {
-	for _, l := range settings.Listeners {
-		if l.TLS() {
+	for _, l := range append(slices.Clip(settings.Listeners), config.Listener{Name: "HTTP"}) {
+		if l.TLS() || l.Name == "HTTP" && settings.HTTPSSLEnable && settings.HTTPListener != "" {
 			if _, err := ListenerKeys(config.NewLive(settings), l.Name, logrus.NewEntry(nil)); err != nil {
 				return err
 			}

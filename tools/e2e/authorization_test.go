@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"reflect"
 	"slices"
@@ -222,7 +223,7 @@ func settingRows() (rows []authorizationRow) {
 			{ResourceType: topic, ResourceName: new("other"), ResourcePatternType: literal, Operation: all, PermissionType: allow}}}, "", onCluster("Alter")),
 		needing(&kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{
 			{Name: "u", Mechanism: 1, Iterations: 4096, Salt: []byte("salt"), SaltedPassword: make([]byte, 32)}}}, "", onCluster("Alter")),
-		needing(&kmsg.DescribeUserSCRAMCredentialsRequest{}, "", onCluster("Describe")))
+		needing(&kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: "u"}}}, "", onCluster("Describe")))
 }
 
 func aclFor(user string, r right) kmsg.CreateACLsRequestCreation {
@@ -282,12 +283,12 @@ func TestEveryRequestIsAuthorized(t *testing.T) {
 	for _, trial := range trials {
 		conn := must(e.logIn("PLAIN", trial.user, passwordOf(trial.user)))(e)
 		var got string
-		e.wait("a coordinator", func() error {
-			if got = outcome(must(conn.Do(e.ctx, trial.req))(e)); strings.Contains(got, "COORDINATOR") {
+		e.ok(harness.Wait(e.ctx, "a coordinator", func(ctx context.Context) error {
+			if got = outcome(must(conn.Do(ctx, trial.req))(e)); strings.Contains(got, "COORDINATOR") {
 				return fmt.Errorf("%s: %s", kmsg.NameForKey(trial.req.Key()), got)
 			}
 			return nil
-		})
+		}))
 		if got != trial.want {
 			t.Errorf("%s v%d with %+v: got %q, want %q", kmsg.NameForKey(trial.req.Key()), trial.req.GetVersion(), trial.acls, got, trial.want)
 		}

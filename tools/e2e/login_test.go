@@ -311,9 +311,7 @@ func TestBrokenSecuritySettingsStopTheStart(t *testing.T) {
 		e.ok(b.Launch(e.ctx))
 		result := must(b.WaitForExit(e.ctx))(e)
 		e.contains(result.Stderr, row[0])
-		if row[0] != "listener HTTP" { // Kafka has no such port
-			e.contains(e.shell("", "zurau check %s", b.PropertiesFile()).Stdout, row[0])
-		}
+		e.contains(e.shell("", "zurau check %s", b.PropertiesFile()).Stdout, row[0])
 		e.assert(result.Status == 1 && !strings.Contains(result.Stderr, "hunter2"), "status %d:\n%s", result.Status, result.Stderr)
 	}
 }
