@@ -69,7 +69,7 @@ func printAPIVersions(c *call) error {
 
 // apiName spells kmsg's names as Kafka does.
 func apiName(key int16) string {
-	return strings.NewReplacer("ISR", "Isr", "SASL", "Sasl", "ACL", "Acl", "SCRAM", "Scram", "ID", "Id").Replace(kmsg.NameForKey(key))
+	return strings.NewReplacer("ISR", "Isr", "SASL", "Sasl", "ACL", "Acl", "SCRAM", "Scram", "ID", "Id", "PartitionAssignments", "PartitionReassignments").Replace(kmsg.NameForKey(key))
 }
 
 func (b brokerAPIs) print(c *call) {

@@ -60,6 +60,7 @@ type call struct {
 	errOut  *lockedWriter
 
 	zookeeperAuth auth.ZooKeeper
+	incomplete    bool // the output lacks something, so the command fails at its end
 }
 
 // Main runs the process's command line and returns its exit status.

@@ -67,7 +67,7 @@ func clusterStatus(c *call) error {
 		return err
 	}
 	defer session.Close()
-	if report.Brokers, err = brokerStatuses(c.ctx, l, session); err != nil {
+	if report.Brokers, err = brokerStatuses(c, l, session); err != nil {
 		return err
 	}
 	if report.Replicas, err = replicaStatuses(c, session); err != nil {
@@ -93,25 +93,28 @@ func clusterStatus(c *call) error {
 }
 
 // brokerStatuses joins the local processes with the registrations in ZooKeeper.
-func brokerStatuses(ctx context.Context, l *localCluster, session *zkmeta.Session) ([]*brokerStatus, error) {
+func brokerStatuses(c *call, l *localCluster, session *zkmeta.Session) ([]*brokerStatus, error) {
 	statuses := map[int32]*brokerStatus{}
 	for id := 1; id <= l.Brokers; id++ {
 		status := &brokerStatus{ID: int32(id), Address: l.brokerAddress(id)}
 		status.Process, status.PID = l.broker(id).state()
 		statuses[status.ID] = status
 	}
-	registered, err := session.Brokers(ctx)
+	registered, err := session.Brokers(c.ctx)
 	if err != nil {
 		return nil, err
 	}
-	controller, noController := session.Controller(ctx)
+	controller, noController := session.Controller(c.ctx)
 	for _, broker := range registered {
-		life, err := session.Life(ctx, broker.ID)
-		if errors.Is(err, zkmeta.ErrNoNode) {
+		life, err := session.Life(c.ctx, broker.ID)
+		switch {
+		case errors.Is(err, zkmeta.ErrNoNode):
 			continue
-		} else if errors.Is(err, zkmeta.ErrNewerFormat) {
+		case errors.Is(err, zkmeta.ErrNewerFormat):
 			life.Witness = &zkmeta.Witness{Release: "a newer Zurau"}
-		} else if err != nil {
+		case c.passOver(err):
+			life.Witness = &zkmeta.Witness{}
+		case err != nil:
 			return nil, err
 		}
 		status := cmp.Or(statuses[broker.ID], &brokerStatus{ID: broker.ID})

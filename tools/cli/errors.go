@@ -53,9 +53,9 @@ func (c *call) exitStatus(err error) int {
 		}
 	}
 	switch {
-	case err == nil:
+	case err == nil && !c.incomplete:
 		return 0
-	case errors.Is(err, errReported):
+	case err == nil, errors.Is(err, errReported):
 	case c.ctx.Err() != nil && errors.Is(err, context.Canceled):
 		return statusInterrupted
 	default:

@@ -89,3 +89,17 @@ func TestZooKeeperShell(t *testing.T) {
 		prints("Created /a\nCreated /a/b\nnull\nx y\n/a\n/a/b\n")
 	run(t, "delete /brokers\nstat /brokers/ids/1", c.expand("zookeeper-shell $ADDR")).exits(1, "Node not empty: /brokers", "numChildren = 0")
 }
+
+func TestMalformedZnodesSpoilOnlyTheirOwnRows(t *testing.T) {
+	c := startTestCluster(t, 1, nil)
+	znodes := []string{"/brokers/topics/a", "/config/topics/b", "/brokers/topics/c/partitions/0/state"}
+	for _, topic := range []string{"a", "b", "c", "d"} {
+		c.create(topic, 1)
+	}
+	for _, znode := range znodes {
+		c.run("zookeeper-shell $ADDR set " + znode + " {").exits(0)
+	}
+	c.run("topics $Z --describe").exits(1, znodes...).exits(1, "Topic: b Partition: 0 Leader: 1", "Topic: d Partition: 0 Leader: 1")
+	c.run("cluster status $Z").exits(1, znodes...).exits(1, "controller", "d 0 1 leader")
+	c.run("topics $Z --describe --topic d").exits(0)
+}

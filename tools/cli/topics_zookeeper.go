@@ -56,10 +56,10 @@ func (s zookeeperTopics) describe(topics []topicInfo) ([]topicInfo, error) {
 	}
 	var described []topicInfo
 	for i, topic := range topics {
-		if errors.Is(nodes[i].Err, zkmeta.ErrNoNode) {
+		if errors.Is(nodes[i].Err, zkmeta.ErrNoNode) || s.passOver(nodes[i].Err) {
 			continue
 		}
-		if err := cmp.Or(nodes[i].Err, configs[i].Err); err != nil {
+		if err := cmp.Or(nodes[i].Err, configs[i].Err); err != nil && !s.passOver(err) {
 			return nil, err
 		}
 		node := nodes[i].Value
@@ -87,7 +87,7 @@ func (s zookeeperTopics) addStates(topics []topicInfo) error {
 	}
 	states, err := s.session.PartitionStates(s.ctx, partitions)
 	for i, state := range states {
-		if errors.Is(state.Err, zkmeta.ErrNoNode) {
+		if errors.Is(state.Err, zkmeta.ErrNoNode) || s.passOver(state.Err) {
 			continue
 		} else if state.Err != nil {
 			return state.Err

@@ -77,3 +77,14 @@ func (c *call) connectRegistered(session *zkmeta.Session, props *properties, opt
 	}
 	return c.connectTo(seeds, props, options...)
 }
+
+// passOver reports whether err is a malformed znode, and names it. A listing is
+// wanted most when something is broken, so it goes on without that znode.
+func (c *call) passOver(err error) bool {
+	if !errors.Is(err, zkmeta.ErrMalformed) {
+		return false
+	}
+	c.warnf("Error: %v. What it should hold is not shown.", err)
+	c.incomplete = true
+	return true
+}
