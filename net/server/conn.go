@@ -24,7 +24,7 @@ const (
 	gatherBytes = 512 << 10
 )
 
-// ErrHangUp, wrapped or not, closes a connection without a warning in the log.
+// ErrHangUp closes a connection without a warning in the log. It may be wrapped.
 var ErrHangUp = errors.New("closing the connection")
 
 // Conn is one client's connection. Only Fill and Close may be called from other
@@ -78,7 +78,7 @@ func (c *Conn) TLS() *tls.ConnectionState {
 func (c *Conn) run(l Listener) {
 	closed := make(chan struct{})
 	context.AfterFunc(c.ctx, func() {
-		c.tcp.Close()
+		_ = c.tcp.Close()
 		c.fail(net.ErrClosed)
 		close(closed)
 	})

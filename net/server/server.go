@@ -121,7 +121,7 @@ func (s *Server) admit(l Listener, socket *net.TCPConn) {
 	defer s.mu.Unlock()
 	if s.byAddress[addr] >= perAddress || s.total >= limits.Connections && !l.BetweenBrokers {
 		s.refusals.Inc()
-		socket.Close()
+		_ = socket.Close()
 		return
 	}
 	s.accepted++
