@@ -42,6 +42,7 @@ func run(ctx context.Context) error {
 	flag.DurationVar(&p.warmUp, "warm-up", time.Minute, "warm-up of one JVM; three get twice that")
 	flag.StringVar(&p.profile, "profile", "", "folder for a processor profile of Zurau's first broker in each row")
 	only := flag.String("only", "", "measure only these contenders, such as zurau,zurau-fsync,bare")
+	chart := flag.String("chart", "", "write the ratios to this SVG file")
 	quick := flag.Bool("quick", false, "one short run of each row after a short warm-up: this flatters Zurau")
 	bareAddr := flag.String("serve-bare", "", "be the bare loop, on these two addresses")
 	flag.Usage = func() {
@@ -67,6 +68,9 @@ func run(ctx context.Context) error {
 		return err
 	}
 	results, err := measureAll(ctx, p, chosen)
+	if *chart != "" {
+		err = errors.Join(err, writeChart(*chart, chosen, results))
+	}
 	if missed := report(os.Stdout, chosen, results); missed > 0 {
 		err = errors.Join(err, fmt.Errorf("%d targets missed", missed))
 	}

@@ -39,7 +39,7 @@ type row struct {
 	disturbs bool
 	// long work runs only when it is named. secure work needs a TLS listener.
 	long, secure bool
-	// runs, if set, is the most runs of slow work.
+	// runs, if set, is the most runs of slow work. It is a warm-up only for want of another.
 	runs    int
 	measure func(context.Context, *rig) (sample, error)
 	targets []target
@@ -90,7 +90,7 @@ func (all results) measureOn(ctx context.Context, p plan, jobs []job) (err error
 	}
 	defer func() { err = errors.Join(err, g.close()) }()
 	steady := slices.DeleteFunc(slices.Clone(jobs), func(j job) bool { return j.disturbs })
-	if err := warmUp(ctx, p, g, steady); err != nil {
+	if err := warmUp(ctx, p, g, slices.DeleteFunc(slices.Clone(steady), func(j job) bool { return j.runs > 0 && len(steady) > 1 })); err != nil {
 		return err
 	}
 	for _, j := range append(steady, slices.DeleteFunc(jobs, func(j job) bool { return !j.disturbs })...) {
@@ -117,8 +117,8 @@ func warmUp(ctx context.Context, p plan, g *rig, jobs []job) error {
 		return nil
 	}
 	total := p.warmUp * time.Duration(min(jobs[0].brokers, 2))
-	each := min(total/time.Duration(len(jobs)), 3*time.Second)
-	for i, began := 0, time.Now(); time.Since(began) < total; i++ {
+	each := min(total/time.Duration(len(jobs)), 5*time.Second)
+	for i := range int(total / each) { // only the time under load counts
 		if _, err := g.run(ctx, jobs[i%len(jobs)], each, false); err != nil {
 			return fmt.Errorf("warming up with %s: %w", jobs[i%len(jobs)].name, err)
 		}

@@ -91,12 +91,16 @@ func (t target) against() string {
 	return string(t.theirs)
 }
 
+func (t target) ratioOf(ours, theirs float64) float64 {
+	if moreIsBetter(t.unit) {
+		return ours / theirs
+	}
+	return theirs / ours
+}
+
 // judge passes a target whose figures were not measured.
 func (t target) judge(ours, theirs, ceiling float64) (ratioText, verdict string, met bool) {
-	ratio, want := theirs/ours, t.ratio
-	if moreIsBetter(t.unit) {
-		ratio = ours / theirs
-	}
+	ratio, want := t.ratioOf(ours, theirs), t.ratio
 	if !math.IsNaN(ratio) {
 		ratioText = number(ratio) + "x"
 	}
