@@ -99,7 +99,7 @@ func TestCheckAllocatesNothing(t *testing.T) {
 
 func TestAuthorizerFollowsZooKeeper(t *testing.T) {
 	server := must(zkserver.Start(zkserver.Options{Dir: t.TempDir(), Addr: "127.0.0.1:0"}))
-	defer server.Close()
+	defer func() { check(server.Close()) }()
 	ctx, own, tool := t.Context(), zkmeta.NewClient(zkmeta.Options{Connect: server.Addr()}), must(zkmeta.Connect(t.Context(), zkmeta.Options{Connect: server.Addr()}))
 	defer own.Close()
 	defer tool.Close()
