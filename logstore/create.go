@@ -2,6 +2,7 @@ package logstore
 
 import (
 	"cmp"
+	"encoding/json"
 	"path/filepath"
 	"slices"
 	"time"
@@ -22,10 +23,21 @@ type Spec struct {
 // id. While a directory is offline a missing log may be there, so it is created
 // only if isNew says that the partition has just been made.
 func (s *Store) Create(specs []Spec, isNew bool) ([]*Log, []error) {
+	return s.create(specs, isNew, "")
+}
+
+// CreateDamaged creates the logs that are missing, marked as MarkDamaged would.
+// No crash leaves one of them without its mark.
+func (s *Store) CreateDamaged(specs []Spec, cause string) error {
+	_, errs := s.create(specs, true, cause)
+	return cmp.Or(errs...)
+}
+
+func (s *Store) create(specs []Spec, isNew bool, damage string) ([]*Log, []error) {
 	s.admin.Lock()
 	defer s.admin.Unlock()
 	logs, errs := make([]*Log, len(specs)), make([]error, len(specs))
-	c := creation{store: s, logs: map[ID]*Log{}, counts: map[*logDir]int{}, written: map[*logDir]*barrier{}}
+	c := creation{store: s, damage: damage, logs: map[ID]*Log{}, counts: map[*logDir]int{}, written: map[*logDir]*barrier{}}
 	for i, spec := range specs {
 		if l := cmp.Or(s.Log(spec.Topic, spec.Partition), c.logs[spec.ID]); l != nil {
 			logs[i], errs[i] = l, l.adoptTopicID(spec.TopicID)
@@ -35,7 +47,9 @@ func (s *Store) Create(specs []Spec, isNew bool) ([]*Log, []error) {
 	}
 	failures := map[*logDir]error{}
 	for d, b := range c.written {
-		failures[d] = d.sync(*b)
+		if failures[d] = d.sync(*b); failures[d] == nil && damage != "" {
+			failures[d] = c.reveal(d)
+		}
 	}
 	for _, l := range c.logs {
 		if failures[l.dir] != nil {
@@ -62,6 +76,7 @@ func (s *Store) Create(specs []Spec, isNew bool) ([]*Log, []error) {
 // creation is the new logs of one call of Create.
 type creation struct {
 	store   *Store
+	damage  string // the cause to mark them with, if any
 	logs    map[ID]*Log
 	counts  map[*logDir]int
 	written map[*logDir]*barrier
@@ -85,12 +100,48 @@ func (c *creation) add(spec Spec, isNew bool) (*Log, error) {
 	if c.written[d] == nil {
 		c.written[d] = &barrier{dirs: []string{d.path}}
 	}
-	if err := l.createFiles(c.written[d]); err != nil {
+	if err := c.write(l, c.written[d]); err != nil {
 		return nil, d.fault(err)
 	}
 	c.logs[spec.ID] = l
 	c.counts[d]++
 	return l, nil
+}
+
+// write makes a log's files. Those of a damaged one go under a name that a
+// start would delete, until they are durable.
+func (c *creation) write(l *Log, written *barrier) error {
+	if c.damage == "" {
+		return l.createFiles(written)
+	}
+	l.path = filepath.Join(l.dir.path, l.id.tagged(deleteTag))
+	if err := l.createFiles(written); err != nil {
+		return err
+	}
+	h := health{Version: healthVersion}.withDamage(0, 0, c.damage)
+	data, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	l.health.Store(&h)
+	path := filepath.Join(l.path, healthFile)
+	written.files = append(written.files, path)
+	return disk.WriteFile(c.store.fs, path, data)
+}
+
+// reveal durably gives the damaged logs of a directory their names.
+func (c *creation) reveal(d *logDir) error {
+	for _, l := range c.logs {
+		if l.dir != d {
+			continue
+		}
+		path := filepath.Join(d.path, l.id.String())
+		if err := c.store.fs.Rename(l.path, path); err != nil {
+			return d.fault(err)
+		}
+		l.path = path
+	}
+	return d.syncFailed(c.store.fs.SyncDir(d.path))
 }
 
 // place chooses the directory that was asked for, or the one with the fewest logs.

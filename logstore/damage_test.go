@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -303,4 +304,30 @@ func TestAFaultInAMappingIsAnError(t *testing.T) {
 	fails(t, err, kerr.KafkaStorageError)
 	_, err = r.log.Read(1, 200, 100, true)
 	fails(t, err, kerr.KafkaStorageError)
+}
+
+func TestNoCrashLeavesALostLogWithoutItsMark(t *testing.T) {
+	lost := Spec{ID{"lost", 0}, testTopicID}
+	for _, powerCut := range []bool{false, true} {
+		for steps, done := int64(0), false; !done; steps++ {
+			r := newRig(t, disk.NewCrashable(), nil)
+			var taken atomic.Int64
+			r.disk().Inject(func(disk.Op, string) error {
+				if taken.Add(1) > steps {
+					return syscall.EIO
+				}
+				return nil
+			})
+			done = r.CreateDamaged([]Spec{lost}, "gone") == nil
+			r.disk().Inject(func(disk.Op, string) error { return nil })
+			if powerCut {
+				r.reboot(r.disk().PowerCut(uint64(steps)))
+			} else {
+				r.reboot(r.disk().Kill())
+			}
+			if l := r.Log(lost.Topic, 0); l == nil && done || l != nil && !l.Damaged() {
+				t.Fatalf("after %d steps the log is missing or not marked", steps)
+			}
+		}
+	}
 }

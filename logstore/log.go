@@ -71,6 +71,9 @@ func (l *Log) TopicID() string {
 // Dir is the log directory that holds the log.
 func (l *Log) Dir() string { return l.home().path }
 
+// DirID is the id of that directory.
+func (l *Log) DirID() string { return l.home().id }
+
 func (l *Log) home() *logDir {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -1,7 +1,6 @@
 package member
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,8 +103,7 @@ func (m *Member) fenceOnce(ctx context.Context, partitions []zkmeta.TopicPartiti
 func (m *Member) checkDirectories(ctx context.Context) ([]logstore.Spec, error) {
 	ids := m.opts.Store.DirIDs()
 	if len(ids) < len(m.opts.Store.Dirs()) {
-		empty, err := m.emptyReplicas(ctx)
-		return m.withoutLogs(empty), err
+		return m.lostReplicas(ctx, ids)
 	}
 	known, err := m.session.DirectoryIDs(ctx, m.id)
 	if err != nil {
@@ -116,25 +114,23 @@ func (m *Member) checkDirectories(ctx context.Context) ([]logstore.Spec, error) 
 		return nil, nil
 	}
 	if len(gone) > 0 {
-		if err := m.markLost(ctx, gone[0]); err != nil {
+		if err := m.markLost(ctx, gone[0], known); err != nil {
 			return nil, err
 		}
 	}
 	return nil, m.session.SetDirectoryIDs(ctx, m.id, ids)
 }
 
-func (m *Member) withoutLogs(specs []logstore.Spec) []logstore.Spec {
-	return slices.DeleteFunc(slices.Clone(specs), func(s logstore.Spec) bool { return m.opts.Store.Log(s.Topic, s.Partition) != nil })
-}
-
-func (m *Member) markLost(ctx context.Context, directoryID string) error {
-	lost, err := m.emptyReplicas(ctx)
+func (m *Member) markLost(ctx context.Context, directoryID string, known []string) error {
+	const cause = "its log directory was wiped or replaced"
+	lost, err := m.lostReplicas(ctx, known)
 	if err != nil || len(lost) == 0 {
 		return err
 	}
 	m.opts.Log.Warnf("A log directory was wiped or replaced (it had id %s); %d replicas count as damaged until they are copied again", directoryID, len(lost))
-	if _, errs := m.opts.Store.Create(m.withoutLogs(lost), true); cmp.Or(errs...) != nil {
-		return cmp.Or(errs...)
+	missing := slices.DeleteFunc(slices.Clone(lost), func(s logstore.Spec) bool { return m.opts.Store.Log(s.Topic, s.Partition) != nil })
+	if err := m.opts.Store.CreateDamaged(missing, cause); err != nil {
+		return err
 	}
 	var g errgroup.Group
 	g.SetLimit(markWorkers)
@@ -144,15 +140,15 @@ func (m *Member) markLost(ctx context.Context, directoryID string) error {
 			if l == nil {
 				return fmt.Errorf("the directory of %s failed", s.ID)
 			}
-			return l.MarkDamaged("its log directory was wiped or replaced")
+			return l.MarkDamaged(cause)
 		})
 	}
 	return g.Wait()
 }
 
-// emptyReplicas returns the partitions that count on this broker, and of which
-// it holds nothing. An empty log may be one that a crashed start had yet to mark.
-func (m *Member) emptyReplicas(ctx context.Context) ([]logstore.Spec, error) {
+// lostReplicas returns the partitions that count on this broker, and of which
+// it has no log, or an empty one outside the trusted directories.
+func (m *Member) lostReplicas(ctx context.Context, trusted []string) ([]logstore.Spec, error) {
 	names, err := m.session.TopicNames(ctx)
 	if err != nil {
 		return nil, err
@@ -165,7 +161,8 @@ func (m *Member) emptyReplicas(ctx context.Context) ([]logstore.Spec, error) {
 	var partitions []zkmeta.TopicPartition
 	for _, t := range topics {
 		for index, replicas := range t.Value.Partitions {
-			if l := m.opts.Store.Log(t.Value.Name, index); slices.Contains(replicas, m.id) && (l == nil || l.End() == 0) {
+			l := m.opts.Store.Log(t.Value.Name, index)
+			if slices.Contains(replicas, m.id) && (l == nil || l.End() == 0 && !slices.Contains(trusted, l.DirID())) {
 				id := logstore.ID{Topic: t.Value.Name, Partition: index}
 				empty, partitions = append(empty, logstore.Spec{ID: id, TopicID: t.Value.ID}), append(partitions, zkmeta.TopicPartition(id))
 			}

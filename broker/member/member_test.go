@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -130,10 +131,11 @@ func (b *bed) ghost(id int32, p *port, directoryIDs ...string) *zkmeta.Session {
 	return s
 }
 
+// open takes several directories in the form of a search path.
 func (b *bed) open(id int32, dir string) *logstore.Store {
 	live := config.NewLive(must(config.New(map[string]string{"zookeeper.connect": b.server.Addr()})))
 	return must(logstore.Open(logstore.Options{
-		Dirs: []string{dir}, BrokerID: id, ClusterID: b.cluster, Log: b.log,
+		Dirs: filepath.SplitList(dir), BrokerID: id, ClusterID: b.cluster, Log: b.log,
 		Config: func(topic string) logstore.Config {
 			return logstore.Config{SegmentBytes: int64(live.Topic(topic).SegmentBytes)}
 		},
@@ -404,6 +406,29 @@ func TestAWipedDirectoryCountsAsDamage(t *testing.T) {
 	if store.Log("t", 3) != nil {
 		t.Error("a partition that never had a leader is marked")
 	}
+}
+
+func TestAReplacedDirectorySparesTheEmptyLogsOfTheOthers(t *testing.T) {
+	b := newBed(t)
+	good := t.TempDir()
+	withAnother := func() string { return good + string(filepath.ListSeparator) + t.TempDir() }
+	n := b.start(1, withAnother())
+	b.partitions(n.store)
+	var lost [3]bool
+	for index := range lost {
+		lost[index] = n.store.Log("t", int32(index)).Dir() != good
+	}
+	if lost != [3]bool{false, true, false} {
+		t.Fatalf("the logs in the second directory are %v", lost)
+	}
+	n.stop()
+	store := b.start(1, withAnother()).store
+	for index, want := range lost {
+		if got := store.Log("t", int32(index)).Damaged(); got != want {
+			t.Errorf("partition %d: damaged is %v", index, got)
+		}
+	}
+	b.wantStates("(leader 1, epoch 0, [1 2])(leader 2, epoch 1, [2])(leader 1, epoch 0, [1])")
 }
 
 func TestAChangeOfDirectoriesIsAnnounced(t *testing.T) {
