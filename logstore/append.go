@@ -85,7 +85,8 @@ func (l *Log) AppendAsLeader(w Write) (Appended, error) {
 
 // AppendAsFollower writes batches as the leader sent them, after checking
 // their CRCs and order. It drops a last batch that is incomplete, and all from
-// the first that is newer than the epoch they were fetched in.
+// the first that is newer than the epoch they were fetched in. If that is
+// the very first, it returns an error, since a rotten epoch would stay for ever.
 func (l *Log) AppendAsFollower(records []byte, fetchEpoch int32) error {
 	records, err := soundBatches(records, fetchEpoch)
 	if err != nil || len(records) == 0 {
@@ -114,7 +115,13 @@ func soundBatches(records []byte, fetchEpoch int32) ([]byte, error) {
 	c := cursor{data: records, limit: math.MaxInt64}
 	for !c.done() {
 		b, err := batch.Next(records[c.pos:])
-		if errors.Is(err, batch.ErrTruncated) || err == nil && fetchEpoch >= 0 && b.LeaderEpoch() > fetchEpoch {
+		newer := err == nil && fetchEpoch >= 0 && b.LeaderEpoch() > fetchEpoch
+		if newer && c.pos == 0 {
+			return nil, refuse(kerr.UnknownLeaderEpoch, "The leader of epoch %d sent a batch of epoch %d at offset %d. "+
+				"If this lasts, its copy is damaged: stop that broker and run `zurau verify` on its log directories.",
+				fetchEpoch, b.LeaderEpoch(), b.BaseOffset())
+		}
+		if newer || errors.Is(err, batch.ErrTruncated) {
 			break
 		}
 		if b, err = c.check(); err != nil {

@@ -223,6 +223,7 @@ func TestFollowerAppends(t *testing.T) {
 	same(t, r.log.End(), 2)
 	ok(t, r.log.AppendAsFollower(slices.Concat(second, newer), 2))
 	same(t, r.log.End(), 6)
+	fails(t, r.log.AppendAsFollower(newer, 2), kerr.UnknownLeaderEpoch)
 	fails(t, r.log.AppendAsFollower(second, 2), kerr.OffsetOutOfRange)
 	newer[len(newer)-1]++
 	fails(t, r.log.AppendAsFollower(newer, 3), kerr.CorruptMessage)
