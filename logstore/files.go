@@ -24,6 +24,8 @@ type fileCache struct {
 	fs    disk.FS
 	limit int
 	open  atomic.Int64 // also those that only a pin keeps open
+	// copied is the bytes that Slices hold in memory in place of a pin.
+	copied atomic.Int64
 
 	mu      sync.Mutex
 	handles []*handle

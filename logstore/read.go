@@ -10,10 +10,19 @@ import (
 // chunkBytes is how much background work reads at a time.
 const chunkBytes = 1 << 20
 
+// While too many files are pinned, reads are copied. These bound all copies
+// together, but for the one that crosses the bound. Followers may go further,
+// so that slow consumers cannot stop replication.
+const (
+	consumerCopyBytes = 64 << 20
+	followerCopyBytes = 128 << 20
+)
+
 // Slice is whole batches of one segment. It keeps them readable and unchanged
 // until Release, which must be called once. The zero Slice is empty.
 type Slice struct {
-	handle    *handle // nil if data is a copy
+	handle    *handle    // nil if data is a copy
+	copyOf    *fileCache // counts data, if it is a copy
 	data      []byte
 	pos, next int64
 }
@@ -57,6 +66,9 @@ func (s Slice) File() (fd int, pos int64, ok bool) {
 
 // Release ends the use of the Slice and of its copies.
 func (s Slice) Release() {
+	if s.copyOf != nil {
+		s.copyOf.copied.Add(-int64(len(s.data)))
+	}
 	h := s.handle
 	if h == nil {
 		return
@@ -86,19 +98,54 @@ type readRequest struct {
 
 // Read returns batches from the one that holds offset, all wholly below upTo,
 // and no more than maxBytes unless minOne lets a first batch exceed that. An
-// offset outside the log is OFFSET_OUT_OF_RANGE.
+// offset outside the log is OFFSET_OUT_OF_RANGE. While unreleased Slices hold
+// too many files and too much memory, the result is empty: ask again later.
 func (l *Log) Read(offset, upTo int64, maxBytes int, minOne bool) (Slice, error) {
+	s, err := l.ReadBriefly(offset, upTo, maxBytes, minOne)
+	if err != nil {
+		return s, err
+	}
+	return l.store.files.relieve(s, offset, consumerCopyBytes)
+}
+
+// ReadForFollower is Read, with memory to spare when consumers have used up theirs.
+func (l *Log) ReadForFollower(offset, upTo int64, maxBytes int, minOne bool) (Slice, error) {
+	s, err := l.ReadBriefly(offset, upTo, maxBytes, minOne)
+	if err != nil {
+		return s, err
+	}
+	return l.store.files.relieve(s, offset, followerCopyBytes)
+}
+
+// ReadBriefly is Read for a caller that holds one Slice at a time, and waits for
+// no peer meanwhile. Other readers never make its result empty.
+func (l *Log) ReadBriefly(offset, upTo int64, maxBytes int, minOne bool) (Slice, error) {
 	r := readRequest{offset: offset, upTo: upTo, maxBytes: int64(max(0, maxBytes)), minOne: minOne}
 	s, done, err := l.readTail(r)
 	if !done {
 		s, err = l.read(r)
 	}
-	if err == nil && s.handle != nil && l.store.files.crowded() {
-		defer s.Release()
-		data, err := s.AppendTo(nil)
-		return Slice{data: data, next: s.next}, err
-	}
 	return s, err
+}
+
+// relieve returns s, which was read from an offset, if its file may stay pinned.
+// Else it returns a copy, or nothing if copies already take the budget.
+func (c *fileCache) relieve(s Slice, from, budget int64) (Slice, error) {
+	if s.handle == nil || !c.crowded() {
+		return s, nil
+	}
+	defer s.Release()
+	size := int64(s.Len())
+	if c.copied.Add(size)-size >= budget {
+		c.copied.Add(-size)
+		return Slice{next: from}, nil
+	}
+	data, err := s.AppendTo(nil)
+	if err != nil {
+		c.copied.Add(-size)
+		return Slice{}, err
+	}
+	return Slice{copyOf: c, data: data, next: s.next}, nil
 }
 
 // readTail answers the reads that need no search.

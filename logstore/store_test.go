@@ -293,3 +293,35 @@ func TestKafkasHalfFinishedSwaps(t *testing.T) {
 		})
 	}
 }
+
+func TestCopiesOfACrowdedStoreAreBounded(t *testing.T) {
+	r := newRig(t, disk.NewCrashable(), nil)
+	b := plain(1, string(make([]byte, 900_000)))
+	r.append(b)
+	r.Store.files.open.Add(1 << 20) // as if readers had pinned that many
+	var held []Slice
+	exhaust := func(read func(int64, int64, int, bool) (Slice, error), budget int) {
+		t.Helper()
+		for {
+			s, err := read(0, 1, 1, true)
+			ok(t, err)
+			if s.Len() == 0 {
+				same(t, s.Next(), 0)
+				break
+			}
+			if held = append(held, s); len(held) > budget/len(b)+1 {
+				t.Fatalf("%d copies are held", len(held))
+			}
+		}
+		same(t, len(held), budget/len(b)+1)
+	}
+	exhaust(r.log.Read, consumerCopyBytes)
+	exhaust(r.log.ReadForFollower, followerCopyBytes)
+	s, err := r.log.ReadBriefly(0, 1, 1, true)
+	ok(t, err)
+	same(t, s.Len(), len(b))
+	for _, s := range append(held, s) {
+		s.Release()
+	}
+	same(t, r.Store.files.copied.Load(), 0)
+}

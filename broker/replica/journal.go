@@ -99,7 +99,7 @@ func (j *Journal) awaitTail(ctx context.Context) (int64, error) {
 }
 
 func (j *Journal) replayFrom(offset, end int64, visit func(batch.Batch) error) (next int64, err error) {
-	chunk, err := j.p.log.Read(offset, end, replayChunk, true)
+	chunk, err := j.p.log.ReadBriefly(offset, end, replayChunk, true)
 	if err != nil {
 		return 0, err
 	}

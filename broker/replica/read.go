@@ -189,7 +189,11 @@ func (p *Partition) fill(r *ReadRequest, limit int64, res *ReadResult) (err erro
 	if r.Offset >= limit {
 		return nil
 	}
-	res.Records, err = p.log.Read(r.Offset, limit, r.MaxBytes, r.MinOne)
+	if r.ReplicaID >= 0 {
+		res.Records, err = p.log.ReadForFollower(r.Offset, limit, r.MaxBytes, r.MinOne)
+	} else {
+		res.Records, err = p.log.Read(r.Offset, limit, r.MaxBytes, r.MinOne)
+	}
 	res.More = res.Records.Len() == 0 || res.Records.Next() < limit
 	return err
 }
