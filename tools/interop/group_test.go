@@ -41,13 +41,18 @@ type sharedGroup struct {
 	floor     [sharedPartitions]int64 // the highest offsets known to have been committed
 }
 
+func newSharedGroup(r *rig, assignor string) *sharedGroup {
+	r.Helper()
+	r.createTopic("events", sharedPartitions)
+	return &sharedGroup{rig: r, subscription: subscription{"shared", "events", assignor}, producer: r.writer(),
+		admin: kadm.NewClient(r.client()), live: map[string]*member{}, processed: map[position]bool{}}
+}
+
 func TestClientsShareOneGroup(t *testing.T) {
 	for _, assignor := range cases(1, "range", "cooperative-sticky") {
 		t.Run(assignor, func(t *testing.T) {
 			r := startRig(t, harness.Options{Brokers: 3})
-			r.createTopic("events", sharedPartitions)
-			g := &sharedGroup{rig: r, subscription: subscription{"shared", "events", assignor}, producer: r.writer(),
-				admin: kadm.NewClient(r.client()), live: map[string]*member{}, processed: map[position]bool{}}
+			g := newSharedGroup(r, assignor)
 			all := consumers()
 			for _, c := range all {
 				g.join(c)

@@ -8,7 +8,7 @@ import (
 	"github.com/zurau-mq/zurau/tools/harness"
 )
 
-// library is a Java client and what it needs. The zero value is Kafka 3.9's.
+// library is a Java client or broker, and what it needs. The zero value is Kafka 3.9's.
 type library []string
 
 var (
@@ -18,15 +18,17 @@ var (
 	java010 = library{"org.apache.kafka:kafka_2.11:0.10.2.2"}
 )
 
+func (r *rig) jars(lib library) string {
+	r.Helper()
+	if lib == nil {
+		return must(harness.KafkaClasspath(r.ctx))(r)
+	}
+	return must(harness.Classpath(r.ctx, lib...))(r)
+}
+
 // java runs a program from testdata on a library.
 func (r *rig) java(lib library, class string, args ...string) harness.Command {
 	r.Helper()
-	var jars string
-	if lib == nil {
-		jars = must(harness.KafkaClasspath(r.ctx))(r)
-	} else {
-		jars = must(harness.Classpath(r.ctx, lib...))(r)
-	}
-	classpath := must(harness.Compile(r.ctx, filepath.Join("testdata", class+".java"), jars))(r)
+	classpath := must(harness.Compile(r.ctx, filepath.Join("testdata", class+".java"), r.jars(lib)))(r)
 	return must(harness.JVM{Classpath: classpath}.Command(r.ctx, class, args...))(r)
 }

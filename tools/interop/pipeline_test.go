@@ -75,6 +75,28 @@ type pipeline struct {
 	read    sequence
 }
 
+func newPipeline(r *rig) *pipeline {
+	r.Helper()
+	r.createTopic("in", pipelinePartitions)
+	r.createTopic("out", pipelinePartitions)
+	return &pipeline{rig: r, reader: r.client(kgo.ConsumeTopics("out"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))}
+}
+
+// finish waits for the last of the records, and reads them all again.
+func (p *pipeline) finish(written int64) {
+	p.Helper()
+	p.runUntil(written)
+	for _, worker := range p.workers {
+		must(worker.Stop(p.ctx))(p.rig)
+	}
+	var afresh sequence
+	afresh.add(p.rig, slices.Concat(must(p.ReadTopic(p.ctx, "out", kgo.FetchIsolationLevel(kgo.ReadCommitted())))(p.rig)...))
+	if afresh.total != written {
+		p.Errorf("%d records came out of %d", afresh.total, written)
+	}
+	p.ok(p.WaitIdentical(p.ctx, "out"))
+}
+
 func workerID(n int) string { return fmt.Sprint("worker-", n) }
 
 // runUntil keeps the workers running until total records are committed.
@@ -120,10 +142,7 @@ func TestPipelineMovesEachRecordOnce(t *testing.T) {
 	r := startRig(t, harness.Options{Brokers: 3})
 	t.Logf("-seed=%d", *seed)
 	random := rand.New(rand.NewPCG(*seed, 0))
-	r.createTopic("in", pipelinePartitions)
-	r.createTopic("out", pipelinePartitions)
-	committedOnly := kgo.FetchIsolationLevel(kgo.ReadCommitted())
-	p := &pipeline{rig: r, reader: r.client(kgo.ConsumeTopics("out"), committedOnly)}
+	p := newPipeline(r)
 	writer := r.writer()
 
 	// Each fault meets 25,000 records on their way: 1,000,000 in all, without -short.
@@ -143,15 +162,5 @@ func TestPipelineMovesEachRecordOnce(t *testing.T) {
 			r.rejoin(b, "in", "out", "__consumer_offsets", "__transaction_state")
 		}
 	}
-	p.runUntil(written)
-
-	for _, worker := range p.workers {
-		must(worker.Stop(r.ctx))(r)
-	}
-	var afresh sequence
-	afresh.add(r, slices.Concat(must(r.ReadTopic(r.ctx, "out", committedOnly))(r)...))
-	if afresh.total != written {
-		t.Errorf("%d records came out of %d", afresh.total, written)
-	}
-	r.ok(r.WaitIdentical(r.ctx, "out"))
+	p.finish(written)
 }
