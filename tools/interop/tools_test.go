@@ -104,8 +104,8 @@ func (r *rig) runJob(j job, java bool, twin string) (string, error) {
 // javaOnly matches what Zurau's tools leave out: KRaft's columns, and requests that no broker here serves.
 var javaOnly = regexp.MustCompile(`\tElr: N/A\tLastKnownElr: N/A|,\n\t\w+\(\d+\): UNSUPPORTED`)
 
-// inZurausWords rewrites where Zurau's tools differ: a gap in a table is "-", and one request has franz-go's name.
-var inZurausWords = strings.NewReplacer(")                           Empty", ")      -                    Empty", "AlterPartitionReassignments", "AlterPartitionAssignments")
+// inZurausWords rewrites where Zurau's tools differ: a gap in a table is "-".
+var inZurausWords = strings.NewReplacer(")                           Empty", ")      -                    Empty")
 
 // unordered is an output's lines, and the settings in them, sorted: Java prints many lists
 // in the order of a hash table. Empty lines and spaces at their ends do not count.
