@@ -33,6 +33,9 @@ func (g Groups) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) kmsg.
 		return resp
 	}
 	err := coordinator.Do(c.ctx, func(reply func(error)) error {
+		if req.Group == "" {
+			return kerr.InvalidGroupID
+		}
 		if req.ProducerID < 0 {
 			return kerr.InvalidProducerIDMapping // no marker could ever end it
 		}

@@ -124,6 +124,20 @@ func TestTransactionalOffsetsInEveryVersion(t *testing.T) {
 	}
 }
 
+func TestTransactionRequestsThatNameNobodyAreRefused(t *testing.T) {
+	c := startCluster(t, 1, nil)
+	p, g := c.producer("x", 4, time.Minute), c.group("g")
+	g.id = ""
+	c.expectCode("TxnOffsetCommit without a group", p.commitOffset(g, 1), kerr.InvalidGroupID)
+	topics := []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: "t", Partitions: []int32{0}}}
+	resp := ask[*kmsg.WriteTxnMarkersResponse](c, p.conn, &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{
+		{ProducerID: -1, Topics: topics}, {ProducerID: p.pid, ProducerEpoch: -1, Topics: topics},
+	}})
+	for i := range 2 {
+		c.expectCode("a marker without a producer", resp.Markers[i].Topics[0].Partitions[0].ErrorCode, kerr.UnknownServerError)
+	}
+}
+
 func TestTimeoutAndListing(t *testing.T) {
 	c := startCluster(t, 1, nil)
 	slow, open := c.producer("slow", 5, time.Millisecond), c.producer("open", 5, time.Minute)

@@ -77,6 +77,10 @@ func produceRefusal(err error, version int16) error {
 
 // appendMarker writes m, and tells done once it is committed or cannot be.
 func (p *Partition) appendMarker(m Marker, arrived logstore.Moment, done waiterFunc) {
+	if m.ProducerID < 0 || m.ProducerEpoch < 0 {
+		done(kerr.UnknownServerError) // Kafka's code for it
+		return
+	}
 	now := time.Now()
 	b := batch.NewMarker(m.ProducerID, m.ProducerEpoch, batch.Marker{Commit: m.Commit, CoordinatorEpoch: m.CoordinatorEpoch}, now.UnixMilli())
 	e := entry{Write: logstore.Write{Records: b, Origin: logstore.FromCoordinator, Arrived: arrived}, needsISR: true}
