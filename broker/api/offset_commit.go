@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"time"
 	"unicode/utf16"
@@ -88,9 +89,14 @@ func (g Groups) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) kmsg.Respon
 	}
 	later := c.later()
 	g.Coordinator.Commit(c.ctx, req.Group, group.Commit{
-		From:    group.Identity{MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation},
-		Offsets: b.offsets,
+		From:       group.Identity{MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation},
+		Offsets:    b.offsets,
+		Connection: c.conn.Serial,
 		Reply: func(err error) {
+			if errors.Is(err, group.ErrOvertaken) {
+				later.conn.Close()
+				return
+			}
 			b.finish(err)
 			later.reply(resp)
 		},

@@ -71,7 +71,9 @@ type Commit struct {
 	From    Identity
 	Offsets []Offset
 	Txn     *replica.Txn
-	Reply   func(error)
+	// Connection rises in the order in which connections were accepted.
+	Connection uint64
+	Reply      func(error)
 }
 
 // Marker says that the log has committed the end of a producer's transaction.

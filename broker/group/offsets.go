@@ -2,6 +2,7 @@ package group
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -45,7 +46,10 @@ type window struct {
 func (m *Machine) hasOffsets() bool { return len(m.offsets) > 0 || len(m.staged) > 0 }
 
 func (e Commit) apply(m *Machine) {
-	err := m.admitCommit(e.From, e.Txn != nil)
+	mb, err := m.admitCommit(e.From, e.Txn != nil)
+	if mb != nil && m.overtaken(mb, e) {
+		err = ErrOvertaken
+	}
 	if err == nil && m.recordBytes(e.Offsets) > maxCommitBytes {
 		err = kerr.InvalidCommitOffsetSize
 	}
@@ -55,29 +59,49 @@ func (e Commit) apply(m *Machine) {
 	}
 	w := m.offsetsWrite(e.Offsets, m.now.UnixMilli())
 	w.Entry.Txn = e.Txn
-	w.done = func(err error) { answer(m, e.Reply, commitError(err)) }
+	if mb != nil {
+		mb.connection = max(mb.connection, e.Connection)
+		mb.committing++
+	}
+	w.done = func(err error) {
+		if mb != nil {
+			mb.committing--
+		}
+		answer(m, e.Reply, commitError(err))
+	}
 	m.write(w)
 }
 
-func (m *Machine) admitCommit(from Identity, transactional bool) error {
+// ErrOvertaken refuses a commit that its client has probably given up on. The
+// connection should be closed, so that a client which did mean it sends it again.
+var ErrOvertaken = errors.New("the member has since committed on a newer connection")
+
+// overtaken reports whether a commit came late, and could undo a newer one.
+func (m *Machine) overtaken(mb *member, e Commit) bool {
+	return e.Connection < mb.connection && (mb.committing > 0 ||
+		slices.ContainsFunc(e.Offsets, func(o Offset) bool { return o.Offset < m.offsets[o.TopicPartition].offset }))
+}
+
+// admitCommit returns the member that commits, if it is a member's commit outside a transaction.
+func (m *Machine) admitCommit(from Identity, transactional bool) (*member, error) {
 	anonymous := from.Generation < 0 && from.MemberID == "" && from.InstanceID == nil
 	switch {
 	case from.Generation < 0 && m.state == Empty:
-		return nil // the client assigns partitions itself
+		return nil, nil // the client assigns partitions itself
 	case transactional && anonymous:
-		return nil // versions below 3 cannot name the member
+		return nil, nil // versions below 3 cannot name the member
 	case !transactional && m.Vacant():
-		return kerr.IllegalGeneration
+		return nil, kerr.IllegalGeneration
 	}
 	mb, err := m.current(from)
 	if err != nil || transactional {
-		return err
+		return nil, err
 	}
 	if m.state == CompletingRebalance {
-		return kerr.RebalanceInProgress
+		return nil, kerr.RebalanceInProgress
 	}
 	m.touch(mb)
-	return nil
+	return mb, nil
 }
 
 // applyWrite changes the offsets as a committed write says.

@@ -21,11 +21,13 @@ type member struct {
 	terms
 	assignment []byte
 
-	deadline  time.Time // of its session
-	newcomer  bool      // has not finished its first join
-	owesSync  bool
-	joinReply func(*kmsg.JoinGroupResponse)
-	syncReply func(*kmsg.SyncGroupResponse)
+	deadline   time.Time // of its session
+	newcomer   bool      // has not finished its first join
+	owesSync   bool
+	connection uint64 // the newest that it has committed on
+	committing int    // its commits that the log has yet to confirm
+	joinReply  func(*kmsg.JoinGroupResponse)
+	syncReply  func(*kmsg.SyncGroupResponse)
 }
 
 // terms are what a member states anew in each JoinGroup.
