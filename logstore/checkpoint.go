@@ -61,6 +61,9 @@ func parseCheckpoint(data []byte, fields int, row func([]string) bool) error {
 
 func parseOffsets(data []byte) (map[ID]int64, error) {
 	offsets := map[ID]int64{}
+	if len(data) == 0 {
+		return offsets, nil // Kafka creates these files empty
+	}
 	err := parseCheckpoint(data, 3, func(fields []string) bool {
 		partition, err1 := strconv.ParseUint(fields[1], 10, 31)
 		offset, err2 := strconv.ParseInt(fields[2], 10, 64)

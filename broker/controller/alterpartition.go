@@ -27,8 +27,13 @@ func (m *Machine) alterPartition(req *kmsg.AlterPartitionRequest) (call, error) 
 	}
 	for _, asked := range req.Topics {
 		for _, a := range asked.Partitions {
-			if p, change, err := m.judge(req, asked, a); err == nil && change != nil && p.proposal == nil {
+			switch p, change, err := m.judge(req, asked, a); {
+			case err == nil && change != nil && p.proposal == nil:
 				p.proposal = change
+				m.dirty.add(p)
+			case errors.Is(err, kerr.IneligibleReplica) && req.Version == 0:
+				// A Kafka 2.8 leader that is refused proposes nothing more until it has a new epoch.
+				p.renew = true
 				m.dirty.add(p)
 			}
 		}
@@ -88,7 +93,7 @@ func (m *Machine) judge(req *kmsg.AlterPartitionRequest, asked kmsg.AlterPartiti
 	case change.recovering && (len(change.isr) > 1 || !s.Recovering):
 		return nil, nil, kerr.InvalidRequest
 	case slices.ContainsFunc(without(change.isr, s.ISR), func(id int32) bool { return !m.mayJoin(p, id, a) }):
-		return nil, nil, kerr.IneligibleReplica
+		return p, nil, kerr.IneligibleReplica
 	}
 	return p, change, nil
 }

@@ -253,11 +253,11 @@ func (p *player) alter(req *kmsg.AlterPartitionRequest, tp metadata.TopicPartiti
 			req.Topics[0].TopicID[15]++
 		case "recovering":
 			a.LeaderRecoveryState = 1
-		case "v1":
+		case "v0", "v1":
 			for _, member := range a.NewEpochISR {
 				a.NewISR = append(a.NewISR, member.BrokerID)
 			}
-			req.Version, req.Topics[0].Topic, a.NewEpochISR = 1, tp.Topic, nil
+			req.Version, req.Topics[0].Topic, a.NewEpochISR = int16(flaw[1]-'0'), tp.Topic, nil
 		default:
 			p.tb.Fatalf("unknown flaw %s", flaw)
 		}
