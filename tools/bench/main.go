@@ -38,7 +38,7 @@ func main() {
 func run(ctx context.Context) error {
 	var p plan
 	flag.IntVar(&p.runs, "runs", 3, "runs of each row; the median counts")
-	flag.DurationVar(&p.duration, "time", 3*time.Second, "length of a run")
+	flag.DurationVar(&p.duration, "time", 2*time.Second, "length of a run")
 	flag.DurationVar(&p.warmUp, "warm-up", time.Minute, "warm-up of one JVM; three get twice that")
 	flag.StringVar(&p.profile, "profile", "", "folder for a processor profile of Zurau's first broker in each row")
 	only := flag.String("only", "", "measure only these contenders, such as zurau,zurau-fsync,bare")
