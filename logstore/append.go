@@ -19,6 +19,10 @@ const (
 	maxReserve = 16 << 20
 )
 
+// recoveryBytes bounds what a start after a crash must check of a log whose records are
+// synced anyway. Flushing such a log costs only its indexes.
+const recoveryBytes = 128 << 20
+
 // Origin says who made a write.
 type Origin int8
 
@@ -248,7 +252,11 @@ func (l *Log) account(s *segment, written []byte, cfg *Config, now int64) {
 		l.tail.mark(end-s.base, s.size)
 	}
 	s.modified, s.unsynced, s.unflushed = now, true, true
+	before := l.unflushed
 	l.unflushed += int64(len(written))
+	if l.store.opts.FlushBeforeAck && before/recoveryBytes < l.unflushed/recoveryBytes {
+		l.dir.flushSoon(l)
+	}
 	l.end.Store(end)
 }
 

@@ -391,7 +391,7 @@ func (d *logDir) flushRound() {
 	_ = d.settle(flushed) // the directory has taken note
 }
 
-// flushSoon asks for a flush of a log that has rolled.
+// flushSoon asks for a flush of a log that has rolled, or grown much.
 func (d *logDir) flushSoon(l *Log) {
 	d.store.mu.Lock()
 	d.rolled[l] = struct{}{}

@@ -115,6 +115,7 @@ func (f *osFile) Map(length int) (Mapping, error) {
 	if err != nil {
 		return nil, err
 	}
+	readInLargePieces(m)
 	return m, nil
 }
 

@@ -50,3 +50,6 @@ func (f *osFile) DropCache() error {
 // lock uses flock, which on macOS conflicts with Java's fcntl lock, and with a
 // second broker in this process.
 func lock(fd int) error { return unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) }
+
+// readInLargePieces has nothing to ask of macOS.
+func readInLargePieces([]byte) {}

@@ -37,3 +37,7 @@ func (f *osFile) DropCache() error {
 func lock(fd int) error {
 	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 }
+
+// readInLargePieces makes a fault on a cold mapping read megabytes, into large pages, which is
+// several times cheaper than page by page. A kernel that cannot do so refuses, and loses nothing.
+func readInLargePieces(mapping []byte) { _ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) }
