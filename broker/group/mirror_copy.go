@@ -14,7 +14,7 @@ import (
 const (
 	// copyPause lies between multis, so that commits coalesce and ZooKeeper's
 	// fsyncs do not crowd out the log's.
-	copyPause = 25 * time.Millisecond
+	copyPause = 60 * time.Millisecond
 	// groupBytes bounds one group's writes in a multi, and likewise its checks.
 	// A multi is full at multiBytes, so none comes near ZooKeeper's 1 MiB.
 	groupBytes = 192 << 10

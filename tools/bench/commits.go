@@ -66,7 +66,8 @@ func manyGroups(ctx context.Context, g *rig) (sample, error) {
 		}
 		workers = append(workers, w)
 	}
-	if g.who == zurau {
+	copies := g.who == zurau || g.who == zurauFsync
+	if copies {
 		// The znodes are made by the first commits, which are not timed.
 		if err := c.awaitCopy(ctx, g, commit{group: groups - 1}); err != nil {
 			return nil, err
@@ -78,7 +79,7 @@ func manyGroups(ctx context.Context, g *rig) (sample, error) {
 		return nil, err
 	}
 	s.addLatencies(slices.Concat(c.latencies[:]...))
-	if g.who == zurau {
+	if copies {
 		s[behindUnit] = c.behind.Seconds() * 1000
 		s[describeUnit], err = c.describe(ctx, g)
 	}
@@ -128,7 +129,7 @@ func (c *committing) committer(ctx context.Context, g *rig, first int) (worker, 
 
 // probe follows one commit after another into ZooKeeper.
 func (c *committing) probe(ctx context.Context, g *rig, deadline time.Time) error {
-	for ; time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+	for ; time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		if newest := c.newest.Load(); newest != nil {
 			if err := c.awaitCopy(ctx, g, *newest); err != nil {
 				return err

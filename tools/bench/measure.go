@@ -14,13 +14,14 @@ import (
 type contender string
 
 const (
-	kafka         contender = "kafka"           // its defaults: no fsync
-	kafkaFsync    contender = "kafka-fsync"     // flush.messages=1
-	zurau         contender = "zurau"           // log.flush.before.ack=false
-	zurauFsync    contender = "zurau-fsync"     // its defaults
-	zurauNoCopies contender = "zurau-no-copies" // as zurau, with offsets.zookeeper.copy=false
-	zurauACLs     contender = "zurau-acls"      // as zurau, with 10,000 ACLs
-	bare          contender = "bare"
+	kafka              contender = "kafka"                 // its defaults: no fsync
+	kafkaFsync         contender = "kafka-fsync"           // flush.messages=1
+	zurau              contender = "zurau"                 // log.flush.before.ack=false
+	zurauFsync         contender = "zurau-fsync"           // its defaults
+	zurauNoCopies      contender = "zurau-no-copies"       // as zurau, with offsets.zookeeper.copy=false
+	zurauFsyncNoCopies contender = "zurau-fsync-no-copies" // as zurau-fsync, likewise
+	zurauACLs          contender = "zurau-acls"            // as zurau, with 10,000 ACLs
+	bare               contender = "bare"
 	// These two are clients of zurau.
 	kcat      contender = "kcat"
 	javaTools contender = "java-tools"
@@ -61,7 +62,7 @@ func measureAll(ctx context.Context, p plan, chosen []*row) (results, error) {
 	all := results{}
 	var failures []error
 	for _, brokers := range []int{1, 3} {
-		for _, sharing := range [][]contender{{kafka, kafkaFsync}, {zurau, kcat, javaTools}, {zurauFsync}, {zurauNoCopies}, {zurauACLs}, {bare}} {
+		for _, sharing := range [][]contender{{kafka, kafkaFsync}, {zurau, kcat, javaTools}, {zurauFsync}, {zurauNoCopies}, {zurauFsyncNoCopies}, {zurauACLs}, {bare}} {
 			var jobs []job
 			for _, r := range chosen {
 				for _, who := range sharing {
@@ -113,10 +114,17 @@ func (all results) measureOn(ctx context.Context, p plan, jobs []job) (err error
 
 // warmUp takes the JVMs through all of the work, so that it is compiled for it.
 func warmUp(ctx context.Context, p plan, g *rig, jobs []job) error {
-	if len(jobs) == 0 || jobs[0].who.isZurau() || jobs[0].who == bare {
+	if len(jobs) == 0 {
 		return nil
 	}
 	total := p.warmUp * time.Duration(min(jobs[0].brokers, 2))
+	if jobs[0].who.isZurau() || jobs[0].who == bare {
+		// Only ZooKeeper is a JVM, and only copies of offsets keep it busy.
+		if jobs = slices.DeleteFunc(jobs, func(j job) bool { return j.name != "commits" }); len(jobs) == 0 {
+			return nil
+		}
+		total = p.warmUp / 6
+	}
 	each := min(total/time.Duration(len(jobs)), 5*time.Second)
 	for i := range int(total / each) { // only the time under load counts
 		if _, err := g.run(ctx, jobs[i%len(jobs)], each, false); err != nil {

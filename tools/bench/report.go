@@ -109,7 +109,7 @@ func (t target) judge(ours, theirs, ceiling float64) (ratioText, verdict string,
 		return ratioText, "at most " + number(t.most), math.IsNaN(ours) || ours <= t.most
 	case want == 0:
 		return ratioText, "", true
-	case reach < want && want > 1:
+	case reach < want && want > 1 && ratio < want:
 		want = max(1, reach)
 		verdict = " (by bare)"
 	}

@@ -56,8 +56,8 @@ func startRig(ctx context.Context, who contender, brokers int, secure bool) (_ *
 	}}
 	kind := harness.Kafka
 	if who.isZurau() {
-		kind, opts.Settings["log.flush.before.ack"] = harness.Zurau, fmt.Sprint(who == zurauFsync)
-		opts.Settings["offsets.zookeeper.copy"] = fmt.Sprint(who != zurauNoCopies)
+		kind, opts.Settings["log.flush.before.ack"] = harness.Zurau, fmt.Sprint(who == zurauFsync || who == zurauFsyncNoCopies)
+		opts.Settings["offsets.zookeeper.copy"] = fmt.Sprint(who != zurauNoCopies && who != zurauFsyncNoCopies)
 	}
 	for range brokers {
 		opts.Kinds = append(opts.Kinds, kind)

@@ -52,7 +52,8 @@ func rows() []*row {
 		{name: "transactions", title: "16 producers commit transactions of one record, three replicas", brokers: 3, measure: smallTransactions,
 			targets: []target{equal("transactions/s", 2), byDefault("transactions/s", 0)}},
 		{name: "commits", title: "1,000 groups each commit 10 partitions a second, three replicas", brokers: 3, measure: manyGroups, targets: []target{
-			{unit: p50Unit, ours: zurau, theirs: zurauNoCopies, ratio: 1 / 1.1}, {unit: p99Unit, ours: zurau, theirs: zurauNoCopies}, equal(p50Unit, 0),
+			{unit: p50Unit, ours: zurau, theirs: zurauNoCopies, ratio: 1 / 1.1}, {unit: p99Unit, ours: zurau, theirs: zurauNoCopies},
+			{unit: p50Unit, ours: zurauFsync, theirs: zurauFsyncNoCopies, ratio: 1 / 1.1},
 			{unit: behindUnit, ours: zurau, most: 1000}, {unit: describeUnit, ours: zurau, most: 2},
 		}},
 		{name: "partitions", title: "2,000 partitions with three replicas", brokers: 3, disturbs: true, runs: 1, measure: manyPartitions,
