@@ -109,6 +109,8 @@ type Foreign struct {
 	metadata.TopicPartition
 	Offset   int64
 	Modified int64 // Unix milliseconds
+	// Uncopied says that the log's offset has changed since it was last copied to this znode.
+	Uncopied bool
 }
 
 // Adopt offers the foreign offsets found by a read of ZooKeeper that began at

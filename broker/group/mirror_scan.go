@@ -87,10 +87,15 @@ func (r *mirror) readAndAdopt(s *shadow) error {
 				r.log.WithError(node.Err).Warn(unusableOffset)
 			}
 		} else if !node.Copy && node.Offset >= 0 {
-			adopt.Offsets = append(adopt.Offsets, Foreign{metadata.TopicPartition(tp), node.Offset, node.Modified})
+			adopt.Offsets = append(adopt.Offsets, Foreign{TopicPartition: metadata.TopicPartition(tp), Offset: node.Offset, Modified: node.Modified})
 		}
 	}
 	s.reported = reported
+	r.mu.Lock()
+	for i := range adopt.Offsets {
+		_, adopt.Offsets[i].Uncopied = s.todo.dirty[adopt.Offsets[i].TopicPartition]
+	}
+	r.mu.Unlock()
 	return coordinator.Do(ctx, func(reply func(error)) error {
 		adopt.Reply = reply
 		return s.shard.groups.Step(s.id, adopt)

@@ -224,6 +224,9 @@ func (e Adopt) apply(m *Machine) {
 	var writes []*Write
 	for _, f := range e.Offsets {
 		have, ok := m.offsets[f.TopicPartition]
+		if ok && f.Uncopied && f.Modified == have.writeTime && f.Offset < have.offset {
+			continue // within one millisecond either may be the later, so do not rewind
+		}
 		if ok && have.offset != f.Offset && !busy[f.TopicPartition] && m.yields(f.Topic) && f.Modified >= max(have.writeTime, m.window.from) {
 			o := Offset{TopicPartition: f.TopicPartition, Offset: f.Offset, LeaderEpoch: -1, CommitTime: m.now.UnixMilli(), ExpireTime: -1}
 			// It counts from the znode's time, so the writer's next value is later still.

@@ -173,7 +173,7 @@ func (s *stage) runWorld(verb, arg string, o options) bool {
 		s.step(PartitionsDeleted{o.partition(): true})
 	case "znode":
 		written := s.now.UnixMilli() - int64(o.millis("age", "0s"))
-		s.step(Adopt{[]Foreign{{o.partition(), int64(o.number("offset", 0)), written}}, s.now, s.replyTo("znode")})
+		s.step(Adopt{[]Foreign{{o.partition(), int64(o.number("offset", 0)), written, o.number("uncopied", 0) == 1}}, s.now, s.replyTo("znode")})
 	case "fetch":
 		f := s.m.Fetch([]metadata.TopicPartition{o.partition()}, arg == "stable")[0]
 		s.owed++
