@@ -230,6 +230,12 @@ func TestForeignOffsets(t *testing.T) {
 		commit a offset=50 => a ok
 		wait 2s`
 	playAll(t, map[string]string{
+		"a znode from a commit's millisecond rewinds it only after its copy": `
+			commit a offset=50 => a ok
+			znode offset=7 uncopied=1 => znode ok
+			fetch => offset 50
+			znode offset=7 => znode ok
+			fetch => offset 7`,
 		"one older than the last commit is stale": `
 			commit a offset=50 => a ok
 			wait 1s
