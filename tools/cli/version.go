@@ -2,8 +2,8 @@ package cli
 
 import "runtime"
 
-// version is set when linking: -X github.com/zurau-mq/zurau/tools/cli.version=1.0.0
-var version = "dev"
+// version is the newest release in CHANGELOG.md. make VERSION=1.2.3 links another in.
+var version = "0.1.0"
 
 func versionCommand() command {
 	return command{
