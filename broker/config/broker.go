@@ -146,6 +146,9 @@ type Broker struct {
 	SASLServerMaxReceiveSize            int32         `key:"sasl.server.max.receive.size" default:"524288" check:"1.." help:"The largest request before authentication."`
 	ConnectionFailedAuthenticationDelay time.Duration `key:"connection.failed.authentication.delay.ms" default:"100" check:"0.." help:"The pause before a failed login is answered."`
 
+	SSLAllowDNChanges  bool `key:"ssl.allow.dn.changes" default:"false" help:"Let a key store that is replaced at run time have another subject."`
+	SSLAllowSANChanges bool `key:"ssl.allow.san.changes" default:"false" help:"Let it lack names that the old one had."`
+
 	AuthorizerClassName       string `key:"authorizer.class.name" default:"" section:"Authorization" help:"kafka.security.authorizer.AclAuthorizer turns ACLs on."`
 	SuperUsers                string `key:"super.users" help:"Principals that may do anything, separated by semicolons."`
 	AllowEveryoneIfNoACLFound bool   `key:"allow.everyone.if.no.acl.found" default:"false" help:"Open a resource that has no ACL to all."`

@@ -94,8 +94,6 @@ var foreignGroups = []struct {
 		{"telemetry.max.bytes", kmsg.ConfigTypeInt, "1048576", static},
 	}},
 	{JVMOnly, "It chooses among Java's TLS providers.", []foreignKey{
-		{"ssl.allow.dn.changes", kmsg.ConfigTypeBoolean, "false", static},
-		{"ssl.allow.san.changes", kmsg.ConfigTypeBoolean, "false", static},
 		{"ssl.keymanager.algorithm", kmsg.ConfigTypeString, "SunX509", stored},
 		{"ssl.protocol", kmsg.ConfigTypeString, "TLSv1.3", stored},
 		{"ssl.provider", kmsg.ConfigTypeString, null, stored},
