@@ -1,12 +1,15 @@
 package group
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // pair brings a and b into a stable group of generation 2.
@@ -26,7 +29,7 @@ const statics = `
 
 func playAll(t *testing.T, scripts map[string]string) {
 	for name, script := range scripts {
-		t.Run(name, func(t *testing.T) { newStage(t).play(script) })
+		t.Run(name, func(t *testing.T) { newStage(t).Play(script) })
 	}
 }
 
@@ -136,7 +139,7 @@ func TestMembership(t *testing.T) {
 func TestFirstRebalanceGathersMembers(t *testing.T) {
 	s := newStage(t)
 	s.settings.InitialRebalanceDelay = 3 * time.Second
-	s.play(`
+	s.Play(`
 		join a
 		wait 2s
 		join b
@@ -275,20 +278,21 @@ func TestUnstorableMemberIsRefusedAndTheGroupGoesOn(t *testing.T) {
 	long := strings.Repeat("x", math.MaxInt16)
 	for _, join := range []string{"join " + long, "join c instance=" + long, "join c protocols=range,x" + long, "join c type=x" + long} {
 		s := newStage(t)
-		s.play(pair)
-		if got := s.run(join); !strings.HasSuffix(got, " INVALID_REQUEST") {
+		s.Play(pair)
+		if got := s.Run(join); !strings.HasSuffix(got, " INVALID_REQUEST") {
 			t.Fatalf("%.30s is answered %.30q", join, got)
 		}
-		s.play("heartbeat a => a ok\n failover\n state => Stable 2")
+		s.Play("heartbeat a => a ok\n failover\n state => Stable 2")
 	}
 }
 
 func TestHugeCommitIsRefusedBeforeItIsBuilt(t *testing.T) {
 	s := newStage(t)
 	s.m = NewMachine(strings.Repeat("g", 30_000), s.settings)
-	s.step(Commit{From: Identity{Generation: -1}, Offsets: make([]Offset, 2000), Reply: s.replyTo("a")})
-	if got := strings.Join(s.out, "; "); got != "a INVALID_COMMIT_OFFSET_SIZE" || len(s.log) > 0 {
-		t.Fatalf("the answer is %q, and the log has %d batches", got, len(s.log))
+	var got error
+	s.step(Commit{From: Identity{Generation: -1}, Offsets: make([]Offset, 2000), Reply: func(err error) { got = err }})
+	if !errors.Is(got, kerr.InvalidCommitOffsetSize) || len(s.log) > 0 {
+		t.Fatalf("the answer is %v, and the log has %d batches", got, len(s.log))
 	}
 }
 
@@ -306,10 +310,10 @@ func TestRandomHistories(t *testing.T) {
 			s.settings.InitialRebalanceDelay = time.Duration(seed%2) * time.Second
 			for i := range 150 {
 				command := strings.ReplaceAll(commands[random.IntN(len(commands))], "%s", string(rune('a'+random.IntN(4))))
-				s.run(fmt.Sprintf("%s p=%d offset=%d", command, random.IntN(3), i))
+				s.Run(fmt.Sprintf("%s p=%d offset=%d", command, random.IntN(3), i))
 			}
 			for _, command := range []string{"marker abort txn=1", "marker abort txn=2", "wait 1h", "wait 1h", "wait 1h", "expire"} {
-				s.run(command)
+				s.Run(command)
 			}
 			s.replay()
 			if s.owed != 0 || !s.m.Vacant() {

@@ -16,40 +16,29 @@ import (
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica"
 	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/tools/harness/script"
 )
 
 // stage runs one Machine with a clock and a log of its own. Commands are a verb,
 // a client's name and options; the output is what the clients are told.
 type stage struct {
+	*script.Player
 	t        *testing.T
 	settings *Settings
 	m        *Machine
 	now      time.Time
 	log      []batch.Batch
-	held     []*Write
-	holding  bool
+	pending  script.Log[*Write]
 	clients  map[string]*Identity
 	nonces   int
 	owed     int // replies
-	out      []string
 }
 
 func newStage(t *testing.T) *stage {
 	s := &stage{t: t, now: time.UnixMilli(1_700_000_000_000), clients: map[string]*Identity{}}
 	s.settings = &Settings{MaxSize: 3, CommitTimeout: 5 * time.Second, OffsetsRetention: time.Hour}
-	s.m = NewMachine("g", s.settings)
+	s.m, s.Player = NewMachine("g", s.settings), script.New(t, s.do)
 	return s
-}
-
-// play runs lines of "command => output".
-func (s *stage) play(script string) {
-	s.t.Helper()
-	for line := range strings.Lines(strings.TrimSpace(script)) {
-		command, want, _ := strings.Cut(line, "=>")
-		if got := s.run(command); got != strings.TrimSpace(want) {
-			s.t.Fatalf("%s\n got: %s", strings.TrimSpace(line), got)
-		}
-	}
 }
 
 func (s *stage) step(ev Event) {
@@ -58,22 +47,15 @@ func (s *stage) step(ev Event) {
 		case Answer:
 			e()
 		case *Write:
-			s.held = append(s.held, e)
+			s.pending.Append(e)
 		case Erase:
-			s.say("erase all=%t %v", e.All, e.Partitions)
+			s.Say("erase all=%t %v", e.All, e.Partitions)
 		}
 	}
-	if !s.holding {
-		s.commitOne()
-	}
+	s.pending.Commit(s.commit)
 }
 
-func (s *stage) commitOne() {
-	if len(s.held) == 0 {
-		return
-	}
-	w := s.held[0]
-	s.held = s.held[1:]
+func (s *stage) commit(w *Write) {
 	s.log = append(s.log, batchOf(w.Entry, s.now))
 	s.step(Written{Write: w})
 }
@@ -89,14 +71,12 @@ func batchOf(e replica.Entry, now time.Time) batch.Batch {
 	return b.Finish()
 }
 
-func (s *stage) say(format string, args ...any) { s.out = append(s.out, fmt.Sprintf(format, args...)) }
-
 func (s *stage) reply(who string, err error, success string) {
 	s.owed--
 	if code := (*kerr.Error)(nil); errors.As(err, &code) {
 		success = code.Message
 	}
-	s.say("%s %s", who, success)
+	s.Say("%s %s", who, success)
 }
 
 func (s *stage) replyTo(who string) func(error) {
@@ -104,100 +84,63 @@ func (s *stage) replyTo(who string) func(error) {
 	return func(err error) { s.reply(who, err, "ok") }
 }
 
-type options map[string]string
-
-func (o options) number(key string, otherwise int) int {
-	if n, err := strconv.Atoi(o[key]); err == nil {
-		return n
-	}
-	return otherwise
+func partitionOf(c script.Command) metadata.TopicPartition {
+	return metadata.TopicPartition{Topic: cmp.Or(c.Text("topic"), "t"), Partition: int32(c.Int("p", 0))}
 }
 
-func (o options) millis(key, otherwise string) int32 {
-	d, _ := time.ParseDuration(cmp.Or(o[key], otherwise))
-	return int32(d.Milliseconds())
-}
-
-func (o options) partition() metadata.TopicPartition {
-	return metadata.TopicPartition{Topic: cmp.Or(o["topic"], "t"), Partition: int32(o.number("p", 0))}
-}
-
-func (s *stage) run(command string) string {
-	words, o := append(strings.Fields(command), ""), options{}
-	for _, word := range words {
-		if key, value, ok := strings.Cut(word, "="); ok {
-			o[key] = value
-		}
-	}
-	s.out = nil
-	if verb, name := words[0], words[1]; !s.runWorld(verb, name, o) {
-		s.runClient(verb, name, o)
-	}
-	return strings.Join(s.out, "; ")
-}
-
-func (s *stage) runWorld(verb, arg string, o options) bool {
-	switch verb {
+func (s *stage) do(c script.Command) {
+	switch c.Verb {
 	case "wait":
-		d, _ := time.ParseDuration(arg)
-		end := s.now.Add(d)
-		for at := s.m.Deadline(); !at.IsZero() && !at.After(end); at = s.m.Deadline() {
-			s.now = at
-			s.step(Tick{})
-		}
-		s.now = end
+		script.Wait(&s.now, c.Duration("1", 0), s.m.Deadline, func() { s.step(Tick{}) })
 	case "hold":
-		s.holding = true
+		s.pending.Hold(true)
 	case "release":
-		s.holding = false
-		s.commitOne()
+		s.pending.Hold(false)
+		s.pending.Commit(s.commit)
 	case "refuse":
-		held := s.held
-		s.held, s.holding = nil, false
-		for _, w := range held {
+		for _, w := range s.pending.Drop() {
 			s.step(Written{w, kerr.NotEnoughReplicas})
 		}
 	case "marker":
-		s.runWorld("release", "", nil)
-		marker := Marker{ProducerID: int64(o.number("txn", 0)), Commit: arg == "commit"}
+		s.do(script.Command{Verb: "release"})
+		marker := Marker{ProducerID: c.Int("txn", 0), Commit: c.Text("1") == "commit"}
 		s.log = append(s.log, batch.NewMarker(marker.ProducerID, 0, batch.Marker{Commit: marker.Commit}, s.now.UnixMilli()))
 		s.step(marker)
 	case "failover":
-		s.held, s.holding = nil, false
+		s.pending.Drop()
 		s.step(Stop{})
 		s.m = s.replay()
 		s.step(Start{})
 	case "expire":
 		s.step(Expire{})
 	case "drop":
-		s.step(PartitionsDeleted{o.partition(): true})
+		s.step(PartitionsDeleted{partitionOf(c): true})
 	case "znode":
-		written := s.now.UnixMilli() - int64(o.millis("age", "0s"))
-		s.step(Adopt{[]Foreign{{o.partition(), int64(o.number("offset", 0)), written, o.number("uncopied", 0) == 1}}, s.now, s.replyTo("znode")})
+		written := s.now.UnixMilli() - c.Duration("age", 0).Milliseconds()
+		s.step(Adopt{[]Foreign{{partitionOf(c), c.Int("offset", 0), written, c.Int("uncopied", 0) == 1}}, s.now, s.replyTo("znode")})
 	case "fetch":
-		f := s.m.Fetch([]metadata.TopicPartition{o.partition()}, arg == "stable")[0]
+		f := s.m.Fetch([]metadata.TopicPartition{partitionOf(c)}, c.Text("1") == "stable")[0]
 		s.owed++
 		s.reply("offset", f.Err, strconv.FormatInt(f.Offset.Offset, 10))
 	case "state":
-		s.say("%s %d", s.m.State(), len(s.m.Describe().Members))
+		s.Say("%s %d", s.m.State(), len(s.m.Describe().Members))
 	default:
-		return false
+		s.doAs(c.Text("1"), c)
 	}
-	return true
 }
 
-func (s *stage) runClient(verb, name string, o options) {
+func (s *stage) doAs(name string, c script.Command) {
 	if s.clients[name] == nil {
 		s.clients[name] = &Identity{Generation: -1}
 	}
-	if instance, ok := o["instance"]; ok {
+	if instance := c.Text("instance"); instance != "" {
 		s.clients[name].InstanceID = &instance
 	}
 	from := *s.clients[name]
-	from.Generation = int32(o.number("generation", int(from.Generation)))
-	switch verb {
+	from.Generation = int32(c.Int("generation", int64(from.Generation)))
+	switch c.Verb {
 	case "join":
-		s.join(name, o)
+		s.join(name, c)
 	case "sync":
 		s.sync(name, from)
 	case "heartbeat":
@@ -207,50 +150,50 @@ func (s *stage) runClient(verb, name string, o options) {
 		s.step(Leave{[]Identity{from}, func(errs []error) { reply(errs[0]) }})
 		delete(s.clients, name)
 	case "commit":
-		offset := Offset{o.partition(), int64(o.number("offset", 0)), 3, "note", s.now.UnixMilli(), -1}
-		if keep := o.millis("retention", "0s"); keep > 0 {
-			offset.ExpireTime, offset.LeaderEpoch = offset.CommitTime+int64(keep), -1
+		offset := Offset{partitionOf(c), c.Int("offset", 0), 3, "note", s.now.UnixMilli(), -1}
+		if keep := c.Duration("retention", 0); keep > 0 {
+			offset.ExpireTime, offset.LeaderEpoch = offset.CommitTime+keep.Milliseconds(), -1
 		}
 		commit := Commit{From: from, Offsets: []Offset{offset}, Reply: s.replyTo(name)}
-		if id := o.number("txn", -1); id >= 0 {
-			commit.Txn = &replica.Txn{ProducerID: int64(id)}
+		if id := c.Int("txn", -1); id >= 0 {
+			commit.Txn = &replica.Txn{ProducerID: id}
 		}
 		s.step(commit)
 	case "delete":
 		s.step(Delete{s.replyTo(name)})
 	case "forget":
 		reply := s.replyTo(name)
-		s.step(DeleteOffsets{[]metadata.TopicPartition{o.partition()}, func(r OffsetsDeleted) {
+		s.step(DeleteOffsets{[]metadata.TopicPartition{partitionOf(c)}, func(r OffsetsDeleted) {
 			if len(r.Kept) > 0 {
 				r.Err = kerr.GroupSubscribedToTopic
 			}
 			reply(r.Err)
 		}})
 	default:
-		s.t.Fatalf("unknown command %q", verb)
+		s.t.Fatalf("unknown command %q", c.Verb)
 	}
 }
 
-func (s *stage) join(name string, o options) {
-	c := s.clients[name]
+func (s *stage) join(name string, c script.Command) {
+	who := s.clients[name]
 	req := &kmsg.JoinGroupRequest{
-		Version: int16(o.number("v", 3)), MemberID: c.MemberID, InstanceID: c.InstanceID, ProtocolType: cmp.Or(o["type"], consumerProtocol),
-		SessionTimeoutMillis: o.millis("session", "10s"), RebalanceTimeoutMillis: o.millis("rebalance", "60s"),
+		Version: int16(c.Int("v", 3)), MemberID: who.MemberID, InstanceID: who.InstanceID, ProtocolType: cmp.Or(c.Text("type"), consumerProtocol),
+		SessionTimeoutMillis: int32(c.Duration("session", 10*time.Second).Milliseconds()), RebalanceTimeoutMillis: int32(c.Duration("rebalance", time.Minute).Milliseconds()),
 	}
-	subscription := kmsg.ConsumerMemberMetadata{Topics: []string{o.partition().Topic}}
-	for protocol := range strings.SplitSeq(cmp.Or(o["protocols"], "range"), ",") {
+	subscription := kmsg.ConsumerMemberMetadata{Topics: []string{partitionOf(c).Topic}}
+	for protocol := range strings.SplitSeq(cmp.Or(c.Text("protocols"), "range"), ",") {
 		req.Protocols = append(req.Protocols, kmsg.JoinGroupRequestProtocol{Name: protocol, Metadata: subscription.AppendTo(nil)})
 	}
 	s.nonces++
 	s.owed++
 	s.step(Join{req, name, "/host", strconv.Itoa(s.nonces), func(r *kmsg.JoinGroupResponse) {
-		c.MemberID = r.MemberID
+		who.MemberID = r.MemberID
 		if r.ErrorCode == kerr.UnknownMemberID.Code {
-			c.MemberID = ""
+			who.MemberID = ""
 		}
 		var text string
 		if r.ErrorCode == 0 {
-			c.Generation, text = r.Generation, fmt.Sprintf("generation %d %s", r.Generation, *r.Protocol)
+			who.Generation, text = r.Generation, fmt.Sprintf("generation %d %s", r.Generation, *r.Protocol)
 			if r.LeaderID == r.MemberID {
 				text += fmt.Sprintf(" leads %d", len(r.Members))
 			}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/tools/harness/script"
 )
 
 const testExpiration = time.Hour
@@ -23,32 +23,22 @@ const testExpiration = time.Hour
 // stage runs one Machine with a clock and a log of its own. The output of a
 // command is the records written, the markers asked for, and the replies.
 type stage struct {
+	*script.Player
 	t       *testing.T
 	m       *Machine
 	now     time.Time
 	log     []replica.Record
-	held    []*Write
-	holding bool
+	pending script.Log[*Write]
 	markers *Markers // asked for, and not yet reported as committed
 	clients map[string]Producer
 	lastID  int64
 	owed    int // replies
-	out     []string
 }
 
 func newStage(t *testing.T) *stage {
-	return &stage{t: t, m: NewMachine("x", testExpiration), now: time.UnixMilli(1_700_000_000_000), clients: map[string]Producer{}}
-}
-
-// play runs lines of "command => output".
-func (s *stage) play(script string) {
-	s.t.Helper()
-	for line := range strings.Lines(strings.TrimSpace(script)) {
-		command, want, _ := strings.Cut(line, "=>")
-		if got := s.run(command); got != strings.TrimSpace(want) {
-			s.t.Fatalf("%s\n got: %s", strings.TrimSpace(line), got)
-		}
-	}
+	s := &stage{t: t, m: NewMachine("x", testExpiration), now: time.UnixMilli(1_700_000_000_000), clients: map[string]Producer{}}
+	s.Player = script.New(t, s.do)
+	return s
 }
 
 func (s *stage) step(ev Event) {
@@ -57,33 +47,26 @@ func (s *stage) step(ev Event) {
 		case Answer:
 			e()
 		case *Write:
-			s.held = append(s.held, e)
+			s.pending.Append(e)
 		case Markers:
 			// Markers may only say what the committed log has decided.
 			if logged := s.replay(); !logged.decided() || !reflect.DeepEqual(logged.Step(s.now, Start{}, nil), []Effect{e}) {
 				s.t.Fatalf("markers %v for %v", e, logged.Status())
 			}
 			s.markers = &e
-			s.say("markers commit=%t epoch=%d %v", e.Commit, e.Producer.Epoch, e.Partitions)
+			s.Say("markers commit=%t epoch=%d %v", e.Commit, e.Producer.Epoch, e.Partitions)
 		}
 	}
-	if !s.holding {
-		s.commitOne()
-	}
+	s.pending.Commit(s.commit)
 }
 
-func (s *stage) commitOne() {
-	if len(s.held) == 0 {
-		return
-	}
-	w := s.held[0]
-	s.held = s.held[1:]
+func (s *stage) commit(w *Write) {
 	var states []string
 	for _, r := range w.Entry.Records {
 		s.log = append(s.log, r)
 		states = append(states, s.replay().Status().State.String())
 	}
-	s.say("log %s", strings.Join(states, "+"))
+	s.Say("log %s", strings.Join(states, "+"))
 	s.step(Written{Write: w})
 }
 
@@ -97,96 +80,88 @@ func (s *stage) replay() *Machine {
 	return cmp.Or(replay.Transactions["x"], NewMachine("x", testExpiration))
 }
 
-func (s *stage) say(format string, args ...any) { s.out = append(s.out, fmt.Sprintf(format, args...)) }
-
-func (s *stage) replyTo(who string) func(error) {
-	s.owed++
-	return func(err error) {
-		s.owed--
-		var code *kerr.Error
-		switch {
-		case errors.As(err, &code):
-			s.say("%s %s", who, code.Message)
-		case errors.Is(err, ErrDelayed):
-			s.say("%s is cut off", who)
-		case err == nil:
-			s.say("%s ok", who)
-		default:
-			s.t.Fatal(err)
-		}
+func (s *stage) reply(who string, err error, success string) {
+	s.owed--
+	var code *kerr.Error
+	switch {
+	case errors.As(err, &code):
+		s.Say("%s %s", who, code.Message)
+	case errors.Is(err, ErrDelayed):
+		s.Say("%s is cut off", who)
+	case err == nil:
+		s.Say("%s %s", who, success)
+	default:
+		s.t.Fatal(err)
 	}
 }
 
-// run takes a verb, a client's name or an argument, and a number: a partition or a connection.
-func (s *stage) run(command string) string {
-	words := append(strings.Fields(command), "", "")
-	verb, name := words[0], words[1]
-	number, _ := strconv.Atoi(words[2])
-	p, tp := s.clients[name], metadata.TopicPartition{Topic: "t", Partition: int32(number)}
-	s.out = nil
-	switch verb {
+func (s *stage) replyTo(who string) func(error) {
+	s.owed++
+	return func(err error) { s.reply(who, err, "ok") }
+}
+
+// do takes a client's name, and a number: a partition or a connection.
+func (s *stage) do(c script.Command) {
+	name := c.Text("1")
+	p := s.clients[name]
+	partition := func() metadata.TopicPartition {
+		return metadata.TopicPartition{Topic: "t", Partition: int32(c.Int("2", 0))}
+	}
+	switch c.Verb {
 	case "init":
 		s.init(name, nil)
 	case "bump":
 		s.init(name, &p)
 	case "copy":
-		s.clients[words[2]] = p
+		s.clients[c.Text("2")] = p
 	case "add":
-		s.step(Add{p, []metadata.TopicPartition{tp}, 5, s.replyTo(name)})
+		s.step(Add{p, []metadata.TopicPartition{partition()}, 5, s.replyTo(name)})
 	case "commit", "abort":
-		s.step(End{p, verb == "commit", uint64(cmp.Or(number, 5)), s.replyTo(name)})
+		s.step(End{p, c.Verb == "commit", uint64(c.Int("2", 5)), s.replyTo(name)})
 	case "verify":
-		s.replyTo(name)(s.m.Verify(p, tp))
+		s.replyTo(name)(s.m.Verify(p, partition()))
 	default:
-		s.runWorld(verb, name)
+		s.doToWorld(c)
 	}
-	return strings.Join(s.out, "; ")
 }
 
 func (s *stage) init(name string, current *Producer) {
-	reply := s.replyTo(name)
+	s.owed++
 	s.lastID++
 	s.step(Init{Timeout: time.Minute, Current: current, FreshID: new(s.lastID), Reply: func(g Granted) {
-		if reply(g.Err); g.Err == nil {
+		if g.Err == nil {
 			s.clients[name] = g.Producer
-			s.out[len(s.out)-1] = fmt.Sprintf("%s is %d/%d", name, g.ID, g.Epoch)
 		}
+		s.reply(name, g.Err, fmt.Sprintf("is %d/%d", g.ID, g.Epoch))
 	}})
 }
 
-func (s *stage) runWorld(verb, arg string) {
-	switch verb {
+func (s *stage) doToWorld(c script.Command) {
+	switch c.Verb {
 	case "wait":
-		d, _ := time.ParseDuration(arg)
-		end := s.now.Add(d)
-		for at := s.m.Deadline(); !at.IsZero() && !at.After(end); at = s.m.Deadline() {
-			s.now = at
-			s.step(Tick{})
-		}
-		s.now = end
+		script.Wait(&s.now, c.Duration("1", 0), s.m.Deadline, func() { s.step(Tick{}) })
 	case "marked":
 		if s.markers != nil {
 			s.markers = nil
 			s.step(Marked{})
 		}
 	case "hold":
-		s.holding = true
+		s.pending.Hold(true)
 	case "release":
-		s.holding = false
-		s.commitOne()
+		s.pending.Hold(false)
+		s.pending.Commit(s.commit)
 	case "refuse":
-		held := s.held
-		s.held, s.holding = nil, false
-		for _, w := range held {
+		for _, w := range s.pending.Drop() {
 			s.step(Written{w, kerr.NotEnoughReplicas})
 		}
 	case "failover":
-		s.held, s.holding, s.markers = nil, false, nil
+		s.pending.Drop()
+		s.markers = nil
 		s.step(Stop{})
 		s.m = s.replay()
 		s.step(Start{})
 	default:
-		s.t.Fatalf("unknown command %q", verb)
+		s.t.Fatalf("unknown command %q", c.Verb)
 	}
 }
 
@@ -198,7 +173,7 @@ const committing = begun + `
 	commit a => log PrepareCommit; markers commit=true epoch=0 [t-0]; a ok`
 
 func TestTransactions(t *testing.T) {
-	for name, script := range map[string]string{
+	for name, lines := range map[string]string{
 		"prepare, markers, complete": begun + `
 			add a 0 => a ok
 			add a 2 => log Ongoing; a ok
@@ -266,7 +241,7 @@ func TestTransactions(t *testing.T) {
 			add a 0 => a INVALID_PRODUCER_ID_MAPPING
 			init a => log Empty; a is 2/0`,
 	} {
-		t.Run(name, func(t *testing.T) { newStage(t).play(script) })
+		t.Run(name, func(t *testing.T) { newStage(t).Play(lines) })
 	}
 }
 
@@ -279,7 +254,7 @@ func TestExhaustedEpochTakesNewProducerID(t *testing.T) {
 	if !errors.Is(got, ErrNeedsProducerID) {
 		t.Fatalf("without a fresh id: %v", got)
 	}
-	s.play(`
+	s.Play(`
 		copy a retry
 		bump a => log Empty; a is 1/0
 		bump retry => retry is 1/0`)
@@ -296,11 +271,11 @@ func TestRandomHistories(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random, s := rand.New(rand.NewPCG(seed, 0)), newStage(t)
 			for range 150 {
-				s.run(commands[random.IntN(len(commands))])
+				s.Run(commands[random.IntN(len(commands))])
 			}
 			for range 3 {
 				for _, command := range []string{"release", "marked", "wait 2h"} {
-					s.run(command)
+					s.Run(command)
 				}
 			}
 			if s.owed != 0 || !s.m.Vacant() || !s.replay().Vacant() {

@@ -1,0 +1,132 @@
+// Package script plays the scenarios that test state machines: commands, each
+// with the output that it must have. A Player belongs to its test's goroutine.
+package script
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+// Player runs commands, and collects what each one says.
+type Player struct {
+	t    testing.TB
+	do   func(Command)
+	said []string
+}
+
+// New returns a player whose commands do carries out.
+func New(t testing.TB, do func(Command)) *Player { return &Player{t: t, do: do} }
+
+// Say adds to the output of the running command.
+func (p *Player) Say(format string, args ...any) {
+	p.said = append(p.said, fmt.Sprintf(format, args...))
+}
+
+// Run runs one command, and returns what it said, joined by "; ".
+func (p *Player) Run(command string) string {
+	words := strings.Fields(command)
+	c := Command{Verb: words[0], t: p.t, args: map[string]string{}}
+	bare := 0
+	for _, word := range words[1:] {
+		if name, value, named := strings.Cut(word, "="); named {
+			c.args[name] = value
+		} else {
+			bare++
+			c.args[strconv.Itoa(bare)] = word
+		}
+	}
+	p.said = nil
+	p.do(c)
+	return strings.Join(p.said, "; ")
+}
+
+// Expect runs one command, and ends the test unless it says want.
+func (p *Player) Expect(command, want string) {
+	p.t.Helper()
+	if got := p.Run(command); got != want {
+		p.t.Fatalf("%s\n got %q\nwant %q", command, got, want)
+	}
+}
+
+// Play runs lines of "command => output". A command without the arrow must say nothing.
+func (p *Player) Play(script string) {
+	p.t.Helper()
+	for line := range strings.Lines(strings.TrimSpace(script)) {
+		command, want, _ := strings.Cut(line, "=>")
+		p.Expect(strings.TrimSpace(command), strings.TrimSpace(want))
+	}
+}
+
+// Command is a verb and its arguments. One written as name=value has that name,
+// and the bare ones are named "1", "2" and so on.
+type Command struct {
+	Verb string
+	t    testing.TB
+	args map[string]string
+}
+
+// Text returns an argument, or "".
+func (c Command) Text(name string) string { return c.args[name] }
+
+// Int returns an argument that is a number.
+func (c Command) Int(name string, otherwise int64) int64 {
+	return parse(c, name, otherwise, func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) })
+}
+
+// Duration returns an argument such as 1m30s.
+func (c Command) Duration(name string, otherwise time.Duration) time.Duration {
+	return parse(c, name, otherwise, time.ParseDuration)
+}
+
+func parse[T any](c Command, name string, otherwise T, read func(string) (T, error)) T {
+	text, ok := c.args[name]
+	if !ok {
+		return otherwise
+	}
+	value, err := read(text)
+	if err != nil {
+		c.t.Fatalf("%s: %v", c.Verb, err)
+	}
+	return value
+}
+
+// Wait moves now on by d. It stops to tick at each of a machine's deadlines; zero is none.
+func Wait(now *time.Time, d time.Duration, deadline func() time.Time, tick func()) {
+	end := now.Add(d)
+	for at := deadline(); !at.IsZero() && !at.After(end); at = deadline() {
+		*now = at
+		tick()
+	}
+	*now = end
+}
+
+// Log stands for a replicated log. It commits each write at once, unless it is held.
+type Log[Write any] struct {
+	pending []Write
+	held    bool
+}
+
+// Append adds a write that is not committed yet.
+func (l *Log[Write]) Append(w Write) { l.pending = append(l.pending, w) }
+
+// Hold stops or resumes commits.
+func (l *Log[Write]) Hold(held bool) { l.held = held }
+
+// Commit passes the pending writes to committed, which may append more.
+func (l *Log[Write]) Commit(committed func(Write)) {
+	for !l.held && len(l.pending) > 0 {
+		w := l.pending[0]
+		l.pending = l.pending[1:]
+		committed(w)
+	}
+}
+
+// Drop takes the pending writes away, and resumes commits.
+func (l *Log[Write]) Drop() []Write {
+	dropped := l.pending
+	*l = Log[Write]{}
+	return dropped
+}
