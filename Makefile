@@ -1,11 +1,12 @@
 PREFIX ?= /usr/local
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+# Empty means the release in tools/cli/version.go.
+VERSION :=
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION))
 
 export CGO_ENABLED := 0
 export GOFLAGS := $(GOFLAGS) -trimpath
-LDFLAGS := -X github.com/zurau-mq/zurau/tools/cli.version=$(VERSION)
+LDFLAGS := $(if $(VERSION),-X github.com/zurau-mq/zurau/tools/cli.version=$(VERSION))
 
 .PHONY: build run install dist test lint interop interop-full chaos bench clean
 
@@ -18,15 +19,16 @@ build:
 run: build
 	@exec bin/zurau dev
 
-install: build
+# sudo often takes Go off the PATH. Then this installs what make build left.
+install: $(if $(shell command -v go),build)
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 bin/zurau '$(DESTDIR)$(PREFIX)/bin/zurau'
 	@for name in $$(bin/zurau links); do ln -sf zurau '$(DESTDIR)$(PREFIX)/bin/'$$name; done
 
 # Archives and Debian packages in dist/.
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-dist:
-	scripts/package/dist.sh '$(VERSION)' $(TARGETS)
+dist: build
+	scripts/package/dist.sh $(TARGETS)
 
 # Needs only Go.
 test:

@@ -1,13 +1,12 @@
 #!/usr/bin/env bash
 # Builds an archive for each OS/ARCH, and for Linux a .deb too, in ./dist.
-# Usage, from the checkout's root: dist.sh VERSION OS/ARCH...
+# Usage, from the checkout's root, after make build: dist.sh OS/ARCH...
 set -euo pipefail
 umask 022
 
-version=$1
-shift
+version=$(bin/zurau version | cut -d' ' -f2)
+links=$(bin/zurau links)
 package=scripts/package
-dist=${DIST:-dist}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export CGO_ENABLED=0
@@ -15,6 +14,11 @@ export CGO_ENABLED=0
 # link_tools DIR gives DIR/zurau its classic names.
 link_tools() {
 	for link in $links; do ln -s zurau "$1/$link"; done
+}
+
+# publish DIR undoes a strict umask of the checkout.
+publish() {
+	chmod -R u=rwX,go=rX "$1"
 }
 
 build_archive() {
@@ -26,23 +30,23 @@ build_archive() {
 	link_tools "$tree/bin"
 	cp scripts/*-cluster.sh scripts/cluster-status.sh scripts/find-zurau.sh "$tree/scripts/"
 	cp -R "$package/config" docs ./*.md "$tree/"
-	COPYFILE_DISABLE=1 tar -C "$work" "${as_root[@]}" -czf "$dist/$name.tar.gz" "$name"
-	built+=("$name.tar.gz")
+	publish "$tree"
+	COPYFILE_DISABLE=1 tar -C "$work" "${as_root[@]}" -czf "dist/$name.tar.gz" "$name"
 }
 
 # build_deb ARCH repacks the Linux archive's tree.
 build_deb() {
-	local arch=$1 tree=$work/zurau-$version-linux-$1 root=$work/deb-$1 number=${version#v}
-	# Debian's versions begin with a number, and a bare commit is no release.
-	case $number in [0-9]*.*) ;; *) number=0.0.0+$number ;; esac
-	number=${number//-/+}
-	mkdir -p "$root"/{DEBIAN,etc/default,etc/zurau,usr/bin,usr/lib/systemd/system} \
-		"$root"/usr/share/{zurau,doc/zurau,bash-completion/completions}
+	local arch=$1 tree=$work/zurau-$version-linux-$1 root=$work/deb-$1
+	local completions=$root/usr/share/bash-completion/completions number
+	# To dpkg, 1.0.0~rc1 comes before 1.0.0.
+	number=$(echo "${version#v}" | tr - '~')
+	mkdir -p "$root"/{DEBIAN,etc/default,etc/zurau,usr/bin,usr/lib/systemd/system,usr/share/zurau,usr/share/doc/zurau} "$completions"
 	cp "$tree/bin/zurau" "$root/usr/bin/"
 	link_tools "$root/usr/bin"
 	cp -R "$tree/scripts" "$root/usr/share/zurau/"
 	cp -R "$tree/docs" "$tree"/*.md "$root/usr/share/doc/zurau/"
-	"$work/zurau" completion bash >"$root/usr/share/bash-completion/completions/zurau"
+	bin/zurau completion bash >"$completions/zurau"
+	link_tools "$completions" # bash loads a completion by the name that is typed
 	for file in server zookeeper; do
 		sed -e '/[Rr]elative to/d' -e 's|=data/|=/var/lib/zurau/|' "$package/config/$file.properties" >"$root/etc/zurau/$file.properties"
 	done
@@ -50,15 +54,12 @@ build_deb() {
 	cp "$package"/debian/*.service "$root/usr/lib/systemd/system/"
 	cp "$package"/debian/{conffiles,postinst,prerm,postrm} "$root/DEBIAN/"
 	sed -e "s/@VERSION@/$number/" -e "s/@ARCH@/$arch/" "$package/debian/control" >"$root/DEBIAN/control"
-	dpkg-deb --root-owner-group -Zgzip --build "$root" "$dist/zurau_${number}_$arch.deb" >/dev/null
-	built+=("zurau_${number}_$arch.deb")
+	publish "$root"
+	dpkg-deb --root-owner-group -Zgzip --build "$root" "dist/zurau_${number}_$arch.deb" >/dev/null
 }
 
 if tar --version | grep GNU >/dev/null; then as_root=(--owner=0 --group=0); else as_root=(--uid 0 --gid 0); fi
-mkdir -p "$dist"
-go build -trimpath -o "$work/zurau" ./tools/zurau
-links=$("$work/zurau" links)
-built=()
+mkdir -p dist
 for target in "$@"; do
 	build_archive "${target%/*}" "${target#*/}"
 	if [ "${target%/*}" != linux ]; then
@@ -70,5 +71,5 @@ for target in "$@"; do
 	fi
 done
 
-cd "$dist"
-if command -v sha256sum >/dev/null; then sha256sum "${built[@]}"; else shasum -a 256 "${built[@]}"; fi | tee SHA256SUMS
+cd dist
+if command -v sha256sum >/dev/null; then sha256sum zurau*; else shasum -a 256 zurau*; fi | tee SHA256SUMS

@@ -19,8 +19,8 @@ func follow(t *testing.T, page string) (e *env, printed string) {
 	dev := e.background(nil, "zurau dev --zookeeper-port %d --base-port %d --override http.listener= --override group.initial.rebalance.delay.ms=0", port, port+1)
 	e.ok(dev.WaitForOutput(e.ctx, "Zurau is ready."))
 	typed := strings.NewReplacer("localhost:2181", fmt.Sprint("localhost:", port), "localhost:9092", fmt.Sprint("localhost:", port+1), "bin/", "")
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile(page))(e)), -1) {
-		for line := range strings.Lines(block[1]) {
+	for _, block := range harness.Blocks(string(must(os.ReadFile(page))(e)), "sh") {
+		for line := range strings.Lines(block) {
 			if !strings.HasPrefix(line, "make ") {
 				printed += e.output("", "%s", typed.Replace(line))
 			}
@@ -33,6 +33,13 @@ func follow(t *testing.T, page string) (e *env, printed string) {
 func TestReadmeWorksAsTyped(t *testing.T) {
 	e, printed := follow(t, "../../README.md")
 	equal(e, "what it prints", printed, "Created topic first.\nhello\n")
+}
+
+func TestVersionIsTheChangelogsNewestRelease(t *testing.T) {
+	e := unstarted(t, harness.Options{})
+	newest := regexp.MustCompile(`(?m)^## (\d\S*) `).FindSubmatch(must(os.ReadFile("../../CHANGELOG.md"))(e))
+	e.assert(newest != nil, "the changelog has no release")
+	e.contains(e.output("", "zurau version"), fmt.Sprintf("zurau %s (", newest[1]))
 }
 
 func TestConceptsPageWorksAsTyped(t *testing.T) {
