@@ -44,7 +44,8 @@ type Options struct {
 	ZooKeeperPort int
 	// ZooKeeper names an existing ensemble to use instead of the embedded one.
 	ZooKeeper string
-	// Settings are broker settings by Kafka's keys, for every broker.
+	// Settings are broker settings by Kafka's keys, for every broker. The options
+	// above replace broker.id, listeners, log.dirs and zookeeper.connect.
 	Settings map[string]string
 	// BrokerSettings, if set, gives settings that override all others. It is
 	// asked at each start of a broker.
@@ -55,6 +56,19 @@ type Options struct {
 	Log *logrus.Logger
 	// Release is the version that the brokers report.
 	Release string
+}
+
+// check refuses a misspelt setting, of which a broker would only warn in a log that nobody reads.
+func (o Options) check() error {
+	if o.Brokers < 0 {
+		return fmt.Errorf("a cluster cannot have %d brokers", o.Brokers)
+	}
+	for _, finding := range config.Review(o.Settings) {
+		if finding.Class == config.Unknown {
+			return errors.New(finding.String())
+		}
+	}
+	return nil
 }
 
 // Cluster is a running cluster.
@@ -79,6 +93,9 @@ type node struct {
 // Start returns once every broker knows all the others and the controller.
 func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	opts.Brokers, opts.Host = cmp.Or(opts.Brokers, 1), cmp.Or(opts.Host, "127.0.0.1")
+	if err := opts.check(); err != nil {
+		return nil, err
+	}
 	if opts.Log == nil {
 		opts.Log = logrus.New()
 		opts.Log.SetOutput(io.Discard)
@@ -152,6 +169,13 @@ func (c *Cluster) startZooKeeper() (err error) {
 	return nil
 }
 
+func (c *Cluster) node(id int32) (*node, error) {
+	if id < 1 || int(id) > len(c.nodes) {
+		return nil, fmt.Errorf("there is no broker %d: the ids are 1 to %d", id, len(c.nodes))
+	}
+	return c.nodes[id-1], nil
+}
+
 func (c *Cluster) addr(port int) string { return net.JoinHostPort(c.opts.Host, strconv.Itoa(port)) }
 
 func (c *Cluster) fail(err error) {
@@ -183,7 +207,10 @@ func (c *Cluster) ZooKeeper() *zkserver.Server { return c.zookeeper }
 
 // Broker returns a running broker, or nil.
 func (c *Cluster) Broker(id int32) *broker.Server {
-	n := c.nodes[id-1]
+	n, err := c.node(id)
+	if err != nil {
+		return nil
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.server
@@ -209,7 +236,10 @@ func (c *Cluster) settings(n *node) (*config.Broker, error) {
 
 // StartBroker starts a stopped broker again, on its port and its data.
 func (c *Cluster) StartBroker(ctx context.Context, id int32) error {
-	n := c.nodes[id-1]
+	n, err := c.node(id)
+	if err != nil {
+		return err
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.server != nil {
@@ -241,7 +271,10 @@ func (c *Cluster) StartBroker(ctx context.Context, id int32) error {
 // StopBroker stops a broker if it runs. It hands its leaderships over first,
 // unless ctx has ended: the cluster then sees it as a sudden loss.
 func (c *Cluster) StopBroker(ctx context.Context, id int32) error {
-	n := c.nodes[id-1]
+	n, err := c.node(id)
+	if err != nil {
+		return err
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.server == nil {

@@ -2,9 +2,11 @@ package embedded_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -74,6 +76,39 @@ func TestCloseLeavesNoGoroutineOrFile(t *testing.T) {
 	goleak.VerifyNone(t)
 	if after := count("/dev/fd"); after != before || count(temp) != 0 {
 		t.Errorf("%d descriptors became %d, and %d files are left", before, after, count(temp))
+	}
+}
+
+func TestMistakesGetErrors(t *testing.T) {
+	temp := t.TempDir()
+	t.Setenv("TMPDIR", temp)
+	refused := func(err error, cause string) {
+		t.Helper()
+		if err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("got %v, want an error with %q", err, cause)
+		}
+	}
+	_, err := embedded.Start(t.Context(), embedded.Options{Brokers: -1})
+	refused(err, "-1 brokers")
+	_, err = embedded.Start(t.Context(), embedded.Options{Settings: map[string]string{"num.partitons": "3"}})
+	refused(err, "num.partitions")
+
+	cluster, err := embedded.Start(t.Context(), embedded.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	refused(cluster.StopBroker(t.Context(), 0), "no broker 0")
+	refused(cluster.StartBroker(t.Context(), 2), "no broker 2")
+	refused(cluster.StartBroker(t.Context(), 1), "is running")
+	if cluster.Broker(2) != nil {
+		t.Error("there is a broker 2")
+	}
+	if err := errors.Join(cluster.Close(), cluster.Close()); err != nil {
+		t.Error("closing twice:", err)
+	}
+	goleak.VerifyNone(t)
+	if left, err := os.ReadDir(temp); err != nil || len(left) > 0 {
+		t.Errorf("%v are left, %v", left, err)
 	}
 }
 
