@@ -89,16 +89,13 @@ func TestBadFrameClosesOnlyItsConnection(t *testing.T) {
 func TestClaimedLengthAllocatesNothing(t *testing.T) {
 	e := own(t, harness.Options{Brokers: 1})
 	b, topic := e.Brokers[0], e.topic(harness.Topic{})
-	residentMiB := func() int {
-		return must(strconv.Atoi(strings.TrimSpace(e.output("", "ps -o rss= -p %d", b.Process().Pid()))))(e) >> 10
-	}
-	before := residentMiB()
+	before := e.residentMiB(b)
 	for range 3 {
 		must(e.dial(b).Write(append(binary.BigEndian.AppendUint32(nil, 90<<20), 0, 0, 0, 9)))(e)
 	}
 	topic.write(plain("others are served"))
 	// Kafka allocates all that a frame claims.
-	eventually(e, "whether the broker grew by 100 MiB", byKind(false, true), func() bool { return residentMiB()-before > 100 })
+	eventually(e, "whether the broker grew by 100 MiB", byKind(false, true), func() bool { return e.residentMiB(b)-before > 100 })
 }
 
 func TestBadTopicNameIsRefused(t *testing.T) {

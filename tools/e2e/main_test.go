@@ -9,7 +9,9 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -293,6 +295,16 @@ func (e *env) background(input io.Reader, format string, args ...any) *harness.P
 	p := must(cmd.Start())(e)
 	e.Cleanup(p.Kill)
 	return p
+}
+
+// residentMiB is the memory that a broker's process holds.
+func (e *env) residentMiB(b *harness.Broker) int {
+	e.Helper()
+	line := "ps -o rss= -p %d"
+	if runtime.GOOS == "linux" { // where a small system has no ps
+		line = "grep VmRSS /proc/%d/status | tr -cd 0-9"
+	}
+	return must(strconv.Atoi(strings.TrimSpace(e.output("", line, b.Process().Pid()))))(e) >> 10
 }
 
 // numbers is the decimal numbers from first up to, but without, end.

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -29,8 +28,8 @@ func (e *env) runbook(section string, pairs ...string) (commands []string) {
 	_, text, found := strings.Cut(page, "\n## "+section)
 	e.assert(found, "the page has no section %q", section)
 	text, _, _ = strings.Cut(text, "\n## ")
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)\n```").FindAllStringSubmatch(text, -1) {
-		commands = append(commands, strings.NewReplacer(pairs...).Replace(block[1]))
+	for _, block := range harness.Blocks(text, "sh") {
+		commands = append(commands, strings.NewReplacer(pairs...).Replace(block))
 	}
 	return commands
 }

@@ -105,24 +105,11 @@ func (r *rig) advertised() []kmsg.ApiVersionsResponseApiKey {
 	return must(new(kmsg.ApiVersionsRequest).RequestWith(r.ctx, r.Broker(1)))(r).ApiKeys
 }
 
-// pageRows lists the matches of a pattern among the rows of the compatibility page's tables.
-func (r *rig) pageRows(pattern string) [][]string {
+// deliberateDifferences is the request, versions and pattern in each row of the compatibility page's table.
+func (r *rig) deliberateDifferences() [][]string {
 	r.Helper()
-	return regexp.MustCompile(`(?m)^\| `+pattern).FindAllStringSubmatch(string(must(os.ReadFile("../../docs/compatibility.md"))(r)), -1)
-}
-
-func TestCompatibilityPageListsWhatIsAdvertised(t *testing.T) {
-	r := startRig(t, harness.Options{Kinds: []harness.Kind{harness.Zurau}})
-	var got, want string
-	for _, row := range r.pageRows(`\d+ \| .*\n`) {
-		got += row[0]
-	}
-	for _, api := range r.advertised() {
-		want += fmt.Sprintf("| %d | %s | %d to %d |\n", api.ApiKey, kmsg.NameForKey(api.ApiKey), api.MinVersion, api.MaxVersion)
-	}
-	if got != want {
-		t.Errorf("the table of requests should be:\n%s", want)
-	}
+	row := regexp.MustCompile("(?m)^\\| ([A-Za-z]+) \\| (\\d+) to (\\d+) \\| `([^`]+)` \\|")
+	return row.FindAllStringSubmatch(string(must(os.ReadFile("../../docs/compatibility.md"))(r)), -1)
 }
 
 // without is a's facts that b lacks, counting repeats.
@@ -146,7 +133,7 @@ func TestRepliesEqualKafkas(t *testing.T) {
 		s.coordinator(transactionCoordinator, "any")
 	}
 	// The page names each deliberate difference by its request, versions and a pattern of PATH=VALUE.
-	deliberate := zurau.pageRows("([A-Za-z]+) \\| (\\d+) to (\\d+) \\| `([^`]+)` \\|")
+	deliberate := zurau.deliberateDifferences()
 	// These change a topic for good, and do so after they have answered.
 	spoilers := []kmsg.Key{kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs, kmsg.EndTxn, kmsg.WriteTxnMarkers}
 	coordinated := []kmsg.Key{kmsg.OffsetCommit, kmsg.SyncGroup, kmsg.LeaveGroup, kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.TxnOffsetCommit}

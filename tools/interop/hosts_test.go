@@ -22,10 +22,7 @@ type hostsPage struct {
 
 func (r *rig) readHostsPage() hostsPage {
 	r.Helper()
-	var blocks []string
-	for _, match := range regexp.MustCompile("(?s)```\\w*\n(.*?)\n```").FindAllStringSubmatch(string(must(os.ReadFile("../../docs/three-hosts.md"))(r)), -1) {
-		blocks = append(blocks, match[1])
-	}
+	blocks := harness.Blocks(string(must(os.ReadFile("../../docs/three-hosts.md"))(r)), "")
 	if len(blocks) != 5 || strings.Count(blocks[4], "\n") != 5 {
 		r.Fatalf("the page should have five blocks, the last of six commands: %q", blocks)
 	}

@@ -285,10 +285,7 @@ func TestApacheZooKeeperByTLSButNotSASL(t *testing.T) {
 
 func TestSecurityPageWorksAsTyped(t *testing.T) {
 	r := newRig(t, harness.Options{}) // Only its folder is used: the page starts the servers.
-	var blocks []string
-	for _, match := range regexp.MustCompile("(?s)```\\w*\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile("../../docs/security.md"))(r)), -1) {
-		blocks = append(blocks, match[1])
-	}
+	blocks := harness.Blocks(string(must(os.ReadFile("../../docs/security.md"))(r)), "")
 	if len(blocks) != 6 {
 		t.Fatalf("the page has %d blocks, want 6", len(blocks))
 	}
