@@ -15,11 +15,11 @@ import (
 	"github.com/zurau-mq/zurau/logstore/disk"
 )
 
-func (r *rig) verifyDir() Report {
+func (r *rig) verifyDir() *Report {
 	r.t.Helper()
 	reports, err := Verify(r.t.Context(), r.fs, r.opts.Dirs[0])
 	ok(r.t, err)
-	return reports[0]
+	return &reports[0]
 }
 
 func (r *rig) resize(path string, by int64) {

@@ -2,6 +2,7 @@ package logstore
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"sort"
 	"strconv"
@@ -22,6 +23,9 @@ type epochs struct {
 	stale  bool         // the file lacks a change that recovery would not make
 	onDisk bool         // there is a file
 	noted  bool         // the last epoch has records
+	// exactFrom is the offset from which this process has taken every batch's
+	// epoch itself, and has dropped none since.
+	exactFrom int64
 }
 
 func (e *epochs) latest() epochStart {
@@ -36,6 +40,9 @@ func (e *epochs) assign(epoch int32, offset int64) {
 		return
 	}
 	for len(e.starts) > 0 && (e.latest().epoch >= epoch || e.latest().offset >= offset) {
+		if e.latest().offset < offset {
+			e.exactFrom = max(e.exactFrom, offset)
+		}
 		e.starts = e.starts[:len(e.starts)-1]
 	}
 	e.starts = append(e.starts, epochStart{epoch, offset})
@@ -61,6 +68,7 @@ func (e *epochs) before(offset int64) int {
 }
 
 func (e *epochs) trimEnd(end int64) {
+	e.exactFrom = min(e.exactFrom, end)
 	if n := e.before(end); n < len(e.starts) {
 		e.starts, e.stale = e.starts[:n], true
 	}
@@ -93,7 +101,7 @@ func parseEpochs(data []byte) (epochs, error) {
 	if err != nil {
 		return epochs{}, err
 	}
-	e.noted, e.onDisk = true, true
+	e.noted, e.onDisk, e.exactFrom = true, true, math.MaxInt64
 	return e, nil
 }
 

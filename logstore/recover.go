@@ -32,10 +32,10 @@ type recovery struct {
 	loading     bool
 }
 
-// keepsOutcomes reports whether the indexes of aborts and the snapshots stay as
-// they are. A damaged log is recovered once more before it serves, and until
-// then only they can tell Salvage what a lost marker said.
-func (l *Log) keepsOutcomes(r *recovery) bool { return r.loading && l.health.Load().uncut() }
+// keepsEvidence reports whether the indexes of aborts, the snapshots and the epochs
+// stay as they are. A damaged log is recovered once more before it serves, and until
+// then only they can tell Salvage what a lost marker or a rotten epoch said.
+func (l *Log) keepsEvidence(r *recovery) bool { return r.loading && l.health.Load().uncut() }
 
 var errMissing = errors.New("records are missing")
 
@@ -114,7 +114,7 @@ func (l *Log) scanSegment(s *segment, c *cursor, r *recovery) error {
 	s.forgetTimes()
 	s.unchecked = nil
 	for kind := range indexKinds {
-		if kind == abortIndex && l.keepsOutcomes(r) {
+		if kind == abortIndex && l.keepsEvidence(r) {
 			continue
 		}
 		if err := l.trimIndex(s, kind, r.trusted, c.limit); err != nil {
@@ -247,16 +247,11 @@ func (l *Log) dropIndexes(s *segment) error {
 func (l *Log) rebuildState(r *recovery) error {
 	now := time.Now().UnixMilli()
 	trusted := min(r.trusted, l.End())
-	restored, err := l.restoreProducers(trusted, now, l.keepsOutcomes(r))
+	restored, err := l.restoreProducers(trusted, now, l.keepsEvidence(r))
 	if err != nil {
 		return err
 	}
-	epochsFrom := trusted
-	if r.noEpochs {
-		epochsFrom = l.segments[0].base
-	}
-	l.epochs.trimEnd(epochsFrom)
-	l.epochs.stale = l.epochs.stale || r.noEpochs && l.End() > epochsFrom
+	epochsFrom, epochsTo := l.rewindEpochs(r)
 	defer l.epochs.trimStart(l.Start())
 
 	from := min(restored, epochsFrom)
@@ -267,13 +262,13 @@ func (l *Log) rebuildState(r *recovery) error {
 		}
 		s.unflushed = true
 		err := l.replay(i, from, func(b batch.Batch) {
-			if b.LastOffset() >= epochsFrom {
+			if epochsFrom <= b.LastOffset() && b.LastOffset() < epochsTo {
 				l.epochs.note(b)
 			}
 			if b.LastOffset() < restored {
 				return
 			}
-			if a, aborted := l.producers.apply(b, min(now, b.MaxTimestamp())); aborted && a.Last >= trusted && !l.keepsOutcomes(r) {
+			if a, aborted := l.producers.apply(b, min(now, b.MaxTimestamp())); aborted && a.Last >= trusted && !l.keepsEvidence(r) {
 				s.noteAbort(a)
 			}
 		})
@@ -283,6 +278,28 @@ func (l *Log) rebuildState(r *recovery) error {
 		l.producers.lastStable(min(r.committed, l.segmentEnd(i)))
 	}
 	return nil
+}
+
+// rewindEpochs drops the epochs that cannot be trusted, and returns the offsets
+// whose batches must tell them again.
+func (l *Log) rewindEpochs(r *recovery) (from, to int64) {
+	from, to = min(r.trusted, l.End()), l.End()
+	if r.noEpochs {
+		from = l.segments[0].base
+		l.epochs.stale = l.epochs.stale || to > from
+	}
+	if !l.keepsEvidence(r) {
+		l.epochs.trimEnd(from)
+		return from, to
+	}
+	// The damage may be a batch's epoch, which must not replace the file's.
+	to = min(to, l.health.Load().Offset)
+	if from < to {
+		l.epochs.trimEnd(from)
+	}
+	l.epochs.trimEnd(l.End())
+	l.epochs.exactFrom = math.MaxInt64
+	return from, to
 }
 
 // replay calls use for segment i's batches from an offset on.

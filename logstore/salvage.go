@@ -13,9 +13,9 @@ import (
 
 // Salvage makes a stopped broker's damaged logs fit to lead again, for when no
 // other replica is left. It moves the bad bytes into .aside files, keeps every
-// good batch at its offset, makes lost markers again, and clears the damage mark.
-// Offsets that the log is known to have used are not used again. Verify tells
-// beforehand what is lost.
+// good batch at its offset, makes lost markers and rotten leader epochs again, and
+// clears the damage mark. Offsets that the log is known to have used are not used
+// again. Verify tells beforehand what is lost.
 //
 // It opens the whole store. BrokerID -1 and an empty ClusterID accept any owner.
 func Salvage(opts Options, ids ...ID) error {
@@ -82,6 +82,11 @@ func (l *Log) offsetLimit(i int) int64 {
 func (l *Log) dropBadBytes() (map[int64]batch.Batch, error) {
 	defer l.lockAll()()
 	l.segments, l.beyond = slices.Concat(l.segments, l.beyond), nil
+	for i := range l.segments {
+		if err := l.restoreEpochs(i); err != nil {
+			return nil, err
+		}
+	}
 	markers, err := l.lostMarkers()
 	if err != nil {
 		return nil, err
@@ -103,6 +108,40 @@ func (l *Log) dropBadBytes() (map[int64]batch.Batch, error) {
 		return nil, l.health.Load().refusal(l.id)
 	}
 	return markers, nil
+}
+
+// restoreEpochs gives the batches of segment i whose leader epoch has rotted the one on record.
+func (l *Log) restoreEpochs(i int) error {
+	s, mark := l.segments[i], l.health.Load().value()
+	path := offsetPath(l.path, s.base, logExt)
+	headers := map[int64]batch.Batch{} // mended, by position
+	first := int64(math.MaxInt64)
+	err := disk.WithMapping(l.store.fs, path, func(data []byte) error {
+		sortBatches(path, cursor{data: data, next: s.base, limit: l.offsetLimit(i)}, func(b batch.Batch, pos int64) {
+			// The broker that set the mark may have known more than the files tell.
+			marked := mark.Uncut && mark.Offset == b.BaseOffset() && mark.Cause == errRottenEpoch.Error()
+			if run := l.epochs.runAt(b.BaseOffset()); marked || run.disproves(b, data, pos) {
+				headers[pos] = slices.Clone(b[:batch.HeaderSize])
+				headers[pos].SetLeaderEpoch(max(0, run.epoch))
+				first = min(first, b.BaseOffset())
+			}
+		})
+		return nil
+	})
+	if err != nil || len(headers) == 0 {
+		return err
+	}
+	if err := l.setHealth(mark.withDamage(first, l.End(), errRottenEpoch.Error())); err != nil {
+		return err
+	}
+	return withFile(l.store.fs, path, os.O_WRONLY, func(f disk.File) error {
+		for pos, header := range headers {
+			if _, err := f.WriteAt(header, pos); err != nil {
+				return err
+			}
+		}
+		return f.Sync()
+	})
 }
 
 func (l *Log) salvageSegment(s *segment, limit int64, markers map[int64]batch.Batch) error {

@@ -33,13 +33,15 @@ type Report struct {
 	Mark string `json:"mark,omitempty"`
 	// Losses is the records that are bad or missing, in order.
 	Losses []Loss `json:"losses,omitempty"`
+	// RottenEpochs counts the batches that are whole but for their leader epoch.
+	RottenEpochs int `json:"rottenEpochs,omitempty"`
 	// Notes is what else is wrong or doubtful.
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Damaged reports whether the log has lost records that were durable.
+// Damaged reports whether the log has lost or spoilt records that were durable.
 func (r *Report) Damaged() bool {
-	return r.Mark != "" || slices.ContainsFunc(r.Losses, func(l Loss) bool { return !l.Torn })
+	return r.Mark != "" || r.RottenEpochs > 0 || slices.ContainsFunc(r.Losses, func(l Loss) bool { return !l.Torn })
 }
 
 // Loss is a run of bytes that are no valid batches, or of missing offsets.
@@ -103,7 +105,7 @@ func (r *Report) fill(ctx context.Context, fsys disk.FS, dir *dirSurvey, s *logS
 		return err
 	}
 	r.Start, r.End = saved[logStarts], saved[logStarts]
-	v := verifier{Report: r, fs: fsys, trusted: rules.trusted, txns: newAudit(), epochs: s.epochs}
+	v := verifier{Report: r, fs: fsys, trusted: rules.trusted, txns: newAudit(), epochs: &s.epochs}
 	for i, base := range bases {
 		limit := base + math.MaxInt32 + 1
 		if i+1 < len(bases) {
@@ -158,7 +160,8 @@ type verifier struct {
 	fs      disk.FS
 	trusted int64 // the files beside the segments are complete below it
 	txns    *audit
-	epochs  epochs // emptied by the first that is wrong
+	epochs  *epochs
+	doubted bool // the file of epochs has its note
 }
 
 func (v *verifier) checkSegment(base, limit int64) (err error) {
@@ -187,7 +190,7 @@ func (v *verifier) checkSegment(base, limit int64) (err error) {
 			times.pass(b)
 			if v.Start <= b.LastOffset() && b.LastOffset() < v.trusted {
 				badAborts = cmp.Or(badAborts, v.txns.pass(b, aborts))
-				v.checkEpoch(b)
+				v.checkEpoch(b, data, pos)
 			}
 		})...)
 		return nil
@@ -207,12 +210,18 @@ func (v *verifier) checkSegment(base, limit int64) (err error) {
 	return err
 }
 
-func (v *verifier) checkEpoch(b batch.Batch) {
-	n := v.epochs.before(b.BaseOffset() + 1)
-	if n > 0 && b.LeaderEpoch() >= 0 && v.epochs.starts[n-1].epoch != b.LeaderEpoch() {
+func (v *verifier) checkEpoch(b batch.Batch, data []byte, pos int64) {
+	switch run := v.epochs.runAt(b.BaseOffset()); {
+	case run.disproves(b, data, pos):
+		if v.Epoch = run.epoch; v.RottenEpochs == 0 {
+			v.Notes = append(v.Notes, fmt.Sprintf("the leader epoch of the batch at offset %d has rotted from %d to %d; its records are whole",
+				b.BaseOffset(), run.epoch, b.LeaderEpoch()))
+		}
+		v.RottenEpochs++
+	case !v.doubted && run.epoch >= 0 && b.LeaderEpoch() >= 0 && run.epoch != b.LeaderEpoch():
+		v.doubted = true
 		v.Notes = append(v.Notes, fmt.Sprintf("%s has epoch %d for offset %d, and its batch has %d; if the other replicas agree with the batch, delete the file to have it rebuilt",
-			epochFile, v.epochs.starts[n-1].epoch, b.BaseOffset(), b.LeaderEpoch()))
-		v.epochs = epochs{}
+			epochFile, run.epoch, b.BaseOffset(), b.LeaderEpoch()))
 	}
 }
 
