@@ -32,10 +32,6 @@ func rows() []*row {
 	keyed := writing{partitions: 300, connections: 100, perRequest: 10, everywhere: true, records: 1, acks: -1, keyed: true, byRecord: true}
 	underLimit := target{unit: loadedMemoryUnit, ours: zurau, theirs: kafka, most: 120}
 	twice := []target{bounded("MiB/s", 2), byDefault("MiB/s", 0)}
-	scaled := []target{{unit: descriptorsUnit, ours: zurauFsync, most: 20_000}, {unit: mappingsUnit, ours: zurauFsync, most: 65_530}}
-	for _, unit := range []string{createUnit, idleUnit, loadedMemoryUnit, failoverUnit, returnUnit} {
-		scaled = append(scaled, target{unit: unit, ours: zurauFsync})
-	}
 	return []*row{
 		{name: "write", title: "One broker, acks=1, 16 KB batches, 4 to a request, 12 partitions", brokers: 1, measure: fullBatches(1).measure,
 			targets: []target{bounded("MiB/s", 2), equal(cpuPer("MiB"), 2), equal(idleMemoryUnit, 10), equal(loadedMemoryUnit, 8), underLimit}},
@@ -81,7 +77,6 @@ func rows() []*row {
 		}},
 		{name: "soak", title: "Ten minutes of latency under retention and compaction", brokers: 1, long: true, runs: 1, measure: soak,
 			targets: []target{equal(p99Unit, 2), byDefault(p99Unit, 0), {unit: stepUnit, ours: zurau, theirs: kafka, most: 2}}},
-		{name: "scale-5k", title: "5,000 replicas on each of three brokers", brokers: 3, long: true, disturbs: true, runs: 1, measure: scale{5}.measure, targets: scaled},
-		{name: "scale-50k", title: "50,000 replicas on each of three brokers", brokers: 3, long: true, disturbs: true, runs: 1, measure: scale{50}.measure, targets: scaled},
+		{name: "scale", title: "50,000 replicas on each of three brokers, against 5,000", brokers: 3, long: true, disturbs: true, runs: 1, measure: scale, targets: scaleTargets()},
 	}
 }

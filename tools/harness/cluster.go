@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/zurau-mq/zurau/zkmeta"
 )
@@ -148,7 +149,11 @@ func (c *Cluster) Halt() {
 // Close is Halt, and removes the files.
 func (c *Cluster) Close() error {
 	c.Halt()
-	return os.RemoveAll(c.Dir)
+	var removing errgroup.Group // a broker may have many thousands of directories
+	for _, b := range c.Brokers {
+		removing.Go(func() error { return os.RemoveAll(b.Dir) })
+	}
+	return errors.Join(removing.Wait(), os.RemoveAll(c.Dir))
 }
 
 // Connect is the cluster's zookeeper.connect.
