@@ -79,34 +79,36 @@ func (c *Cache) Apply(req *kmsg.UpdateMetadataRequest) (deleted []TopicPartition
 
 func (s *Snapshot) merge(update kmsg.UpdateMetadataRequestTopicState, deleted []TopicPartition) []TopicPartition {
 	t := &Topic{Name: update.Topic, ID: update.TopicID}
-	partitions := make(map[int32]Partition, len(update.PartitionStates))
 	if old := s.Topics[t.Name]; old != nil {
 		delete(s.byID, old.ID)
 		// A broker that missed a deletion must not keep the old topic's partitions.
 		if old.ID == t.ID || old.ID.IsZero() || t.ID.IsZero() {
-			for _, p := range old.Partitions {
-				partitions[p.Index] = p
-			}
+			t.Partitions = slices.Clone(old.Partitions)
 		}
 	}
+	added := map[int32]Partition{}
 	for _, p := range update.PartitionStates {
 		if p.Leader == LeaderDeleted {
-			delete(partitions, p.Partition)
 			deleted = append(deleted, TopicPartition{t.Name, p.Partition})
-			continue
 		}
-		partitions[p.Partition] = Partition{
+		state := Partition{
 			Index: p.Partition, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.ZKVersion,
 			Replicas: p.Replicas, ISR: p.ISR, Offline: p.OfflineReplicas,
 		}
+		if i, known := t.find(p.Partition); known {
+			t.Partitions[i] = state
+		} else {
+			added[p.Partition] = state
+		}
 	}
-	if len(partitions) == 0 {
+	if len(added) > 0 {
+		t.Partitions = slices.AppendSeq(slices.Grow(t.Partitions, len(added)), maps.Values(added))
+		slices.SortFunc(t.Partitions, func(a, b Partition) int { return cmp.Compare(a.Index, b.Index) })
+	}
+	t.Partitions = slices.DeleteFunc(t.Partitions, func(p Partition) bool { return p.Leader == LeaderDeleted })
+	if len(t.Partitions) == 0 {
 		delete(s.Topics, t.Name)
 		return deleted
-	}
-	t.Partitions = make([]Partition, 0, len(partitions))
-	for _, index := range slices.Sorted(maps.Keys(partitions)) {
-		t.Partitions = append(t.Partitions, partitions[index])
 	}
 	s.Topics[t.Name] = t
 	if !t.ID.IsZero() {
@@ -118,8 +120,14 @@ func (s *Snapshot) merge(update kmsg.UpdateMetadataRequestTopicState, deleted []
 // topicStates gives the update's partitions by topic, as versions from 5 send them.
 func topicStates(req *kmsg.UpdateMetadataRequest) []kmsg.UpdateMetadataRequestTopicState {
 	states := req.TopicStates
-	for i, p := range req.PartitionStates {
-		states = append(states, kmsg.UpdateMetadataRequestTopicState{Topic: p.Topic, PartitionStates: req.PartitionStates[i : i+1]})
+	places := map[string]int{}
+	for _, p := range req.PartitionStates {
+		i, seen := places[p.Topic]
+		if !seen {
+			i, places[p.Topic] = len(states), len(states)
+			states = append(states, kmsg.UpdateMetadataRequestTopicState{Topic: p.Topic})
+		}
+		states[i].PartitionStates = append(states[i].PartitionStates, p)
 	}
 	return states
 }

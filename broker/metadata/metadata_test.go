@@ -67,3 +67,14 @@ func TestUpdatesMergeAndLeaveOldSnapshotsAlone(t *testing.T) {
 		t.Errorf("deleted %v, leaving %v", deleted, s.Topics)
 	}
 }
+
+func TestOldUpdatesNameTheTopicInEachPartition(t *testing.T) {
+	c := NewCache()
+	c.Apply(&kmsg.UpdateMetadataRequest{PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{
+		{Topic: "t", Partition: 2, Leader: 3}, {Topic: "u", Leader: 9}, {Topic: "t", Partition: 0, Leader: 1},
+	}})
+	c.Apply(update(TopicID{}, map[int32]int32{1: 2, 7: LeaderDeleted}))
+	if s := c.Load(); !slices.Equal(leaders(s), []int32{1, 2, 3}) || len(s.Topics["u"].Partitions) != 1 {
+		t.Errorf("t has leaders %v, and u is %v", leaders(s), s.Topics["u"])
+	}
+}
