@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/zurau-mq/zurau/broker/api"
@@ -14,38 +13,30 @@ import (
 	"github.com/zurau-mq/zurau/zkmeta"
 )
 
-// assemble builds the parts, each after those that it calls.
+// assemble builds the parts, each after those that it calls. It must not fail:
+// the open store may already be waiting to report to the replicas.
 func (s *Server) assemble(context.Context) error {
 	defer close(s.assembled)
 	settings := s.config.Broker()
-	dialer, err := s.dialer(settings.InterBrokerListenerName)
-	if err != nil {
-		return err
-	}
-	controlDialer, err := s.dialer(cmp.Or(settings.ControlPlaneListenerName, settings.InterBrokerListenerName))
-	if err != nil {
-		return err
-	}
-	peers := metadata.NewPeers(s.cluster, settings.InterBrokerListenerName, dialer)
-	s.onStop(peers.Close)
-	s.peers = peers
+	s.peers = metadata.NewPeers(s.cluster, settings.InterBrokerListenerName, s.peerDialer)
+	s.onStop(s.peers.Close)
 
 	s.member = member.New(member.Options{
 		Config: s.config, ZooKeeper: s.zkOptions, ClusterID: s.clusterID, Listeners: s.advertised, Release: s.opts.Release,
-		Store: s.store, Peers: peers, Dialer: dialer, OnRegistered: s.registered, OnLost: s.deregistered,
+		Store: s.store, Peers: s.peers, Dialer: s.peerDialer, OnRegistered: s.registered, OnLost: s.deregistered,
 		Log: s.log, Metrics: s.metrics,
 	})
-	s.controller = controller.New(controller.Options{Config: s.config, LoadSettings: s.loadTopicSettings, Dialer: controlDialer, Log: s.log, Metrics: s.metrics})
+	s.controller = controller.New(controller.Options{Config: s.config, LoadSettings: s.loadTopicSettings, Dialer: s.controlDialer, Log: s.log, Metrics: s.metrics})
 	s.replicas = replica.New(replica.Options{
-		ID: settings.BrokerID, Config: s.config, Store: s.store, Codec: s.codec, Cluster: s.cluster, Peers: peers,
+		ID: settings.BrokerID, Config: s.config, Store: s.store, Codec: s.codec, Cluster: s.cluster, Peers: s.peers,
 		OnStorageChange: s.member.LogDirChanged, Log: s.log, Metrics: s.metrics,
 	})
 	s.onStop(s.replicas.Close)
-	s.assembleCoordinators(peers)
+	s.assembleCoordinators()
 	return nil
 }
 
-func (s *Server) assembleCoordinators(peers *metadata.Peers) {
+func (s *Server) assembleCoordinators() {
 	settings := s.config.Broker()
 	// Copies of offsets have a session of their own, so that they never delay the controller.
 	copier := zkmeta.NewClient(s.zkOptions)
@@ -53,7 +44,7 @@ func (s *Server) assembleCoordinators(peers *metadata.Peers) {
 	s.groups = group.New(group.Options{Config: settings, Cluster: s.cluster, ZooKeeper: copier, Codec: s.codec, Log: s.log, Metrics: s.metrics})
 	s.onStop(s.groups.Close)
 	s.txns = txn.New(txn.Options{
-		ID: settings.BrokerID, Config: settings, Cluster: s.cluster, Peers: peers, Replicas: s.replicas, ZooKeeper: s.zookeeper,
+		ID: settings.BrokerID, Config: settings, Cluster: s.cluster, Peers: s.peers, Replicas: s.replicas, ZooKeeper: s.zookeeper,
 		Codec: s.codec, Log: s.log, Metrics: s.metrics,
 	})
 	s.onStop(s.txns.Close)

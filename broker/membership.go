@@ -7,8 +7,8 @@ import (
 	"github.com/zurau-mq/zurau/zkmeta"
 )
 
-// office runs the controller for the length of one registration.
-type office struct {
+// candidacy has the broker stand for controller, for the length of one registration.
+type candidacy struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 }
@@ -30,12 +30,12 @@ func (s *Server) join(ctx context.Context) error {
 func (s *Server) registered(session *zkmeta.Session, brokerEpoch int64) {
 	s.replicas.SetBrokerEpoch(brokerEpoch)
 	ctx, cancel := context.WithCancel(context.Background())
-	s.office.cancel = cancel
-	s.office.running.Go(func() { s.controller.Run(ctx, session) })
+	s.candidacy.cancel = cancel
+	s.candidacy.running.Go(func() { s.controller.Run(ctx, session) })
 }
 
 func (s *Server) deregistered() {
-	s.office.cancel()
+	s.candidacy.cancel()
 	s.replicas.Fence()
-	s.office.running.Wait()
+	s.candidacy.running.Wait()
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -33,11 +34,18 @@ func (s *Server) secure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	settings := s.config.Broker()
 	s.gates = map[string]gate{}
-	for _, l := range s.config.Broker().Listeners {
+	for _, l := range settings.Listeners {
 		if s.gates[l.Name], err = s.newGate(l, users); err != nil {
 			return err
 		}
+	}
+	if s.peerDialer, err = s.dialer(settings.InterBrokerListenerName); err != nil {
+		return err
+	}
+	if s.controlDialer, err = s.dialer(cmp.Or(settings.ControlPlaneListenerName, settings.InterBrokerListenerName)); err != nil {
+		return err
 	}
 	return s.followACLs(ctx)
 }
@@ -73,11 +81,7 @@ func (s *Server) followUsers(ctx context.Context) (*auth.Users, error) {
 	}
 	users := auth.NewUsers(secret)
 	follower := &admin.Follower{ZooKeeper: s.zookeeper, Log: s.log, Apply: map[string]func(string, map[string]string) error{zkmeta.UserConfigs: users.Set}}
-	stop, err := follower.Start(ctx)
-	if err == nil {
-		s.onStop(stop)
-	}
-	return users, err
+	return users, s.keep(follower.Start(ctx))
 }
 
 func (s *Server) followACLs(ctx context.Context) (err error) {
@@ -87,11 +91,7 @@ func (s *Server) followACLs(ctx context.Context) (err error) {
 	if s.authorizer, err = auth.NewAuthorizer(s.config.Broker(), s.zookeeper, s.log, s.metrics); err != nil {
 		return err
 	}
-	stop, err := s.authorizer.Start(ctx)
-	if err == nil {
-		s.onStop(stop)
-	}
-	return err
+	return s.keep(s.authorizer.Start(ctx))
 }
 
 // dialer reaches other brokers on a listener, with the keys and login of this broker's own.

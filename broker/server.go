@@ -26,6 +26,7 @@ import (
 	"github.com/zurau-mq/zurau/logstore"
 	"github.com/zurau-mq/zurau/logstore/batch"
 	"github.com/zurau-mq/zurau/logstore/disk"
+	"github.com/zurau-mq/zurau/net/client"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
 
@@ -44,33 +45,40 @@ type Server struct {
 	opts    Options
 	log     *logrus.Entry
 	metrics *prometheus.Registry
+	codec   *batch.Codec
+	cluster *metadata.Cache
 	failed  chan error
 	// stops undo what Start did, last first.
 	stops []func() error
 	// assembled is closed once every part exists, for the store's callbacks.
 	assembled chan struct{}
 
-	config     *config.Live
-	clusterID  string
-	zkOptions  zkmeta.Options
-	zookeeper  *zkmeta.Client
-	settings   *admin.Follower
-	gates      map[string]gate  // by listener
-	authorizer *auth.Authorizer // nil without ACLs
-	quotas     *quota.Quotas
+	// What follows is in the order of the steps that make it.
+	config    *config.Live
+	clusterID string
+	zkOptions zkmeta.Options
+	zookeeper *zkmeta.Client
+
+	settings *admin.Follower
+	quotas   *quota.Quotas
+
+	gates                     map[string]gate // by listener
+	peerDialer, controlDialer client.Dialer
+	authorizer                *auth.Authorizer // nil without ACLs
+
 	listeners  []boundListener
 	advertised []config.Listener
-	codec      *batch.Codec
 	store      *logstore.Store
-	cluster    *metadata.Cache
+
+	peers      *metadata.Peers
+	member     *member.Member
+	controller *controller.Controller
 	replicas   *replica.Manager
 	groups     *group.Coordinator
 	txns       *txn.Coordinator
-	controller *controller.Controller
-	member     *member.Member
-	office     office
-	peers      *metadata.Peers
-	statusURL  string
+
+	statusURL string
+	candidacy candidacy
 }
 
 // New returns a broker that does nothing until Start.
@@ -85,7 +93,8 @@ func New(opts Options) *Server {
 }
 
 // Start returns once the broker is registered and serving. After an error
-// nothing is left running. ctx bounds the start only.
+// nothing is left running. ctx bounds the start only. The other methods may be
+// called once it has succeeded.
 func (s *Server) Start(ctx context.Context) error {
 	for {
 		err := s.tryStart(ctx)
@@ -93,7 +102,7 @@ func (s *Server) Start(ctx context.Context) error {
 			return err
 		}
 		s.log.WithError(err).Warn("the ZooKeeper session expired during the start; starting again")
-		*s = *New(s.opts)
+		*s = *New(s.opts) // what the last try read may be stale
 	}
 }
 
@@ -120,10 +129,10 @@ func (s *Server) Shutdown(ctx context.Context) error {
 // Failed yields the reason why the broker cannot go on. It must still be shut down.
 func (s *Server) Failed() <-chan error { return s.failed }
 
-// ID is the broker's id, once started.
+// ID is the broker's id.
 func (s *Server) ID() int32 { return s.config.Broker().BrokerID }
 
-// Listeners are the advertised listeners with their real ports, once started.
+// Listeners are the advertised listeners with their real ports.
 func (s *Server) Listeners() []config.Listener { return s.advertised }
 
 // Cluster is what the broker knows of the cluster.
@@ -141,6 +150,14 @@ func (s *Server) fail(err error) {
 
 func (s *Server) onStop(stop func()) {
 	s.stops = append(s.stops, func() error { stop(); return nil })
+}
+
+// keep takes the results of starting something that runs until the broker stops.
+func (s *Server) keep(stop func(), err error) error {
+	if err == nil {
+		s.onStop(stop)
+	}
+	return err
 }
 
 func (s *Server) unwind() (err error) {

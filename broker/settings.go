@@ -28,11 +28,7 @@ func (s *Server) followSettings(ctx context.Context) error {
 		zkmeta.UserConfigs:   s.quotas.SetUser,
 		zkmeta.ClientConfigs: s.quotas.SetClient,
 	}}
-	stop, err := s.settings.Start(ctx)
-	if err == nil {
-		s.onStop(stop)
-	}
-	return err
+	return s.keep(s.settings.Start(ctx))
 }
 
 func (s *Server) followLogLevel() {

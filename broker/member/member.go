@@ -4,14 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/metadata"
@@ -25,8 +21,6 @@ const (
 	javaSession = 18 * time.Second
 	// expirySlack covers ZooKeeper's tick, by which it rounds a session up.
 	expirySlack = 4 * time.Second
-	// outagePatience bounds a handover while ZooKeeper, which the controller needs for it, is out of reach.
-	outagePatience = time.Second
 )
 
 // Options holds what a Member needs.
@@ -75,23 +69,6 @@ type Member struct {
 	life    *life
 
 	handoverErr error
-}
-
-// life is what runs while the broker is registered.
-type life struct {
-	cancel context.CancelFunc
-	wg     sync.WaitGroup
-	held   context.Context // ends with the registration, or when the handover is given up
-}
-
-// Prepare creates the znodes that every broker needs, and returns the cluster's
-// identity, which it makes up for a new one.
-func Prepare(ctx context.Context, session *zkmeta.Session) (zkmeta.Cluster, error) {
-	cluster, err := session.EnsureCluster(ctx, metadata.NewTopicID().String())
-	if err != nil {
-		return cluster, err
-	}
-	return cluster, session.EnsureBasePaths(ctx)
 }
 
 // New returns a Member that does nothing until Start. Prepare must have run.
@@ -238,186 +215,4 @@ func sleepUntil(ctx context.Context, t time.Time) {
 	ctx, cancel := context.WithDeadline(ctx, t)
 	defer cancel()
 	<-ctx.Done()
-}
-
-// leave ends the life and the session, and with that the registration.
-func (m *Member) leave() {
-	if l := m.life; l != nil {
-		m.life = nil
-		m.metrics.registered.Set(0)
-		m.opts.OnLost()
-		l.cancel()
-		l.wg.Wait()
-	}
-	if m.session != nil {
-		m.session.Close()
-		m.session = nil
-	}
-}
-
-func (m *Member) connect(ctx context.Context) Result {
-	m.leave()
-	session, err := zkmeta.Connect(ctx, m.opts.ZooKeeper)
-	if err != nil {
-		return Result{Err: err}
-	}
-	m.session = session
-	// The server may lag behind the one that the last session wrote to.
-	if err := session.Sync(ctx); err != nil {
-		return Result{Err: err}
-	}
-	cluster, err := session.Cluster(ctx)
-	if errors.Is(err, zkmeta.ErrNoNode) || err == nil && cluster.ID != m.opts.ClusterID {
-		return Result{Fatal: true, Err: fmt.Errorf("ZooKeeper at %s no longer holds cluster %s", m.opts.ZooKeeper.Connect, m.opts.ClusterID)}
-	}
-	return Result{Err: err}
-}
-
-func (m *Member) registration() zkmeta.Broker {
-	b := zkmeta.Broker{ID: m.id, Rack: m.opts.Config.Broker().BrokerRack}
-	for _, l := range m.opts.Listeners {
-		b.Endpoints = append(b.Endpoints, zkmeta.Endpoint{Listener: l.Name, Protocol: l.Protocol.String(), Host: l.Host, Port: l.Port})
-	}
-	return b
-}
-
-func (m *Member) inspect(ctx context.Context) Result {
-	var err error
-	m.holder, err = m.session.Life(ctx, m.id)
-	switch {
-	case errors.Is(err, zkmeta.ErrMalformed), errors.Is(err, zkmeta.ErrNewerFormat), err == nil && m.holder.Witness == nil:
-		return Result{Outcome: HeldByJava}
-	case err != nil:
-		return resultOf(err)
-	}
-	ids := m.opts.Store.DirIDs()
-	twin := slices.ContainsFunc(ids, func(id string) bool { return slices.Contains(m.holder.Witness.DirectoryIDs, id) })
-	switch {
-	case slices.Contains(m.former, m.holder.Session), twin && m.own.Epoch == 0 && slices.Equal(m.holder.Endpoints, m.registration().Endpoints):
-		return Result{Outcome: HeldBySelf}
-	case twin:
-		return Result{Outcome: HeldByTwin}
-	}
-	return Result{Outcome: HeldByZurau}
-}
-
-func (m *Member) awaitExpiry(ctx context.Context, until time.Time) error {
-	m.opts.Log.Infof("Broker id %d is still registered; waiting for that session to expire", m.id)
-	waiting, changed := context.WithDeadline(ctx, until)
-	defer changed()
-	if err := m.session.Watch(waiting, func(zkmeta.Change) { changed() }).Data(ctx, zkmeta.BrokerPath(m.id)); err != nil {
-		return err
-	}
-	if _, err := m.session.Stat(ctx, zkmeta.BrokerPath(m.id)); err != nil {
-		return resultOf(err).Err
-	}
-	select {
-	case <-waiting.Done():
-	case <-m.session.Expired():
-	}
-	return m.session.Err()
-}
-
-func (m *Member) register(ctx context.Context, falseAlarm bool) Result {
-	if falseAlarm {
-		if err := m.session.ReportFalseAlarm(ctx, m.id); errors.Is(err, zkmeta.ErrNewerFormat) {
-			m.opts.Log.WithError(err).Warn("This broker is not exempt from another eviction")
-		} else if err != nil {
-			return Result{Err: err}
-		}
-	}
-	m.former = append(m.former, m.session.ID())
-	ids := m.opts.Store.DirIDs()
-	own, err := m.session.Register(ctx, m.registration(), zkmeta.Witness{Release: m.opts.Release, DirectoryIDs: ids})
-	if errors.Is(err, zkmeta.ErrNodeExists) {
-		return Result{Outcome: Taken}
-	} else if err != nil {
-		return Result{Err: err}
-	}
-	first := m.own.Epoch == 0
-	m.own, m.former = own, []int64{m.session.ID()}
-	m.begin()
-	if first {
-		close(m.registered)
-	} else {
-		m.opts.Log.Info("Registered in ZooKeeper again")
-	}
-	return Result{}
-}
-
-// begin starts what runs for the length of a registration.
-func (m *Member) begin() {
-	ctx, cancel := context.WithCancel(context.Background())
-	held, lose := context.WithCancelCause(m.aborted)
-	l := &life{cancel: cancel, held: held}
-	session, own := m.session, m.own
-	m.life = l
-	m.metrics.registered.Set(1)
-	m.opts.OnRegistered(session, own.Epoch)
-	l.wg.Go(func() { lose(session.Defend(ctx, own)) })
-	l.wg.Go(func() { m.announceDirChanges(ctx, session) })
-	if m.opts.Config.Broker().BrokerFastFailoverEnable {
-		l.wg.Go(func() { m.guard(ctx, session) })
-	}
-}
-
-func (m *Member) serve() Result {
-	select {
-	case <-m.stopping.Done():
-	case <-m.life.held.Done():
-	}
-	if m.stopping.Err() != nil || m.aborted.Err() != nil {
-		<-m.stopping.Done()
-		return Result{Outcome: Stopping}
-	}
-	m.metrics.lost.Inc()
-	err := context.Cause(m.life.held)
-	if errors.Is(err, zkmeta.ErrDeregistered) {
-		m.metrics.falseAlarms.Inc()
-		m.opts.Log.Warn("This broker's registration was deleted while it ran; registering again")
-		return Result{Outcome: Evicted}
-	}
-	m.opts.Log.WithError(err).Warn("This broker lost its registration; registering again")
-	return Result{Outcome: Expired}
-}
-
-func (m *Member) announceDirChanges(ctx context.Context, session *zkmeta.Session) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-m.dirChanged:
-		}
-		if err := session.AnnounceLogDirFailure(ctx, m.id); err != nil && ctx.Err() == nil && session.Err() == nil {
-			m.opts.Log.WithError(err).Warn("Cannot tell the controller about the log directories; trying again")
-			sleepUntil(ctx, time.Now().Add(failurePause))
-			m.LogDirChanged()
-		}
-	}
-}
-
-// handOver succeeds if the controller did what it could. Asking again for
-// partitions that remain is of no use: a Java controller lets nobody join the
-// ISR of a broker that is stopping, and Zurau's has already waited.
-func (m *Member) handOver(until time.Time) Result {
-	if m.life.held.Err() != nil {
-		return Result{}
-	}
-	outage := !m.session.Connected()
-	if outage {
-		until = time.Now().Add(outagePatience)
-	}
-	ctx, cancel := context.WithDeadline(m.life.held, until)
-	defer cancel()
-	req := kmsg.NewPtrControlledShutdownRequest()
-	req.Version, req.BrokerID, req.BrokerEpoch = m.opts.Config.Broker().Protocol.ControlledShutdown, m.id, m.own.Epoch
-	answer, err := m.opts.Peers.AskController(ctx, req)
-	if err != nil {
-		return Result{Err: err, Fatal: outage}
-	}
-	resp := answer.(*kmsg.ControlledShutdownResponse)
-	if n := len(resp.PartitionsRemaining); n > 0 {
-		m.opts.Log.Infof("%d partitions have no other replica in sync, and go offline with this broker", n)
-	}
-	return Result{Err: kerr.ErrorForCode(resp.ErrorCode), Fatal: outage}
 }

@@ -1,0 +1,112 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/zkmeta"
+)
+
+// Prepare creates the znodes that every broker needs, and returns the cluster's
+// identity, which it makes up for a new one.
+func Prepare(ctx context.Context, session *zkmeta.Session) (zkmeta.Cluster, error) {
+	cluster, err := session.EnsureCluster(ctx, metadata.NewTopicID().String())
+	if err != nil {
+		return cluster, err
+	}
+	return cluster, session.EnsureBasePaths(ctx)
+}
+
+func (m *Member) connect(ctx context.Context) Result {
+	m.leave()
+	session, err := zkmeta.Connect(ctx, m.opts.ZooKeeper)
+	if err != nil {
+		return Result{Err: err}
+	}
+	m.session = session
+	// The server may lag behind the one that the last session wrote to.
+	if err := session.Sync(ctx); err != nil {
+		return Result{Err: err}
+	}
+	cluster, err := session.Cluster(ctx)
+	if errors.Is(err, zkmeta.ErrNoNode) || err == nil && cluster.ID != m.opts.ClusterID {
+		return Result{Fatal: true, Err: fmt.Errorf("ZooKeeper at %s no longer holds cluster %s", m.opts.ZooKeeper.Connect, m.opts.ClusterID)}
+	}
+	return Result{Err: err}
+}
+
+func (m *Member) registration() zkmeta.Broker {
+	b := zkmeta.Broker{ID: m.id, Rack: m.opts.Config.Broker().BrokerRack}
+	for _, l := range m.opts.Listeners {
+		b.Endpoints = append(b.Endpoints, zkmeta.Endpoint{Listener: l.Name, Protocol: l.Protocol.String(), Host: l.Host, Port: l.Port})
+	}
+	return b
+}
+
+func (m *Member) inspect(ctx context.Context) Result {
+	var err error
+	m.holder, err = m.session.Life(ctx, m.id)
+	switch {
+	case errors.Is(err, zkmeta.ErrMalformed), errors.Is(err, zkmeta.ErrNewerFormat), err == nil && m.holder.Witness == nil:
+		return Result{Outcome: HeldByJava}
+	case err != nil:
+		return resultOf(err)
+	}
+	ids := m.opts.Store.DirIDs()
+	twin := slices.ContainsFunc(ids, func(id string) bool { return slices.Contains(m.holder.Witness.DirectoryIDs, id) })
+	switch {
+	case slices.Contains(m.former, m.holder.Session), twin && m.own.Epoch == 0 && slices.Equal(m.holder.Endpoints, m.registration().Endpoints):
+		return Result{Outcome: HeldBySelf}
+	case twin:
+		return Result{Outcome: HeldByTwin}
+	}
+	return Result{Outcome: HeldByZurau}
+}
+
+func (m *Member) awaitExpiry(ctx context.Context, until time.Time) error {
+	m.opts.Log.Infof("Broker id %d is still registered; waiting for that session to expire", m.id)
+	waiting, changed := context.WithDeadline(ctx, until)
+	defer changed()
+	if err := m.session.Watch(waiting, func(zkmeta.Change) { changed() }).Data(ctx, zkmeta.BrokerPath(m.id)); err != nil {
+		return err
+	}
+	if _, err := m.session.Stat(ctx, zkmeta.BrokerPath(m.id)); err != nil {
+		return resultOf(err).Err
+	}
+	select {
+	case <-waiting.Done():
+	case <-m.session.Expired():
+	}
+	return m.session.Err()
+}
+
+func (m *Member) register(ctx context.Context, falseAlarm bool) Result {
+	if falseAlarm {
+		if err := m.session.ReportFalseAlarm(ctx, m.id); errors.Is(err, zkmeta.ErrNewerFormat) {
+			m.opts.Log.WithError(err).Warn("This broker is not exempt from another eviction")
+		} else if err != nil {
+			return Result{Err: err}
+		}
+	}
+	m.former = append(m.former, m.session.ID())
+	ids := m.opts.Store.DirIDs()
+	own, err := m.session.Register(ctx, m.registration(), zkmeta.Witness{Release: m.opts.Release, DirectoryIDs: ids})
+	if errors.Is(err, zkmeta.ErrNodeExists) {
+		return Result{Outcome: Taken}
+	} else if err != nil {
+		return Result{Err: err}
+	}
+	first := m.own.Epoch == 0
+	m.own, m.former = own, []int64{m.session.ID()}
+	m.begin()
+	if first {
+		close(m.registered)
+	} else {
+		m.opts.Log.Info("Registered in ZooKeeper again")
+	}
+	return Result{}
+}
