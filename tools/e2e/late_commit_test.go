@@ -28,3 +28,20 @@ func TestCommitOvertakenOnANewerConnectionIsDropped(t *testing.T) {
 	e.code("a rewind that is meant", g.commit(topic, 2, m.asItself), nil)
 	equal(e, "the offset after that", g.committed(topic), 2)
 }
+
+// Such commits name nobody, so the older connection may be another client's, which means it.
+func TestCommitWithoutAMemberCountsOnAnyConnection(t *testing.T) {
+	e := shared(t)
+	g, topic := e.group(), e.topic(harness.Topic{})
+	var req *kmsg.OffsetCommitRequest
+	e.code("the first commit", g.commit(topic, 1, func(r *kmsg.OffsetCommitRequest) { req = r }), nil)
+	old := e.dial(g.coordinator)
+	ask(e, old, kmsg.NewPtrApiVersionsRequest())
+
+	req.Topics[0].Partitions[0].Offset = 7
+	ask(e, e.dial(g.coordinator), req)
+	equal(e, "the newer connection's offset", g.committed(topic), 7)
+	req.Topics[0].Partitions[0].Offset = 3
+	ask(e, old, req)
+	equal(e, "the older connection's offset", g.committed(topic), 3)
+}
