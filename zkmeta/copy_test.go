@@ -52,12 +52,12 @@ func TestCopyKeepsWhoWroteEachOffsetAndWhen(t *testing.T) {
 	c, from := newCluster(t)
 	must(from.EnsureCluster(ctx, "id"))
 	tree := must(from.OffsetTree(ctx, "a/b"))
-	must(from.Multi(ctx, tree.Apply(nil, OffsetChange{Topic: "t", Set: map[int32]int64{0: 10, 1: 11}}, 7)...))
+	must(from.Multi(ctx, tree.Apply(nil, OffsetChange{Topic: "t", Set: map[int32]int64{0: 10, 1: 11}, Position: 99}, 7)...))
 	wantErr(t, from.SetOffsets(ctx, "a/b", map[TopicPartition]int64{{"t", 1}: 3, {"old", 0}: 4}), nil)
 	nodes := func(s *Session) map[TopicPartition]OffsetNode {
 		all := maps.Collect(must(s.OffsetTree(ctx, "a/b")).Nodes())
 		for tp, node := range all {
-			if node.version = 0; node.Copy {
+			if node.version, node.Zxid = 0, 0; node.Copy {
 				node.Modified = 0
 			}
 			all[tp] = node
@@ -66,6 +66,7 @@ func TestCopyKeepsWhoWroteEachOffsetAndWhen(t *testing.T) {
 	}
 	want := nodes(from)
 	equal(t, [2]bool{want[TopicPartition{"t", 0}].Copy, want[TopicPartition{"t", 1}].Copy}, [2]bool{true, false})
+	equal(t, [2]int64{want[TopicPartition{"t", 1}].Follows, want[TopicPartition{"old", 0}].Follows}, [2]int64{99, 0})
 	written := time.Now().UnixMilli()
 	eventually(t, "the clock moves", func() bool { return time.Now().UnixMilli() > written })
 

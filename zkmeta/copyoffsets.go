@@ -7,7 +7,7 @@ import (
 
 // offsetTimesPath keeps what Copy cannot give an offset's znode: the time at
 // which it was written. Without it, a stale offset that no coordinator wrote
-// would look newer than its group's last commit, and rewind the group.
+// would look newer than its group's last commit, and move the group.
 const offsetTimesPath = "/zurau/offset_times"
 
 // offsetTimesJSON is the data of offsetTimesPath/GROUP/TOPIC. It holds for the
@@ -36,7 +36,9 @@ func (s *Session) stampsForCopy(ctx context.Context) ([]Op, error) {
 		for name, topic := range tree.topics {
 			// The list leaves out copies that someone has overwritten, which the order of zxids showed before.
 			if topic.version > 0 {
-				stamps = append(stamps, SetOp(offsetTopicPath(tree.group, name), encode(stampJSON{ownFormat, topic.epoch, topic.copies()}), AnyVersion))
+				stamp := topic.stamp()
+				stamp.Later = topic.where(func(n OffsetNode) bool { return n.Follows > 0 })
+				stamps = append(stamps, SetOp(offsetTopicPath(tree.group, name), encode(stamp), AnyVersion))
 			}
 			if modified := topic.timesOfOthers(); len(modified) > 0 {
 				own = append(own, CreateOp(offsetTimesOf(tree.group)+"/"+EscapeName(name), encode(offsetTimesJSON{ownFormat, modified}), Persistent))

@@ -15,13 +15,20 @@ import (
 type stampJSON struct {
 	Version int   `json:"version"`
 	Epoch   int32 `json:"coordinator_epoch"`
-	// Copies are sorted ranges of partitions, each a first and a last.
-	Copies [][2]int32 `json:"copies"`
+	// Position is a point in the coordinator's log that was committed before the stamp was written.
+	Position int64           `json:"log_position"`
+	Copies   partitionRanges `json:"copies"`
+	// Later are the partitions that others wrote after the stamp. Only Copy lists
+	// them, since it cannot keep the order of zxids.
+	Later partitionRanges `json:"later,omitempty"`
 }
 
-func (j stampJSON) lists(partition int32) bool {
-	i, _ := slices.BinarySearchFunc(j.Copies, partition, func(r [2]int32, p int32) int { return int(r[1]) - int(p) })
-	return i < len(j.Copies) && j.Copies[i][0] <= partition
+// partitionRanges are sorted, and each is a first and a last partition.
+type partitionRanges [][2]int32
+
+func (ranges partitionRanges) has(partition int32) bool {
+	i, _ := slices.BinarySearchFunc(ranges, partition, func(r [2]int32, p int32) int { return int(r[1]) - int(p) })
+	return i < len(ranges) && ranges[i][0] <= partition
 }
 
 // OffsetNode is the znode of one offset.
@@ -31,6 +38,10 @@ type OffsetNode struct {
 	Err error
 	// Modified is in Unix milliseconds, by ZooKeeper's clock.
 	Modified int64
+	// Zxid orders the writes to it. It is not set for a copy just made.
+	Zxid int64
+	// Follows is the log position in the stamp, if the znode was written after that. Else it is 0.
+	Follows int64
 	// Copy is true if a coordinator wrote it, from the log.
 	Copy    bool
 	version int32
@@ -53,6 +64,7 @@ type offsetTopic struct {
 	strays   bool // it has children that are no partitions
 	version  int32
 	epoch    int32
+	position int64
 	modified int64
 }
 
@@ -104,13 +116,18 @@ func (s *Session) offsetTopic(ctx context.Context, group, name string) (*offsetT
 	}
 	topic := &offsetTopic{
 		name: name, nodes: make(map[int32]OffsetNode, len(numbers)), strays: int(node.Stat.NumChildren) > len(numbers),
-		version: node.Stat.Version, epoch: stamp.Epoch, modified: node.Stat.Mtime,
+		version: node.Stat.Version, epoch: stamp.Epoch, position: stamp.Position, modified: node.Stat.Mtime,
 	}
 	for i, f := range offsets {
 		switch stat := f.Value.Stat; {
 		case f.Err == nil || errors.Is(f.Err, ErrMalformed):
-			isCopy := stamp.lists(numbers[i]) && stat.Mzxid <= node.Stat.Mzxid
-			topic.nodes[numbers[i]] = OffsetNode{f.Value.Offset, f.Err, stat.Mtime, isCopy, stat.Version}
+			n := OffsetNode{Offset: f.Value.Offset, Err: f.Err, Modified: stat.Mtime, Zxid: stat.Mzxid, version: stat.Version}
+			if stat.Mzxid > node.Stat.Mzxid || stamp.Later.has(numbers[i]) {
+				n.Follows = stamp.Position
+			} else {
+				n.Copy = stamp.Copies.has(numbers[i])
+			}
+			topic.nodes[numbers[i]] = n
 		case !errors.Is(f.Err, ErrNoNode):
 			return nil, f.Err
 		}
@@ -169,6 +186,14 @@ func (t *OffsetTree) IsCopy(tp TopicPartition, offset int64) bool {
 	return node.Copy && node.Err == nil && node.Offset == offset
 }
 
+// Stamped returns the log position in a topic's stamp, or 0.
+func (t *OffsetTree) Stamped(name string) int64 {
+	if topic := t.topics[name]; topic != nil {
+		return topic.position
+	}
+	return 0
+}
+
 // HasCopies reports whether any znode is a copy.
 func (t *OffsetTree) HasCopies() bool {
 	for _, node := range t.Nodes() {
@@ -195,6 +220,9 @@ type OffsetChange struct {
 	Topic  string
 	Set    map[int32]int64
 	Delete []int32
+	// Position goes into the stamp, which with Restamp is written even if no offset is.
+	Position int64
+	Restamp  bool
 	// Check makes the change fail if another has written any copy in the topic,
 	// since the new stamp would make that write look like a copy.
 	Check bool
@@ -217,7 +245,7 @@ func (t *OffsetTree) CheckBytes(c OffsetChange) int {
 // Apply appends the ops of a change by the coordinator of that epoch. They fail
 // if a znode that they touch is not as last seen.
 func (t *OffsetTree) Apply(ops []Op, c OffsetChange, epoch int32) []Op {
-	if len(c.Set)+len(c.Delete) == 0 {
+	if len(c.Set)+len(c.Delete) == 0 && !c.Restamp {
 		return ops
 	}
 	dir, topic := offsetTopicPath(t.group, c.Topic), t.topics[c.Topic]
@@ -248,7 +276,8 @@ func (t *OffsetTree) Apply(ops []Op, c OffsetChange, epoch int32) []Op {
 		delete(t.topics, c.Topic)
 		return append(ops, DeleteOp(dir, topic.version))
 	}
-	ops = append(ops, SetOp(dir, encode(stampJSON{ownFormat, epoch, topic.copies()}), topic.version))
+	topic.epoch, topic.position = epoch, c.Position
+	ops = append(ops, SetOp(dir, encode(topic.stamp()), topic.version))
 	topic.version++
 	return ops
 }
@@ -265,11 +294,15 @@ func (t *OffsetTree) createDirs(ops []Op) []Op {
 	return ops
 }
 
-func (topic *offsetTopic) copies() [][2]int32 {
-	ranges := [][2]int32{}
+func (topic *offsetTopic) stamp() stampJSON {
+	return stampJSON{Version: ownFormat, Epoch: topic.epoch, Position: topic.position, Copies: topic.where(func(n OffsetNode) bool { return n.Copy })}
+}
+
+func (topic *offsetTopic) where(wanted func(OffsetNode) bool) partitionRanges {
+	ranges := partitionRanges{}
 	for _, partition := range slices.Sorted(maps.Keys(topic.nodes)) {
 		switch last := len(ranges) - 1; {
-		case !topic.nodes[partition].Copy:
+		case !wanted(topic.nodes[partition]):
 		case last >= 0 && ranges[last][1] == partition-1:
 			ranges[last][1] = partition
 		default:

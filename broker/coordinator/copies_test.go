@@ -66,6 +66,59 @@ func TestStampHidesNoWrite(t *testing.T) {
 	g.expect("the offset and its znode", []any{g.fetch(0), g.znode(g.path(0))}, "[7 7]")
 }
 
+// A commit of the same offset writes no copy, and a leave none. Each must still be stamped.
+func TestZnodeCountsAfterAnIdleMemberAndARestart(t *testing.T) {
+	c := startCluster(t, 1, nil)
+	g := c.group("g")
+	member, generation := g.join(9)
+	g.expect("the first offset", g.fetch(0), -1)
+	g.commitAs(member, generation, 9, 50)
+	g.awaitZnode(0, 50)
+	g.commitAs(member, generation, 9, 50)
+	g.leave(5, member)
+	c.must(c.StopBroker(c.ctx, 1))
+	g.setZnode(0, 7)
+	c.must(c.StartBroker(c.ctx, 1))
+	c.expect("the offset", c.group("g").fetch(0), 7)
+}
+
+func TestZnodeFromAFastClockRewindsNothing(t *testing.T) {
+	c := startCluster(t, 1, nil)
+	g := c.group("g")
+	g.commit(0, 50)
+	g.awaitZnode(0, 50)
+	// The times that a copy of the tree keeps stand in for ZooKeeper's own.
+	setInAnHour := func(offset int64) {
+		const times = "/zurau/offset_times/g/t"
+		c.must(c.zk.Delete(c.ctx, g.path(0), zkmeta.AnyVersion))
+		g.setZnode(0, offset)
+		c.must(c.zk.EnsurePaths(c.ctx, times))
+		_, err := c.zk.Set(c.ctx, times, fmt.Appendf(nil, `{"version":1,"modified":{"0":%d}}`, time.Now().Add(time.Hour).UnixMilli()), zkmeta.AnyVersion)
+		c.must(err)
+	}
+	setInAnHour(7)
+	g.commit(0, 51)
+	c.expect("the offset", g.fetch(0), 51)
+	g.awaitZnode(0, 51)
+
+	// The next commit is never copied, as if its coordinator had died first.
+	c.restartWith("offsets.zookeeper.copy", "false")
+	setInAnHour(8)
+	c.group("g").commit(0, 52)
+	c.restartWith("offsets.zookeeper.copy", "true")
+	c.expect("the next coordinator's offset", c.group("g").fetch(0), 52)
+	g.awaitZnode(0, 52)
+}
+
+func TestVersion0CommitOutlivesTheCopyOfAnEarlierOne(t *testing.T) {
+	g := startCluster(t, 1, nil).group("g")
+	for offset := int64(10); offset < 15; offset++ {
+		g.commit(0, offset)
+		g.expectCode("the commit", g.send(commitRequest(0, g.id, "t", map[int32]int64{0: offset - 10})), nil)
+		g.expect("the offset", g.fetch(0), offset-10)
+	}
+}
+
 // plantCopy writes a copy as an earlier coordinator would, however late.
 func (g *grouped) plantCopy(partition int32, offset int64) {
 	tree, err := g.zk.OffsetTree(g.ctx, g.id)

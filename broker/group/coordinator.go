@@ -93,7 +93,7 @@ func (c *Coordinator) Resigned(partition int32) { c.shards.Resigned(partition) }
 // MarkerCommitted applies or discards a transaction's offsets.
 func (c *Coordinator) MarkerCommitted(j *replica.Journal, m replica.Marker, offset int64) {
 	if sh, ok := c.shards.Get(j.Partition()); ok && sh.journal == j {
-		sh.whenLoaded(func() { sh.markerCommitted(Marker{m.ProducerID, m.Commit}, offset) })
+		sh.whenLoaded(func() { sh.markerCommitted(Marker{m.ProducerID, m.Commit, offset}) })
 	}
 }
 

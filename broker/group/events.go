@@ -81,6 +81,7 @@ type Commit struct {
 type Marker struct {
 	ProducerID int64
 	Commit     bool
+	Offset     int64 // in the log
 }
 
 // Delete is a DeleteGroups request.
@@ -108,9 +109,9 @@ type Expire struct{}
 type Foreign struct {
 	metadata.TopicPartition
 	Offset   int64
-	Modified int64 // Unix milliseconds
-	// Uncopied says that the log's offset has changed since it was last copied to this znode.
-	Uncopied bool
+	Zxid     int64
+	Modified int64 // Unix milliseconds, by ZooKeeper's clock
+	Follows  int64 // the position in a stamp that was written before it, or 0
 }
 
 // Adopt offers the foreign offsets found by a read of ZooKeeper that began at
@@ -124,8 +125,9 @@ type Adopt struct {
 // Written is the outcome of a Write. An error means that nothing was appended,
 // or that the leader epoch is over.
 type Written struct {
-	Write *Write
-	Err   error
+	Write  *Write
+	Offset int64 // in the log
+	Err    error
 }
 
 // Effect is an output of a Machine.
@@ -140,13 +142,13 @@ type Write struct {
 
 	offsets   []Offset
 	removed   []metadata.TopicPartition
-	time      int64 // Unix milliseconds from which the offsets count
+	zxid      int64 // of the znode that the offsets are adopted from
 	committed func()
 	done      func(error)
 	deadline  time.Time
 }
 
-// Changed lists partitions whose committed offset has changed or gone.
+// Changed lists partitions whose committed offset has changed or gone, or may need a new stamp.
 type Changed []metadata.TopicPartition
 
 // Erase asks for znodes to be removed, whoever wrote them.

@@ -74,6 +74,9 @@ func (c *Coordinator) fillIn(offsets []Fetched, znodes znodeOffsets, all bool) [
 
 // CommitToZooKeeper writes offsets to their znodes only, as OffsetCommit version 0 does.
 func (c *Coordinator) CommitToZooKeeper(ctx context.Context, id string, offsets []Offset) error {
+	if sh, err := c.shards.Find(ctx, id); err == nil {
+		sh.flush(ctx, id) // or the copy of an earlier commit would replace these
+	}
 	values := make(map[zkmeta.TopicPartition]int64, len(offsets))
 	for _, o := range offsets {
 		values[zkmeta.TopicPartition(o.TopicPartition)] = o.Offset

@@ -9,6 +9,7 @@
 package group
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -59,6 +60,8 @@ type Machine struct {
 	applied uint64   // counts the offset writes applied, to order them
 	writes  []*Write // appended and not yet committed
 	window  window
+	// position is that of the last batch applied. Stamps in ZooKeeper name it.
+	position int64
 
 	alarm coordinator.Alarm
 	now   time.Time // of the running step
@@ -92,6 +95,12 @@ func (m *Machine) enter(s State) {
 	m.state, m.stateTime = s, m.now.UnixMilli()
 }
 
+// reach notes that the log has committed the batch at an offset.
+func (m *Machine) reach(offset, time int64) moment {
+	m.position = max(m.position, offset+1)
+	return moment{offset + 1, time}
+}
+
 // answer queues a reply behind the effects so far.
 func answer[T any](m *Machine, reply func(T), result T) {
 	m.out = append(m.out, Answer(func() { reply(result) }))
@@ -99,7 +108,6 @@ func answer[T any](m *Machine, reply func(T), result T) {
 
 func (Start) apply(m *Machine) {
 	m.window.open = m.state == Empty
-	m.window.from = m.stateTime
 	for _, mb := range m.roster.list {
 		m.touch(mb)
 	}
@@ -140,6 +148,24 @@ func (m *Machine) write(w *Write) {
 	m.out = append(m.out, w)
 }
 
+// writeAll sends several writes, and calls done when all have ended, with the first error.
+func (m *Machine) writeAll(writes []*Write, done func(error)) {
+	left := len(writes)
+	if left == 0 {
+		done(nil)
+	}
+	var first error
+	for _, w := range writes {
+		w.done = func(err error) {
+			first = cmp.Or(first, err)
+			if left--; left == 0 {
+				done(first)
+			}
+		}
+		m.write(w)
+	}
+}
+
 // finish tells whoever waits for w, once. A write that timed out is still
 // applied when it commits, so that memory never differs from the log.
 func (w *Write) finish(err error) {
@@ -156,7 +182,7 @@ func (e Written) apply(m *Machine) {
 	}
 	m.writes = slices.Delete(m.writes, i, i+1)
 	if e.Err == nil {
-		m.applyWrite(e.Write)
+		m.applyWrite(e.Write, m.reach(e.Offset, unclocked))
 	}
 	e.Write.finish(coordinator.WriteError(e.Err))
 }

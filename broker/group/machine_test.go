@@ -226,52 +226,83 @@ func TestOffsets(t *testing.T) {
 }
 
 func TestForeignOffsets(t *testing.T) {
+	const copied = `
+		commit a offset=50 => a ok
+		stamp`
 	const used = `
 		join a => a generation 1 range leads 1
-		znode => znode ok
-		sync a => a gets 0
-		commit a offset=50 => a ok
+		scan => scan ok
+		sync a => a gets 0` + copied + `
 		wait 2s`
-	playAll(t, map[string]string{
-		"a znode from a commit's millisecond rewinds it only after its copy": `
-			commit a offset=50 => a ok
-			znode offset=7 uncopied=1 => znode ok
-			fetch => offset 50
-			znode offset=7 => znode ok
-			fetch => offset 7`,
-		"one older than the last commit is stale": `
-			commit a offset=50 => a ok
-			wait 1s
-			znode offset=7 age=2s => znode ok
-			fetch => offset 50
-			znode offset=7 => znode ok
-			failover
-			fetch => offset 7`,
-		"one written while the group was active never counts": used + `
-			znode offset=7 => znode ok
-			wait 1s
-			leave a => a ok
-			znode offset=7 age=1s => znode ok
-			fetch => offset 50`,
-		"one written while it was empty counts after a member came, once": used + `
-			leave a => a ok
-			wait 2s
-			join b => b generation 3 range leads 1
-			znode offset=7 age=1s => znode ok
-			znode offset=8 => znode ok
-			fetch => offset 7`,
-		"a topic that the members do not read is another's to move": used + `
-			commit a offset=50 topic=old => a ok
-			znode offset=60 topic=old => znode ok
-			fetch topic=old => offset 60`,
-		"a commit on its way wins": `
-			commit a offset=50 => a ok
-			hold
-			commit a offset=51
-			znode offset=7 => znode ok
-			release => a ok
-			fetch => offset 51`,
-	})
+	resumesAt := func(offset string) string { return "\n scan => scan ok \n fetch => offset " + offset }
+	scripts := map[string]string{}
+	for _, skew := range []string{"-1h", "0s", "1h"} {
+		for name, script := range map[string]string{
+			"one after the commit's stamp counts": copied + `
+				set offset=7` + resumesAt("7"),
+			"and still does for the next coordinator": copied + `
+				set offset=7
+				failover` + resumesAt("7"),
+			"one before the commit is stale": copied + `
+				set offset=7
+				commit a offset=50 => a ok` + resumesAt("50") + `
+				failover` + resumesAt("50"),
+			"a stale one does not undo a rewind": copied + `
+				set offset=90
+				commit a offset=3 => a ok` + resumesAt("3"),
+			"a transaction's offset counts from its marker": `
+				commit a offset=50 txn=1 => a ok
+				stamp
+				set offset=7
+				marker commit txn=1` + resumesAt("50") + `
+				failover` + resumesAt("50"),
+			"the stamp of a lost log shows nothing": `
+				stamp 1000
+				set offset=7
+				commit a offset=50 => a ok` + resumesAt("50"),
+			"an adopted value gives way to the next": copied + `
+				set offset=7` + resumesAt("7") + `
+				set offset=6` + resumesAt("6"),
+			"one written while the group was active never counts": used + `
+				set offset=7` + resumesAt("50") + `
+				leave a => a ok` + resumesAt("50") + `
+				failover` + resumesAt("50"),
+			"one written while it was empty counts after a member came, once": used + `
+				leave a => a ok
+				stamp
+				set offset=7
+				join b => b generation 3 range leads 1` + resumesAt("7") + `
+				set offset=8` + resumesAt("7"),
+			"the last leave waits for its record, and does without it": used + `
+				hold
+				leave a
+				refuse => a ok
+				set offset=7` + resumesAt("7"),
+			"a topic that the members do not read is another's to move": used + `
+				commit a offset=50 topic=old => a ok
+				stamp
+				set offset=60 topic=old
+				scan => scan ok
+				fetch topic=old => offset 60`,
+			"a commit on its way wins": copied + `
+				hold
+				commit a offset=51
+				set offset=7
+				scan => scan ok
+				release => a ok
+				fetch => offset 51`,
+		} {
+			scripts[name+", skew "+skew] = strings.ReplaceAll(script, "\tset ", "\tset skew="+skew+" ")
+		}
+	}
+	scripts["without a stamp the clocks may only move a group on"] = `
+		commit a offset=50 => a ok
+		wait 1s
+		failover
+		set offset=7` + resumesAt("50") + `
+		set offset=60 skew=-2s` + resumesAt("50") + `
+		set offset=60` + resumesAt("60")
+	playAll(t, scripts)
 }
 
 func TestUnstorableMemberIsRefusedAndTheGroupGoesOn(t *testing.T) {
@@ -302,7 +333,7 @@ func TestRandomHistories(t *testing.T) {
 	commands := []string{
 		"join %s", "join %s", "join %s v=5", "join %s v=9 instance=x", "join %s protocols=rr,range rebalance=0s", "sync %s", "sync %s",
 		"heartbeat %s", "leave %s", "commit %s", "commit %s txn=1", "commit %s txn=2", "marker commit txn=1", "marker abort txn=2",
-		"delete %s", "forget %s", "drop", "znode", "expire", "wait 3s", "wait 40s", "hold", "release", "refuse", "failover",
+		"delete %s", "forget %s", "drop", "stamp", "set", "scan", "expire", "wait 3s", "wait 40s", "hold", "release", "refuse", "failover",
 	}
 	for seed := range uint64(300) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {

@@ -230,12 +230,23 @@ func (e Heartbeat) apply(m *Machine) {
 }
 
 func (e Leave) apply(m *Machine) {
-	errs := make([]error, len(e.Members))
+	errs, before := make([]error, len(e.Members)), len(m.writes)
 	for i, who := range e.Members {
 		errs[i] = m.leave(who)
 	}
 	m.finishJoinIfDue()
-	answer(m, e.Reply, errs)
+	if len(m.writes) == before || len(m.offsets) == 0 {
+		answer(m, e.Reply, errs)
+		return
+	}
+	// The group has become empty. The reply waits for that record, and so for its
+	// stamp: a znode that is set once the last member has closed must count.
+	emptied := m.writes[before]
+	stored := emptied.done
+	emptied.done = func(err error) {
+		stored(err)
+		answer(m, e.Reply, errs)
+	}
 }
 
 func (m *Machine) leave(who Identity) error {

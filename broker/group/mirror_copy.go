@@ -89,7 +89,7 @@ func (j *job) prepare() error {
 			}
 			change := changes[tp.Topic]
 			if change == nil {
-				change = &zkmeta.OffsetChange{Topic: tp.Topic, Set: map[int32]int64{}, Check: m.yields(tp.Topic)}
+				change = &zkmeta.OffsetChange{Topic: tp.Topic, Set: map[int32]int64{}, Position: m.position, Check: m.yields(tp.Topic)}
 				changes[tp.Topic] = change
 				j.bytes += s.tree.OpBytes(tp.Topic)
 			}
@@ -98,6 +98,8 @@ func (j *job) prepare() error {
 			if c, ok := m.offsets[tp]; ok {
 				if !s.tree.IsCopy(zkmeta.TopicPartition(tp), c.offset) {
 					change.Set[tp.Partition] = c.offset
+				} else if m.needsStamp(tp.Topic, s.tree.Stamped(tp.Topic), c) {
+					change.Restamp = true
 				}
 			} else if exists && (node.Copy || erase) {
 				change.Delete = append(change.Delete, tp.Partition)

@@ -87,26 +87,21 @@ func (r *mirror) readAndAdopt(s *shadow) error {
 				r.log.WithError(node.Err).Warn(unusableOffset)
 			}
 		} else if !node.Copy && node.Offset >= 0 {
-			adopt.Offsets = append(adopt.Offsets, Foreign{TopicPartition: metadata.TopicPartition(tp), Offset: node.Offset, Modified: node.Modified})
+			adopt.Offsets = append(adopt.Offsets, Foreign{metadata.TopicPartition(tp), node.Offset, node.Zxid, node.Modified, node.Follows})
 		}
 	}
 	s.reported = reported
-	r.mu.Lock()
-	for i := range adopt.Offsets {
-		_, adopt.Offsets[i].Uncopied = s.todo.dirty[adopt.Offsets[i].TopicPartition]
-	}
-	r.mu.Unlock()
 	return coordinator.Do(ctx, func(reply func(error)) error {
 		adopt.Reply = reply
 		return s.shard.groups.Step(s.id, adopt)
 	})
 }
 
-// compare returns the partitions whose znode is not a true copy of the log, and
+// compare returns the partitions whose znode is not a true, stamped copy of the log, and
 // the znodes that others wrote for partitions that the log lacks.
 func compare(tree *zkmeta.OffsetTree, m *Machine) (differing []metadata.TopicPartition, others map[metadata.TopicPartition]zkmeta.OffsetNode) {
 	for tp, c := range m.offsets {
-		if !tree.IsCopy(zkmeta.TopicPartition(tp), c.offset) {
+		if !tree.IsCopy(zkmeta.TopicPartition(tp), c.offset) || m.needsStamp(tp.Topic, tree.Stamped(tp.Topic), c) {
 			differing = append(differing, tp)
 		}
 	}

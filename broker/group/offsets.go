@@ -1,11 +1,9 @@
 package group
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -23,8 +21,14 @@ type committed struct {
 	metadata    string
 	commitTime  int64
 	expireTime  int64
-	writeTime   int64  // by the broker's clock; old clients choose commitTime themselves
-	order       uint64 // of its record in the log
+	origin
+}
+
+// origin is how an offset came into the log.
+type origin struct {
+	order uint64 // of its record
+	since moment // of its record, or of its transaction's marker
+	zxid  int64  // of the znode's write, if it was adopted from there
 }
 
 // staged is one write of an open transaction.
@@ -32,15 +36,6 @@ type staged struct {
 	producerID int64
 	order      uint64
 	offsets    []Offset
-}
-
-// window is the time in which offsets written to ZooKeeper by others count. It
-// opens when the group becomes empty, and closes when the znodes have been
-// read after a member came.
-type window struct {
-	open     bool
-	from     int64 // Unix milliseconds
-	occupied time.Time
 }
 
 func (m *Machine) hasOffsets() bool { return len(m.offsets) > 0 || len(m.staged) > 0 }
@@ -57,7 +52,7 @@ func (e Commit) apply(m *Machine) {
 		answer(m, e.Reply, err)
 		return
 	}
-	w := m.offsetsWrite(e.Offsets, m.now.UnixMilli())
+	w := m.offsetsWrite(e.Offsets)
 	w.Entry.Txn = e.Txn
 	if mb != nil {
 		mb.connection = max(mb.connection, e.Connection)
@@ -105,13 +100,13 @@ func (m *Machine) admitCommit(from Identity, transactional bool) (*member, error
 }
 
 // applyWrite changes the offsets as a committed write says.
-func (m *Machine) applyWrite(w *Write) {
+func (m *Machine) applyWrite(w *Write, at moment) {
 	var changed Changed
 	if txn := w.Entry.Txn; txn != nil {
 		m.stage(txn.ProducerID, w.offsets)
 	} else {
 		m.applied++
-		changed = m.put(w.offsets, m.applied, w.time, make(Changed, 0, len(w.offsets)))
+		changed = m.put(w.offsets, origin{m.applied, at, w.zxid}, make(Changed, 0, len(w.offsets)))
 	}
 	m.remove(w.removed...)
 	if w.committed != nil {
@@ -123,13 +118,13 @@ func (m *Machine) applyWrite(w *Write) {
 }
 
 // put sets offsets, except where a later record has set one.
-func (m *Machine) put(offsets []Offset, order uint64, writeTime int64, changed Changed) Changed {
+func (m *Machine) put(offsets []Offset, from origin, changed Changed) Changed {
 	if m.offsets == nil {
 		m.offsets = make(map[metadata.TopicPartition]committed, len(offsets))
 	}
 	for _, o := range offsets {
-		if m.offsets[o.TopicPartition].order <= order {
-			m.offsets[o.TopicPartition] = committed{o.Offset, o.LeaderEpoch, o.Metadata, o.CommitTime, o.ExpireTime, writeTime, order}
+		if m.offsets[o.TopicPartition].order <= from.order {
+			m.offsets[o.TopicPartition] = committed{o.Offset, o.LeaderEpoch, o.Metadata, o.CommitTime, o.ExpireTime, from}
 			changed = append(changed, o.TopicPartition)
 		}
 	}
@@ -166,15 +161,15 @@ func setOf(partitions []metadata.TopicPartition) map[metadata.TopicPartition]boo
 }
 
 func (e Marker) apply(m *Machine) {
-	if changed := m.endTransaction(e, m.now.UnixMilli()); len(changed) > 0 {
+	if changed := m.endTransaction(e, m.reach(e.Offset, unclocked)); len(changed) > 0 {
 		m.out = append(m.out, changed)
 	}
 }
 
-func (m *Machine) endTransaction(e Marker, at int64) (changed Changed) {
+func (m *Machine) endTransaction(e Marker, at moment) (changed Changed) {
 	for _, s := range m.staged {
 		if s.producerID == e.ProducerID && e.Commit {
-			changed = m.put(s.offsets, s.order, at, changed)
+			changed = m.put(s.offsets, origin{order: s.order, since: at}, changed)
 		}
 	}
 	m.staged = slices.DeleteFunc(m.staged, func(s staged) bool { return s.producerID == e.ProducerID })
@@ -210,53 +205,6 @@ func (m *Machine) partitions() []metadata.TopicPartition {
 		set[tp] = true
 	}
 	return slices.SortedFunc(maps.Keys(set), metadata.TopicPartition.Compare)
-}
-
-// yields reports whether a value that another writes to a topic's znodes replaces the log's.
-func (m *Machine) yields(topic string) bool { return m.window.open || !m.subscribes(topic) }
-
-func (e Adopt) apply(m *Machine) {
-	// A commit or a tombstone on its way is later than what was read.
-	busy := m.inFlight()
-	for _, w := range m.writes {
-		maps.Copy(busy, setOf(w.removed))
-	}
-	var writes []*Write
-	for _, f := range e.Offsets {
-		have, ok := m.offsets[f.TopicPartition]
-		if ok && f.Uncopied && f.Modified == have.writeTime && f.Offset < have.offset {
-			continue // within one millisecond either may be the later, so do not rewind
-		}
-		if ok && have.offset != f.Offset && !busy[f.TopicPartition] && m.yields(f.Topic) && f.Modified >= max(have.writeTime, m.window.from) {
-			o := Offset{TopicPartition: f.TopicPartition, Offset: f.Offset, LeaderEpoch: -1, CommitTime: m.now.UnixMilli(), ExpireTime: -1}
-			// It counts from the znode's time, so the writer's next value is later still.
-			writes = append(writes, m.offsetsWrite([]Offset{o}, f.Modified))
-		}
-	}
-	m.writeAll(writes, func(err error) {
-		if err == nil && m.state != Empty && !e.ReadAt.Before(m.window.occupied) {
-			m.window.open = false
-		}
-		answer(m, e.Reply, err)
-	})
-}
-
-// writeAll sends several writes, and calls done when all have ended, with the first error.
-func (m *Machine) writeAll(writes []*Write, done func(error)) {
-	left := len(writes)
-	if left == 0 {
-		done(nil)
-	}
-	var first error
-	for _, w := range writes {
-		w.done = func(err error) {
-			first = cmp.Or(first, err)
-			if left--; left == 0 {
-				done(first)
-			}
-		}
-		m.write(w)
-	}
 }
 
 // Fetched is one partition's answer to an OffsetFetch request.

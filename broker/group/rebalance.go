@@ -82,10 +82,15 @@ func (m *Machine) becomeEmpty() {
 	m.readSubscriptions()
 	m.enter(Empty)
 	if !m.window.open {
-		m.window = window{open: true, from: m.stateTime}
+		m.window = window{open: true, from: moment{m.position + 1, unclocked}}
 	}
 	// Should the write fail, the next coordinator finds members whose sessions soon end.
-	m.storeGroup(nil, func(error) {})
+	m.storeGroup(nil, func(err error) {
+		if err != nil {
+			m.window.from.position = min(m.window.from.position, m.position)
+			m.restamp()
+		}
+	})
 }
 
 func (m *Machine) beginGeneration() {
@@ -192,7 +197,7 @@ func (m *Machine) assign(list []kmsg.SyncGroupRequestGroupAssignment) {
 
 // storeGroup writes the group's record. A nil assignment stands for the members' present one.
 func (m *Machine) storeGroup(assignment map[string][]byte, done func(error)) {
-	w := &Write{done: func(err error) { done(storeError(err)) }}
+	w := &Write{committed: m.restamp, done: func(err error) { done(storeError(err)) }}
 	w.add(groupKey(m.id), m.groupValue(assignment))
 	m.write(w)
 }

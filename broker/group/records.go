@@ -43,10 +43,10 @@ func (m *Machine) recordBytes(offsets []Offset) (size int) {
 	return size
 }
 
-// offsetsWrite returns the write of offsets that count from a time.
-func (m *Machine) offsetsWrite(offsets []Offset, time int64) *Write {
+// offsetsWrite returns the write that commits offsets.
+func (m *Machine) offsetsWrite(offsets []Offset) *Write {
 	buf := make([]byte, 0, m.recordBytes(offsets))
-	w := &Write{offsets: offsets, time: time, Entry: replica.Entry{Records: make([]replica.Record, 0, len(offsets))}}
+	w := &Write{offsets: offsets, Entry: replica.Entry{Records: make([]replica.Record, 0, len(offsets))}}
 	for _, o := range offsets {
 		value := kmsg.OffsetCommitValue{
 			Version: valueVersion, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata,
@@ -123,7 +123,8 @@ func (r *Replay) Batch(b batch.Batch) error {
 	}
 	marker, err := b.Marker()
 	for id := range r.open.take(b.ProducerID()) {
-		r.Groups[id].endTransaction(Marker{b.ProducerID(), marker.Commit}, b.MaxTimestamp())
+		m := r.Groups[id]
+		m.endTransaction(Marker{ProducerID: b.ProducerID(), Commit: marker.Commit}, m.reach(b.BaseOffset(), b.MaxTimestamp()))
 	}
 	return err
 }
@@ -151,7 +152,7 @@ func (r *Replay) record(b batch.Batch, record *batch.Record) error {
 		if err := key.ReadFrom(record.Key); err != nil {
 			return err
 		}
-		return r.group(key.Group).restore(record.Value)
+		return r.group(key.Group).restore(record.Value, b.BaseOffset())
 	}
 	return nil
 }
@@ -172,17 +173,17 @@ func (r *Replay) offset(b batch.Batch, key kmsg.OffsetCommitKey, record *batch.R
 		r.open.add(b.ProducerID(), key.Group)
 		return nil
 	}
-	writeTime := record.Timestamp
+	writeTime := record.Timestamp // old clients choose the commit time themselves
 	if writeTime == batch.NoTimestamp {
 		writeTime = value.CommitTimestamp
 	}
 	m.applied++
-	m.put(offsets, m.applied, writeTime, nil)
+	m.put(offsets, origin{order: m.applied, since: m.reach(b.BaseOffset(), writeTime)}, nil)
 	return nil
 }
 
 // restore applies a group's record.
-func (m *Machine) restore(data []byte) error {
+func (m *Machine) restore(data []byte, offset int64) error {
 	m.forgetGroup()
 	if data == nil {
 		return nil
@@ -192,6 +193,9 @@ func (m *Machine) restore(data []byte) error {
 		return fmt.Errorf("the record of group %q: %w", m.id, err)
 	}
 	m.protocolType, m.generation, m.stateTime = value.ProtocolType, value.Generation, value.CurrentStateTimestamp
+	if at := m.reach(offset, m.stateTime); len(value.Members) == 0 {
+		m.window.from = at
+	}
 	if value.Protocol != nil {
 		m.protocol = *value.Protocol
 	}

@@ -30,6 +30,8 @@ type stage struct {
 	log      []batch.Batch
 	pending  script.Log[*Write]
 	clients  map[string]*Identity
+	znode    Foreign // the last that another wrote
+	stamped  int64
 	nonces   int
 	owed     int // replies
 }
@@ -56,8 +58,13 @@ func (s *stage) step(ev Event) {
 }
 
 func (s *stage) commit(w *Write) {
-	s.log = append(s.log, batchOf(w.Entry, s.now))
-	s.step(Written{Write: w})
+	s.step(Written{Write: w, Offset: s.append(batchOf(w.Entry, s.now))})
+}
+
+func (s *stage) append(b batch.Batch) (offset int64) {
+	b.SetBaseOffset(int64(len(s.log)))
+	s.log = append(s.log, b)
+	return b.BaseOffset()
 }
 
 func batchOf(e replica.Entry, now time.Time) batch.Batch {
@@ -99,12 +106,12 @@ func (s *stage) do(c script.Command) {
 		s.pending.Commit(s.commit)
 	case "refuse":
 		for _, w := range s.pending.Drop() {
-			s.step(Written{w, kerr.NotEnoughReplicas})
+			s.step(Written{Write: w, Err: kerr.NotEnoughReplicas})
 		}
 	case "marker":
 		s.do(script.Command{Verb: "release"})
 		marker := Marker{ProducerID: c.Int("txn", 0), Commit: c.Text("1") == "commit"}
-		s.log = append(s.log, batch.NewMarker(marker.ProducerID, 0, batch.Marker{Commit: marker.Commit}, s.now.UnixMilli()))
+		marker.Offset = s.append(batch.NewMarker(marker.ProducerID, 0, batch.Marker{Commit: marker.Commit}, s.now.UnixMilli()))
 		s.step(marker)
 	case "failover":
 		s.pending.Drop()
@@ -115,9 +122,12 @@ func (s *stage) do(c script.Command) {
 		s.step(Expire{})
 	case "drop":
 		s.step(PartitionsDeleted{partitionOf(c): true})
-	case "znode":
-		written := s.now.UnixMilli() - c.Duration("age", 0).Milliseconds()
-		s.step(Adopt{[]Foreign{{partitionOf(c), c.Int("offset", 0), written, c.Int("uncopied", 0) == 1}}, s.now, s.replyTo("znode")})
+	case "stamp":
+		s.stamped = c.Int("1", s.m.position)
+	case "set": // by a ZooKeeper whose clock is ahead by skew
+		s.znode = Foreign{partitionOf(c), c.Int("offset", 0), s.znode.Zxid + 1, s.now.Add(c.Duration("skew", 0)).UnixMilli(), s.stamped}
+	case "scan":
+		s.step(Adopt{[]Foreign{s.znode}, s.now, s.replyTo("scan")})
 	case "fetch":
 		f := s.m.Fetch([]metadata.TopicPartition{partitionOf(c)}, c.Text("1") == "stable")[0]
 		s.owed++

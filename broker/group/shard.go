@@ -44,6 +44,9 @@ func (sh *shard) Load() error {
 	sh.mu.Lock()
 	sh.end, sh.open = end, replay.open
 	sh.mu.Unlock()
+	for _, m := range replay.Groups {
+		m.position = end // compaction may have taken the batch that a stamp names
+	}
 	sh.groups.Start(replay.Groups)
 	for {
 		sh.mu.Lock()
@@ -75,10 +78,10 @@ func (sh *shard) whenLoaded(do func()) {
 	}
 }
 
-func (sh *shard) markerCommitted(marker Marker, offset int64) {
+func (sh *shard) markerCommitted(marker Marker) {
 	var groups map[string]bool
 	sh.mu.Lock()
-	if offset >= sh.end {
+	if marker.Offset >= sh.end {
 		groups = sh.open.take(marker.ProducerID)
 	}
 	sh.mu.Unlock()
@@ -101,7 +104,7 @@ func (sh *shard) run(id string, effect Effect) {
 }
 
 func (sh *shard) append(id string, w *Write) {
-	err := sh.journal.Append(w.Entry, 0, func(_ int64, err error) {
+	err := sh.journal.Append(w.Entry, 0, func(offset int64, err error) {
 		if err == nil {
 			sh.c.metrics.commits.Add(float64(len(w.offsets)))
 		}
@@ -110,10 +113,10 @@ func (sh *shard) append(id string, w *Write) {
 			sh.open.add(txn.ProducerID, id)
 			sh.mu.Unlock()
 		}
-		sh.groups.Tell(id, Written{w, err})
+		sh.groups.Tell(id, Written{w, offset, err})
 	})
 	if err != nil {
-		sh.groups.Tell(id, Written{w, err})
+		sh.groups.Tell(id, Written{Write: w, Err: err})
 	}
 }
 
