@@ -42,9 +42,11 @@ func (s *Server) openStore(context.Context) (err error) {
 		return err
 	}
 	s.stops = append(s.stops, s.store.Close)
-	s.config.OnChange(func(config.Change) {
-		s.store.Tune(logTuning(s.config.Broker()))
-		s.store.Reconfigure()
+	s.config.OnChange(func(c config.Change) {
+		if c.Topic == "" {
+			s.store.Tune(logTuning(s.config.Broker()))
+		}
+		s.store.Reconfigure(c.Topic)
 	})
 	return nil
 }

@@ -106,6 +106,8 @@ func (s *Store) failHungDirs() {
 	}
 }
 
+func (l *Log) syncsByAge() bool { return l.config.Load().FlushAge < 365*24*time.Hour }
+
 // syncByAge honours flush.ms. It sleeps while no log sets that.
 func (s *Store) syncByAge() {
 	const finest = 10 * time.Millisecond
@@ -115,7 +117,7 @@ func (s *Store) syncByAge() {
 			before := due
 			due = map[*Log]time.Time{}
 			for _, l := range s.Logs() {
-				if l.config.Load().FlushAge < 365*24*time.Hour {
+				if l.syncsByAge() {
 					due[l] = before[l]
 				}
 			}
@@ -136,7 +138,7 @@ func (s *Store) syncByAge() {
 		_ = g.Wait() // the directories have taken note
 		select {
 		case <-s.ctx.Done():
-		case <-s.reconfigured:
+		case <-s.agesChanged:
 			changed = true
 		case <-time.After(max(wait, finest)):
 			changed = false

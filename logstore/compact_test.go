@@ -138,7 +138,7 @@ func TestCompactionLags(t *testing.T) {
 	same(t, len(r.records()), 1)
 
 	r.cfg.MinCleanableRatio = 0
-	r.Reconfigure()
+	r.Reconfigure(testID.Topic)
 	r.append(keyed(nobody, "a", "3"))
 	r.compact(0)
 	same(t, len(r.records()), 2)

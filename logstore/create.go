@@ -67,9 +67,6 @@ func (s *Store) create(specs []Spec, isNew bool, damage string) ([]*Log, []error
 			logs[i] = nil
 		}
 	}
-	if len(c.logs) > 0 {
-		nudge(s.reconfigured)
-	}
 	return logs, errs
 }
 

@@ -282,14 +282,14 @@ func TestRollAndRetention(t *testing.T) {
 	same(t, r.files(".index"), []string{offsetPath(r.log.path, 3, ".index")})
 
 	r.cfg.SegmentBytes, r.cfg.RetentionBytes = 1000, 2500
-	r.Reconfigure()
+	r.Reconfigure(testID.Topic)
 	r.fill(100)
 	ok(t, r.log.retain())
 	if size := r.log.Size(); size < 2500 || size >= 3500 {
 		t.Fatalf("%d bytes are left", size)
 	}
 	r.cfg.RetentionBytes = 0
-	r.Reconfigure()
+	r.Reconfigure(testID.Topic)
 	ok(t, r.log.retain())
 	r.restart()
 	same(t, [3]int64{r.log.Start(), r.log.End(), r.log.Size()}, [3]int64{105, 105, 0})

@@ -50,7 +50,7 @@ func (s *Store) Move(id ID, dir string) error {
 	s.admin.Lock()
 	defer s.admin.Unlock()
 	s.mu.Lock()
-	l, running := s.logs[id], s.moves[id]
+	l, running := s.logs[id.Topic][id.Partition], s.moves[id]
 	if l == nil {
 		s.preferred[id] = to
 	}

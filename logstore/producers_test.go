@@ -43,7 +43,7 @@ func TestTheLastFiveRetriesAreKnownAfterAnything(t *testing.T) {
 		"truncation": func(r *rig) { _, _ = r.send(7, 0, 60); r.flush(); ok(r.t, r.log.Truncate(60)) },
 		"retention": func(r *rig) {
 			r.cfg.RetentionBytes = 0
-			r.Reconfigure()
+			r.Reconfigure(testID.Topic)
 			ok(r.t, r.log.retain())
 			r.reboot(r.disk().PowerCut(0))
 			same(r.t, r.log.Size(), 0)

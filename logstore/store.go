@@ -27,7 +27,7 @@ type Store struct {
 	producers    atomic.Int64
 	guards       atomic.Uint64
 	expiryDue    chan struct{}
-	reconfigured chan struct{}
+	agesChanged  chan struct{}
 	cleanerTuned chan struct{}
 	tuning       atomic.Pointer[Tuning]
 	anyMove      chan struct{}
@@ -40,7 +40,7 @@ type Store struct {
 	admin sync.Mutex
 
 	mu      sync.RWMutex
-	logs    map[ID]*Log
+	logs    map[string]map[int32]*Log // by topic and partition
 	moves   map[ID]*move
 	started bool
 	// preferred is where logs that do not exist yet have been asked to go.
@@ -66,8 +66,8 @@ func open(opts Options) (*Store, error) {
 	opts = opts.withDefaults()
 	s := &Store{
 		opts: opts, fs: opts.FS, files: fileCache{fs: opts.FS, limit: opts.MaxOpenFiles}, clean: true,
-		logs: map[ID]*Log{}, moves: map[ID]*move{}, preferred: map[ID]*logDir{},
-		expiryDue: make(chan struct{}, 1), reconfigured: make(chan struct{}, 1), anyMove: make(chan struct{}, 1),
+		logs: map[string]map[int32]*Log{}, moves: map[ID]*move{}, preferred: map[ID]*logDir{},
+		expiryDue: make(chan struct{}, 1), agesChanged: make(chan struct{}, 1), anyMove: make(chan struct{}, 1),
 		cleanerTuned: make(chan struct{}, 1),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
@@ -242,28 +242,40 @@ func (s *Store) CleanStart() bool { return s.clean }
 func (s *Store) Logs() []*Log {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return slices.Collect(maps.Values(s.logs))
+	var logs []*Log
+	for _, partitions := range s.logs {
+		logs = slices.AppendSeq(logs, maps.Values(partitions))
+	}
+	return logs
 }
 
 // Log returns a partition's log, or nil.
 func (s *Store) Log(topic string, partition int32) *Log {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.logs[ID{topic, partition}]
+	return s.logs[topic][partition]
 }
 
-// Reconfigure reads every log's settings again.
-func (s *Store) Reconfigure() {
+// Reconfigure reads the settings of a topic's logs again, or with "" those of all logs.
+func (s *Store) Reconfigure(topic string) {
 	s.admin.Lock()
 	defer s.admin.Unlock()
-	configs := map[string]*Config{}
-	for _, l := range s.Logs() {
-		if configs[l.id.Topic] == nil {
-			configs[l.id.Topic] = s.configOf(l.id.Topic)
-		}
-		l.config.Store(configs[l.id.Topic])
+	topics := []string{topic}
+	if topic == "" {
+		s.mu.RLock()
+		topics = slices.Collect(maps.Keys(s.logs))
+		s.mu.RUnlock()
 	}
-	nudge(s.reconfigured)
+	for _, topic := range topics {
+		cfg := s.configOf(topic)
+		s.mu.RLock()
+		for _, l := range s.logs[topic] {
+			if l.config.Swap(cfg).FlushAge != cfg.FlushAge {
+				nudge(s.agesChanged)
+			}
+		}
+		s.mu.RUnlock()
+	}
 }
 
 func (s *Store) configOf(topic string) *Config {
@@ -290,18 +302,31 @@ func (s *Store) dirAt(path string) *logDir {
 func (s *Store) list(d *logDir, l *Log) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err := d.offline()
-	if err == nil {
-		s.logs[l.id], d.logs[l.id], d.sorted = l, l, nil
-		d.touch()
+	if err := d.offline(); err != nil {
+		return err
 	}
-	return err
+	if s.logs[l.id.Topic] == nil {
+		s.logs[l.id.Topic] = map[int32]*Log{}
+	}
+	s.logs[l.id.Topic][l.id.Partition], d.logs[l.id] = l, l
+	s.noteListing(d, l)
+	return nil
 }
 
 // unlist needs mu.
 func (s *Store) unlist(d *logDir, l *Log) {
-	delete(s.logs, l.id)
+	if delete(s.logs[l.id.Topic], l.id.Partition); len(s.logs[l.id.Topic]) == 0 {
+		delete(s.logs, l.id.Topic)
+	}
 	delete(d.logs, l.id)
+	s.noteListing(d, l)
+}
+
+// noteListing tells the background work that a log has come or gone. It needs mu.
+func (s *Store) noteListing(d *logDir, l *Log) {
 	d.sorted = nil
 	d.touch()
+	if l.syncsByAge() {
+		nudge(s.agesChanged)
+	}
 }

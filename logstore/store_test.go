@@ -325,3 +325,30 @@ func TestCopiesOfACrowdedStoreAreBounded(t *testing.T) {
 	}
 	same(t, r.Store.files.copied.Load(), 0)
 }
+
+func TestReconfigureVisitsOnlyItsTopic(t *testing.T) {
+	r := newRig(t, disk.NewCrashable(), nil)
+	other, _ := r.Create([]Spec{{ID: ID{"other", 0}}}, true)
+	r.cfg.FlushMessages = 7
+	r.Reconfigure(testID.Topic)
+	same(t, [2]bool{*r.log.config.Load() == r.cfg, *other[0].config.Load() == r.cfg}, [2]bool{true, false})
+	r.Reconfigure("")
+	same(t, *other[0].config.Load(), r.cfg)
+}
+
+func TestFlushAgeReachesOldAndNewLogs(t *testing.T) {
+	r := newRig(t, disk.NewCrashable(), nil)
+	r.start()
+	awaitSync := func() {
+		r.append(plain(1, "v"))
+		for deadline := time.Now().Add(30 * time.Second); r.log.Durable() == 0; time.Sleep(time.Millisecond) {
+			same(t, time.Now().Before(deadline), true)
+		}
+	}
+	r.cfg.FlushAge = time.Millisecond
+	r.Reconfigure(testID.Topic)
+	awaitSync()
+	logs, _ := r.Create([]Spec{{ID: ID{"new", 0}}}, true)
+	r.log = logs[0]
+	awaitSync()
+}

@@ -64,7 +64,9 @@ func rebuilder(buf []byte, header Batch) Builder {
 // Add appends a record with a timestamp in Unix milliseconds. A nil key or
 // value is null.
 func (w *Builder) Add(timestamp int64, key, value []byte, headers ...Header) {
-	r := Record{Timestamp: timestamp, Key: key, Value: value}
+	// A literal would be built and then copied, which stalls the processor for longer than the rest takes.
+	var r Record
+	r.Timestamp, r.Key, r.Value = timestamp, key, value
 	if len(headers) > 0 {
 		r.headers = kbin.AppendVarint(w.headers[:0], int32(len(headers)))
 		for _, h := range headers {
@@ -135,8 +137,5 @@ func (w *Builder) unsealed() Batch {
 // that compaction leaves.
 func NewEmpty() Batch {
 	var w Builder
-	b := w.Finish()
-	b.putInt32(posLastDelta, 0)
-	b.seal()
-	return b
+	return w.Finish()
 }
