@@ -51,7 +51,7 @@ func (c Configs) AlterTopic(ctx context.Context, name string, edits []config.Edi
 	if CheckTopicName(name) != nil {
 		return missing
 	}
-	_, err := c.Session.Stat(ctx, zkmeta.TopicsPath+"/"+name)
+	_, err := c.Session.Stat(ctx, zkmeta.TopicPath(name))
 	if err == nil {
 		err = c.update(ctx, zkmeta.TopicEntity(name), func(own config.Properties) error {
 			if err := config.EditTopic(own, edits); err != nil {

@@ -27,9 +27,10 @@ type Follower struct {
 	purged time.Time
 	// running is set once every entity has been read.
 	running bool
-	// clients are the users and client ids that have settings. Kafka deletes
-	// the znode of one that is left without settings, so a listing misses it.
-	clients map[zkmeta.Entity]bool
+	// held are the entities that have settings. A listing misses one whose znode has
+	// gone: a deleted topic, or a user or client id that Kafka left without settings.
+	held  map[zkmeta.Entity]bool
+	swept int // how many were held when all were last read
 }
 
 // Start reads every entity's settings. It then follows their changes, across
@@ -53,9 +54,7 @@ func (f *Follower) attach(ctx context.Context, session *zkmeta.Session) (err err
 	if err != nil {
 		return err
 	}
-	all = slices.AppendSeq(all, maps.Keys(f.clients))
-	slices.Sort(all)
-	err = f.read(ctx, session, slices.Compact(all))
+	err = f.sweep(ctx, session, all)
 	f.running = f.running || err == nil
 	return err
 }
@@ -101,7 +100,23 @@ func (f *Follower) Refresh(ctx context.Context, entities ...zkmeta.Entity) error
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if len(f.held) >= 2*f.swept+sweepSlack {
+		return f.sweep(ctx, session, entities)
+	}
 	return f.read(ctx, session, entities)
+}
+
+// sweepSlack is how many entities a small cluster may gain between two sweeps.
+const sweepSlack = 100
+
+// sweep reads entities and all that are held. Nothing announces that a deleted
+// topic's settings are gone, so this is how they are forgotten.
+func (f *Follower) sweep(ctx context.Context, session *zkmeta.Session, entities []zkmeta.Entity) error {
+	all := slices.AppendSeq(slices.Clone(entities), maps.Keys(f.held))
+	slices.Sort(all)
+	err := f.read(ctx, session, slices.Compact(all))
+	f.swept = len(f.held)
+	return err
 }
 
 func (f *Follower) read(ctx context.Context, session *zkmeta.Session, entities []zkmeta.Entity) error {
@@ -118,9 +133,7 @@ func (f *Follower) read(ctx context.Context, session *zkmeta.Session, entities [
 			// Going on with the defaults could delete what the settings were to keep.
 			err = errors.Join(err, values.Err)
 		default:
-			if kind == zkmeta.UserConfigs || kind == zkmeta.ClientConfigs {
-				f.remember(entities[i], len(values.Value) > 0)
-			}
+			f.remember(entities[i], len(values.Value) > 0)
 			if err := apply(name, values.Value); err != nil {
 				f.Log.WithError(err).WithField("entity", entities[i]).Warn("a setting in ZooKeeper is ignored")
 			}
@@ -129,11 +142,11 @@ func (f *Follower) read(ctx context.Context, session *zkmeta.Session, entities [
 	return err
 }
 
-func (f *Follower) remember(client zkmeta.Entity, hasSettings bool) {
-	if f.clients == nil {
-		f.clients = map[zkmeta.Entity]bool{}
+func (f *Follower) remember(entity zkmeta.Entity, hasSettings bool) {
+	if f.held == nil {
+		f.held = map[zkmeta.Entity]bool{}
 	}
-	if f.clients[client] = true; !hasSettings {
-		delete(f.clients, client)
+	if f.held[entity] = true; !hasSettings {
+		delete(f.held, entity)
 	}
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -49,8 +50,44 @@ func TestUserDeletedBetweenSessionsLosesItsSettings(t *testing.T) {
 	}
 }
 
+func TestSettingsOfDeletedTopicsDoNotPileUp(t *testing.T) {
+	ctx := t.Context()
+	server, session, check := connectTo(t)
+	client := zkmeta.NewClient(zkmeta.Options{Connect: server.Addr()})
+	defer client.Close()
+	check(session.EnsureBasePaths(ctx))
+	inForce := map[string]bool{}
+	f := Follower{ZooKeeper: client, Apply: map[string]func(string, map[string]string) error{zkmeta.TopicConfigs: func(name string, values map[string]string) error {
+		if inForce[name] = true; len(values) == 0 {
+			delete(inForce, name)
+		}
+		return nil
+	}}}
+	create := func(name string) {
+		topic := zkmeta.Topic{Name: name, Partitions: zkmeta.Assignment{0: {1}}}
+		errs, err := session.CreateTopics(ctx, []zkmeta.NewTopic{{Topic: topic, Config: map[string]string{"retention.ms": "-1"}}})
+		check(err)
+		check(errs[0])
+		check(f.Refresh(ctx, zkmeta.TopicEntity(name)))
+	}
+	create("kept")
+	for i := range sweepSlack + 10 {
+		name := fmt.Sprint("brief-", i)
+		create(name)
+		check(session.Delete(ctx, "/config/topics/"+name, zkmeta.AnyVersion))
+	}
+	if !inForce["kept"] || len(inForce) > 20 {
+		t.Fatalf("settings are in force for %v", inForce)
+	}
+}
+
 // connect returns a session with a new ZooKeeper, and what fails the test on an error.
 func connect(t *testing.T) (*zkmeta.Session, func(error)) {
+	_, session, check := connectTo(t)
+	return session, check
+}
+
+func connectTo(t *testing.T) (*zkserver.Server, *zkmeta.Session, func(error)) {
 	check := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -63,5 +100,5 @@ func connect(t *testing.T) (*zkmeta.Session, func(error)) {
 	session, err := zkmeta.Connect(t.Context(), zkmeta.Options{Connect: server.Addr()})
 	check(err)
 	t.Cleanup(session.Close)
-	return session, check
+	return server, session, check
 }

@@ -2,7 +2,8 @@
 // and writes them to ZooKeeper. The API and the --zookeeper tools both use it, so
 // that they agree. Its errors carry Kafka's codes and texts.
 //
-// Functions keep no state, and are safe for concurrent use.
+// It also plans rebalances, and keeps a broker in step with the stored settings.
+// Only Follower keeps state. All of it is safe for concurrent use.
 package admin
 
 import (
