@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -158,7 +158,8 @@ func addACLs(c *call, store aclStore, targets []aclTarget) error {
 }
 
 func removeACLs(c *call, store aclStore, targets []aclTarget) error {
-	answers := bufio.NewScanner(c.streams.In)
+	nextAnswer, stop := iter.Pull2(c.inputLines(""))
+	defer stop()
 	for _, target := range targets {
 		filters, question := []auth.Filter{everyEntry(target.Resource)}, "delete all ACLs for"
 		if len(target.entries) > 0 {
@@ -171,10 +172,11 @@ func removeACLs(c *call, store aclStore, targets []aclTarget) error {
 		}
 		if !c.Bool("force") {
 			c.printf("Are you sure you want to %s resource filter `%s`? (y/n)\n", question, describeResource(target.Resource))
-			if c.out.Flush() != nil || !answers.Scan() {
-				return errors.New("No answer came. Give --force to remove without asking.")
+			answer, err, answered := nextAnswer()
+			if !answered || err != nil {
+				return cmp.Or(c.ctx.Err(), errors.New("No answer came. Give --force to remove without asking."))
 			}
-			if !strings.EqualFold(strings.TrimSpace(answers.Text()), "y") {
+			if !strings.EqualFold(strings.TrimSpace(answer), "y") {
 				continue
 			}
 		}

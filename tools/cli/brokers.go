@@ -73,10 +73,39 @@ func (l topicLayout) check(partition int32) error {
 	return nil
 }
 
-// missingTopic says that a topic does not exist, and names a likely one that does.
-func (b brokers) missingTopic(ctx context.Context, topic string) string {
+// noSuchTopic says that a topic does not exist, and names a likely one that does.
+func noSuchTopic(topic string, existing []string) error {
+	return fmt.Errorf("Topic '%s' does not exist.%s", printable(topic), suggest(topic, existing))
+}
+
+func (b brokers) missingTopic(ctx context.Context, topic string) error {
 	topics, _ := b.ListTopics(ctx) // Without the list there is just no suggestion.
-	return fmt.Sprintf("Topic '%s' does not exist.%s", topic, suggest(topic, topics.Names()))
+	return noSuchTopic(topic, topics.Names())
+}
+
+// existingLayout is layout for a topic that the user says exists.
+func (b brokers) existingLayout(ctx context.Context, topic string) (topicLayout, error) {
+	layout, err := b.layout(ctx, topic, false)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		err = b.missingTopic(ctx, topic)
+	}
+	return layout, err
+}
+
+// checkExists fails for the first of the partitions that does not exist.
+func (b brokers) checkExists(ctx context.Context, partitions ...topicPartition) (err error) {
+	var layout topicLayout
+	for i, tp := range partitions {
+		if i == 0 || tp.Topic != layout.name {
+			if layout, err = b.existingLayout(ctx, tp.Topic); err != nil {
+				return err
+			}
+		}
+		if err := layout.check(tp.Partition); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // The times that ask ListOffsets for a particular place in a log.
@@ -156,7 +185,10 @@ func (b brokers) logRanges(ctx context.Context, partitions []topicPartition) (st
 	if starts, err = b.offsetsAt(ctx, partitions, earliest); err == nil {
 		ends, err = b.offsetsAt(ctx, partitions, latest)
 	}
-	return starts, ends, err
+	if err != nil {
+		return nil, nil, cmp.Or(b.checkExists(ctx, partitions...), err)
+	}
+	return starts, ends, nil
 }
 
 // commit commits a group's offsets. From outside the group, member is empty and
@@ -188,4 +220,13 @@ func (b brokers) commit(ctx context.Context, group, member string, generation in
 		}
 	}
 	return nil
+}
+
+// topicsOf returns the topics of m's partitions, sorted.
+func topicsOf[T any](m map[topicPartition]T) []string {
+	topics := map[string]bool{}
+	for tp := range m {
+		topics[tp.Topic] = true
+	}
+	return slices.Sorted(maps.Keys(topics))
 }

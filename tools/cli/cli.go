@@ -11,6 +11,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -153,6 +154,12 @@ func (c *call) onTerminal() bool {
 
 // printf writes to standard output. A failed write shows at the next flush.
 func (c *call) printf(format string, args ...any) { fmt.Fprintf(c.out, format, args...) }
+
+// stopped says why a long listing should end early: Ctrl-C, or output that fails.
+func (c *call) stopped() error {
+	_, err := c.out.Write(nil)
+	return cmp.Or(c.ctx.Err(), err)
+}
 
 // warnf writes a line to standard error, from any goroutine.
 func (c *call) warnf(format string, args ...any) {

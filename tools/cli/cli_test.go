@@ -99,12 +99,13 @@ func writeFile(t *testing.T, content string) string {
 func TestUsageErrorsNameTheirCause(t *testing.T) {
 	t.Parallel()
 	for line, want := range map[string]string{
-		"zurau":                                                                   "Name a command.",
-		"zurau zookeeper cpy":                                                     "Did you mean copy?",
-		"zurau topic":                                                             "Did you mean topics?",
-		"kafka-topics.sh --lsit":                                                  "Did you mean --list?",
-		"/opt/bin/kafka-topics --bootstrap x":                                     "Did you mean --bootstrap-server?",
-		"zurau console-producer --zookeeper z":                                    "connects by --bootstrap-server",
+		"zurau":                                "Name a command.",
+		"zurau zookeeper cpy":                  "Did you mean copy?",
+		"zurau topic":                          "Did you mean topics?",
+		"kafka-topics.sh --lsit":               "Did you mean --list?",
+		"/opt/bin/kafka-topics --bootstrap x":  "Did you mean --bootstrap-server?",
+		"zurau console-producer --zookeeper z": "connects by --bootstrap-server",
+		"zurau topics --zookeeper z --delete=false --topic t": "--delete takes no value",
 		"zurau topics list":                                                       "Did you mean --list?",
 		"zurau topics --topic a --topic b":                                        "--topic is given more than once",
 		"zurau topics --topic --list":                                             "--topic needs a value",

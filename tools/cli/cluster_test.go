@@ -66,7 +66,7 @@ func TestClusterOfProcesses(t *testing.T) {
 	zurau(fmt.Sprintf("zurau cluster start --brokers 2 --zookeeper-port %d --base-port %d --override http.listener=", port, port+1)).
 		exits(0, "Broker 1 started", "Broker 2 started")
 	broker := fmt.Sprint(" --bootstrap-server 127.0.0.1:", port+1)
-	status("controller dev", "broker dev")
+	status("controller "+version, "broker "+version)
 	zurau(fmt.Sprintf("zurau topics --zookeeper 127.0.0.1:%d --create --topic t --replica-assignment 1:2", port)).exits(0)
 	run(t, "a\nb\n", "zurau console-producer --topic t"+broker).exits(0)
 	status("t 0 1 leader 2 2 1,2", "t 0 2 follower 2 2 1,2")

@@ -65,7 +65,7 @@ func (s brokerConfigs) describe(entity entityChoice) ([]configListing, error) {
 		case !errors.Is(err, kerr.UnknownTopicOrPartition):
 			return nil, err
 		case !part.all():
-			return nil, errors.New(s.client.missingTopic(s.ctx, r.ResourceName))
+			return nil, s.client.missingTopic(s.ctx, r.ResourceName)
 		}
 	}
 	return listings, nil

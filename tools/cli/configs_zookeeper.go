@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -65,7 +64,7 @@ func (s zookeeperConfigs) describe(entity entityChoice) ([]configListing, error)
 	}
 	if first := entity[0]; err == nil && len(stored) == 0 && first.kind == zkmeta.TopicConfigs && !first.all() {
 		if _, err = s.session.Topic(s.ctx, first.name); errors.Is(err, zkmeta.ErrNoNode) {
-			err = fmt.Errorf("Topic '%s' does not exist.", first.name)
+			err = missingZooKeeperTopic(s.ctx, s.session, first.name)
 		}
 	}
 	return listings, err

@@ -81,7 +81,8 @@ func (c *call) connectTo(seeds []string, props *properties, options ...kgo.Opt) 
 	if err != nil {
 		return brokers{}, err
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, contactTimeout*time.Duration(len(seeds)+1))
+	// The seeds are tried in turn, and a silent one is given up after twice contactTimeout.
+	ctx, cancel := context.WithTimeout(c.ctx, contactTimeout*time.Duration(2*len(seeds)-1))
 	defer cancel()
 	if err := client.kgo.Ping(ctx); err != nil {
 		client.Close()

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // fetchOptions translates the properties that shape fetches.
@@ -37,23 +36,13 @@ func fetchOptions(c *call, props *properties) []kgo.Opt {
 }
 
 // A recordPool lets the client decode records without allocating.
-type recordPool struct {
-	records slicePool[kgo.Record]
-	decoded slicePool[kmsg.Record]
-}
+type recordPool struct{ sync.Pool }
 
-func (p *recordPool) GetRecords(int) []kgo.Record   { return p.records.get() }
-func (p *recordPool) PutRecords(s []kgo.Record)     { p.records.put(s) }
-func (p *recordPool) GetKRecords(int) []kmsg.Record { return p.decoded.get() }
-func (p *recordPool) PutKRecords(s []kmsg.Record)   { p.decoded.put(s) }
+func (p *recordPool) PutRecords(records []kgo.Record) { p.Put(&records) }
 
-type slicePool[T any] struct{ pool sync.Pool }
-
-func (p *slicePool[T]) put(s []T) { p.pool.Put(&s) }
-
-func (p *slicePool[T]) get() []T {
-	if s, ok := p.pool.Get().(*[]T); ok {
-		return *s
+func (p *recordPool) GetRecords(int) []kgo.Record {
+	if records, ok := p.Get().(*[]kgo.Record); ok {
+		return *records
 	}
 	return nil
 }

@@ -51,10 +51,13 @@ func deleteZooKeeperGroups(store *groupStore, groups []*groupInfo) error {
 			err = store.delete(group)
 		default:
 			partitions := slices.DeleteFunc(sortedPartitions(group.offsets()), func(tp topicPartition) bool { return !slices.Contains(topics, tp.Topic) })
-			if len(partitions) == 0 && !store.IsSet("group") {
+			what, done = fmt.Sprintf("%s topic '%s'", what, strings.Join(topics, ",")), "Deleted consumer group information for %s in zookeeper.\n"
+			if len(partitions) == 0 {
+				if store.IsSet("group") {
+					store.complain("Delete for %s failed because the group has no offsets there.", what)
+				}
 				continue
 			}
-			what, done = fmt.Sprintf("%s topic '%s'", what, strings.Join(topics, ",")), "Deleted consumer group information for %s in zookeeper.\n"
 			var refused map[topicPartition]error
 			refused, err = store.deleteOffsets(group, partitions)
 			for _, refusal := range refused {

@@ -119,7 +119,7 @@ func subscribe(c *call, scout brokers, member *groupMember, excludeInternal bool
 	missing := errors.Is(err, kerr.UnknownTopicOrPartition)
 	switch {
 	case missing && len(c.given("partition", "messages")) > 0: // Only a plain console consumer waits.
-		return nil, errors.New(scout.missingTopic(c.ctx, topic))
+		return nil, scout.missingTopic(c.ctx, topic)
 	case missing:
 		c.warnf("%s Waiting for its first record.", scout.missingTopic(c.ctx, topic))
 		// Whatever it will hold is newer than this consumer.

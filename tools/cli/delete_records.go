@@ -39,7 +39,7 @@ func deleteRecords(c *call) error {
 	partitions := sortedPartitions(wanted)
 	ends, err := client.offsetsAt(c.ctx, partitions, latest)
 	if err != nil {
-		return fmt.Errorf("Nothing was deleted: %w", err)
+		return fmt.Errorf("Nothing was deleted: %w", cmp.Or(client.checkExists(c.ctx, partitions...), err))
 	}
 	var offsets kadm.Offsets
 	for _, tp := range partitions {
@@ -68,12 +68,12 @@ func deleteRecords(c *call) error {
 
 func readDeletions(path string) (offsetMap, error) {
 	file, err := readJSON[struct {
-		Version    *int
+		Version    *int `json:"version"`
 		Partitions []struct {
-			Topic     string
-			Partition *int32
-			Offset    *int64
-		}
+			Topic     string `json:"topic"`
+			Partition *int32 `json:"partition"`
+			Offset    *int64 `json:"offset"`
+		} `json:"partitions"`
 	}](path)
 	switch {
 	case err != nil:

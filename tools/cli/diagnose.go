@@ -88,6 +88,9 @@ func whyNoBroker(ctx context.Context, seeds []string, err error) error {
 		case foundBroker:
 			return fmt.Errorf("The broker at %s did not accept this client (%v). Check security.protocol and the credentials in the client's properties.", seeds[i], err)
 		case foundUnknown:
+			if errors.Is(err, context.DeadlineExceeded) {
+				err = errors.New("no answer came in time")
+			}
 			return fmt.Errorf("No broker answers at %s (%v). Check the host and port; a listener with TLS needs security.protocol in the client's properties.", all, err)
 		}
 	}

@@ -115,7 +115,7 @@ func (d *dump) segment(path string, base int64, data []byte) error {
 	for b := range batch.All(data) {
 		d.printBatch(b, pos)
 		pos += len(b)
-		if err := d.ctx.Err(); err != nil {
+		if err := d.stopped(); err != nil {
 			return err
 		}
 		if d.decode == nil && !d.Bool("deep-iteration") {

@@ -46,7 +46,7 @@ func (c *call) failOnStdout(prefix string, err error) error {
 }
 
 func (c *call) exitStatus(err error) int {
-	if flushErr := c.out.Flush(); err == nil && flushErr != nil {
+	if flushErr := c.out.Flush(); flushErr != nil && (err == nil || errors.Is(err, flushErr)) {
 		err = fmt.Errorf("cannot write to standard output: %w", flushErr)
 		if errors.Is(err, syscall.EPIPE) {
 			return 0 // The reader has all that it wants, as with "| head".

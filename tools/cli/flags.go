@@ -90,7 +90,7 @@ func splitArgs(cmd command, args []string) (commandLine, error) {
 				return line, err
 			}
 		}
-		if err := checkNumber(flag, value); err != nil {
+		if err := checkValue(flag, value); err != nil {
 			return line, err
 		}
 		line.flags = append(line.flags, "--"+name+"="+value)
@@ -129,9 +129,15 @@ func takeValue(cmd command, flag cli.Flag, args []string) (value string, rest []
 	return args[0], args[1:], nil
 }
 
-func checkNumber(flag cli.Flag, value string) error {
+func checkValue(flag cli.Flag, value string) error {
 	var bits int
 	switch flag.(type) {
+	case *cli.BoolFlag:
+		// Commands ask whether a toggle is given, so --delete=false would delete.
+		if value != "true" {
+			return usagef("Option --%s takes no value.", flag.Names()[0])
+		}
+		return nil
 	case *cli.IntFlag:
 		bits = 32
 	case *cli.Int64Flag:
@@ -186,7 +192,7 @@ func subcommandNames(cmd command) []string {
 // or nothing.
 func suggest(word string, choices []string) string {
 	word = strings.ToLower(word)
-	best, least := "", len(word)/4+2
+	best, least := "", min(len(word)/4+2, len(word))
 	for _, choice := range choices {
 		distance := smetrics.WagnerFischer(word, strings.ToLower(choice), 1, 1, 1)
 		if len(word) > 4 && strings.Contains(choice, word) {

@@ -326,15 +326,11 @@ func (s *groupStore) partitionsOf(words []string) ([]topicPartition, error) {
 // layout tells only how many partitions a topic has.
 func (s *groupStore) layout(topic string) (topicLayout, error) {
 	if s.zookeeper == nil {
-		layout, err := s.client.layout(s.ctx, topic, false)
-		if errors.Is(err, kerr.UnknownTopicOrPartition) {
-			err = errors.New(s.client.missingTopic(s.ctx, topic))
-		}
-		return layout, err
+		return s.client.existingLayout(s.ctx, topic)
 	}
 	found, err := s.zookeeper.Topic(s.ctx, topic)
 	if errors.Is(err, zkmeta.ErrNoNode) {
-		err = fmt.Errorf("Topic '%s' does not exist.", topic)
+		err = missingZooKeeperTopic(s.ctx, s.zookeeper, topic)
 	}
 	return topicLayout{name: topic, leaders: make([]int32, len(found.Partitions))}, err
 }

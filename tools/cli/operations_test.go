@@ -18,7 +18,7 @@ func TestDeleteRecords(t *testing.T) {
 		first + `, {"topic": "u", "partition": 0}]}`:                "entry 2 needs",
 		first + `, {"topic": "u", "partition": 0, "ofset": 1}]}`:    "ofset",
 		first + `, {"topic": "u", "partition": "0", "offset": 1}]}`: "cannot be a JSON string",
-		first + `, {"topic": "u", "partition": 0, "offset": 1}]}`:   "Nothing was deleted: cannot get the offsets of u-0",
+		first + `, {"topic": "u", "partition": 0, "offset": 1}]}`:   "Nothing was deleted: Topic 'u' does not exist.",
 		first + `, {"topic": "t", "partition": 0, "offset": 5}]}`:   "t-0 twice",
 		first[:len(first)-1] + `0}]}`:                               "past the end",
 	} {

@@ -13,8 +13,7 @@ import (
 )
 
 // A linePacker packs lines into one shipment while the sender delivers the one
-// before. It encodes the batches itself, since kgo's producer costs several
-// times as much per record and cannot send one that exceeds batch.size.
+// before. A line is copied once, into its batch, and nothing is allocated for it.
 type linePacker struct {
 	*call
 	producerSettings
@@ -105,7 +104,11 @@ func (p *linePacker) packAll(delivery context.Context) error {
 
 func (p *linePacker) packChunk(delivery context.Context, lines *lineSplitter, chunk chunk) error {
 	p.record.Timestamp = time.Now().UnixMilli()
-	return lines.split(chunk.data, errors.Is(chunk.err, io.EOF), func(line []byte) error { return p.pack(delivery, line, lines.number) })
+	err := lines.split(chunk.data, errors.Is(chunk.err, io.EOF), func(line []byte) error { return p.pack(delivery, line, lines.number) })
+	if errors.Is(err, errLongLine) {
+		return fmt.Errorf("Line %d is longer than max.request.size, %d bytes. The lines before it were sent.", lines.number+1, lines.limit)
+	}
+	return err
 }
 
 func (p *linePacker) prompt() {

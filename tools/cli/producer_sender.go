@@ -29,6 +29,9 @@ type route struct {
 // A sender delivers one shipment at a time, retrying until every batch of it is
 // acknowledged. So order holds, and a retried batch is the one that an
 // idempotent broker remembers. Its fields belong to deliver while that runs.
+//
+// kgo's producer would do all this, but it takes finished batches from nobody,
+// and its cost for each record leaves it no faster than kcat.
 type sender struct {
 	*call
 	producerSettings
@@ -81,7 +84,7 @@ func (s *sender) findTopic() error {
 	return s.retry(s.ctx, s.maxBlock, 1<<30, func(ctx context.Context) error {
 		err := s.refresh(ctx, true)
 		if errors.Is(err, kerr.UnknownTopicOrPartition) && time.Now().After(patience) {
-			return permanent{fmt.Errorf("%s The broker does not create topics by itself: use kafka-topics.sh --create.", missing)}
+			return permanent{fmt.Errorf("%w The broker does not create topics by itself: use kafka-topics.sh --create.", missing)}
 		}
 		return err
 	})

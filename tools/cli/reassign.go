@@ -105,7 +105,9 @@ func readReassignment(path string) (plan replicaMap, dirs []dirMove, err error) 
 		}
 		plan[tp] = ids
 		for i, dir := range entry.LogDirs {
-			if dir != anyLogDir {
+			if dir != anyLogDir && !strings.HasPrefix(dir, "/") {
+				return nil, nil, fmt.Errorf("A log directory is %q or an absolute path, but %s has %q.", anyLogDir, partitionName(tp), dir)
+			} else if dir != anyLogDir {
 				dirs = append(dirs, dirMove{tp, ids[i], dir})
 			}
 		}
@@ -133,7 +135,7 @@ func (r reassignment) generate() error {
 		tp := topicPartition{Topic: topic.Topic}
 		factor := len(r.now.target(tp))
 		if factor == 0 {
-			return fmt.Errorf("Topic '%s' does not exist.", printable(tp.Topic))
+			return noSuchTopic(tp.Topic, topicsOf(r.now.replicas))
 		}
 		for ; r.now.replicas[tp] != nil; tp.Partition++ {
 			current[tp] = r.now.target(tp)

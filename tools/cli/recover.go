@@ -126,7 +126,7 @@ func (s *salvage) findWrecks() ([]*wreck, error) {
 	}
 	if name := s.String("topic"); s.IsSet("topic") {
 		if !slices.Contains(names, name) {
-			return nil, fmt.Errorf("Topic '%s' does not exist.%s", name, suggest(name, names))
+			return nil, noSuchTopic(name, names)
 		}
 		names = []string{name}
 	}
@@ -136,6 +136,9 @@ func (s *salvage) findWrecks() ([]*wreck, error) {
 	}
 	assigned := map[topicPartition][]int32{}
 	for _, t := range topics {
+		if err := s.unreadable(t.Err); err != nil {
+			return nil, err
+		}
 		for index, replicas := range t.Value.Partitions {
 			if slices.Contains(replicas, s.owner.BrokerID) && (!s.IsSet("partition") || int(index) == s.Int("partition")) {
 				assigned[topicPartition{Topic: t.Value.Name, Partition: index}] = replicas
@@ -145,10 +148,13 @@ func (s *salvage) findWrecks() ([]*wreck, error) {
 	if len(assigned) == 0 && s.IsSet("topic") {
 		return nil, fmt.Errorf("broker %d has no such replica", s.owner.BrokerID)
 	}
-	partitions := slices.SortedFunc(maps.Keys(assigned), comparePartitions)
+	partitions := sortedPartitions(assigned)
 	states, err := s.session.PartitionStates(s.ctx, partitions)
 	var wrecks []*wreck
 	for i, state := range states {
+		if err := s.unreadable(state.Err); err != nil {
+			return nil, err
+		}
 		if _, led := s.up[state.Value.Leader]; led || state.Err != nil {
 			continue
 		}
@@ -160,6 +166,15 @@ func (s *salvage) findWrecks() ([]*wreck, error) {
 		wrecks = append(wrecks, w)
 	}
 	return wrecks, err
+}
+
+// unreadable returns the failure to read a znode, unless that is just gone, or is
+// malformed and has been named.
+func (s *salvage) unreadable(err error) error {
+	if errors.Is(err, zkmeta.ErrNoNode) || s.passOver(err) {
+		return nil
+	}
+	return err
 }
 
 // examine reads the local logs, and drops the partitions that this broker will
@@ -215,7 +230,7 @@ func (s *salvage) askForEnds(wrecks []*wreck) {
 }
 
 func (s *salvage) print(wrecks []*wreck) {
-	if len(wrecks) == 0 {
+	if len(wrecks) == 0 && !s.incomplete {
 		s.printf("Nothing to recover: broker %d can lead, or copy from a leader, each of these partitions.\n", s.owner.BrokerID)
 	}
 	for _, w := range wrecks {

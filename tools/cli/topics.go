@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/urfave/cli/v2"
 
+	"github.com/zurau-mq/zurau/broker/admin"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/tools/zkconsumer"
 )
@@ -226,13 +227,12 @@ func selectTopics(c *call, store topicStore, mustExist bool) ([]topicInfo, error
 	if err != nil {
 		return nil, err
 	}
+	// In a pattern a dot matches anything, but whoever deletes "a.b" does not mean
+	// "a-b", not even once "a.b" is gone.
+	isName := slices.Contains(topicNames(all), expression) || len(c.given("delete", "alter")) > 0 && admin.CheckTopicName(expression) == nil
 	chosen := slices.DeleteFunc(slices.Clone(all), func(t topicInfo) bool {
-		return !pattern.MatchString(t.Name) || c.Bool("exclude-internal") && metadata.IsInternal(t.Name)
+		return !pattern.MatchString(t.Name) || isName && t.Name != expression || c.Bool("exclude-internal") && metadata.IsInternal(t.Name)
 	})
-	// In a pattern a dot matches anything, but whoever deletes "a.b" does not mean "a-b" too.
-	if i := slices.IndexFunc(chosen, func(t topicInfo) bool { return t.Name == expression }); i >= 0 {
-		return chosen[i : i+1], nil
-	}
 	if len(chosen) == 0 && mustExist && c.IsSet("topic") {
 		if hint := suggest(expression, topicNames(all)); hint != "" {
 			c.warnf("%s", strings.TrimSpace(hint))

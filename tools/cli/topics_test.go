@@ -103,3 +103,13 @@ func TestMalformedZnodesSpoilOnlyTheirOwnRows(t *testing.T) {
 	c.run("cluster status $Z").exits(1, znodes...).exits(1, "controller", "d 0 1 leader")
 	c.run("topics $Z --describe --topic d").exits(0)
 }
+
+func TestDeletingATopicAgainSparesItsLookalike(t *testing.T) {
+	c := startTestCluster(t, 1, nil)
+	c.create("a-b", 1)
+	for _, way := range []string{"$B", "$Z"} {
+		c.run("topics --delete --topic a.b "+way).exits(1, "Topic 'a.b' does not exist")
+		c.run("topics --delete --if-exists --topic a.b " + way).prints("")
+	}
+	c.run("topics $Z --list --topic a.+").prints("a-b\n")
+}

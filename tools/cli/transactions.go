@@ -195,14 +195,14 @@ func abortTransaction(c *call, client brokers) error {
 	tp := topicPartition{Topic: c.String("topic"), Partition: int32(c.Int("partition"))}
 	marker := kadm.TxnMarkers{ProducerID: c.Int64("producer-id"), ProducerEpoch: int16(c.Int("producer-epoch")), CoordinatorEpoch: int32(c.Int("coordinator-epoch"))}
 	marker.Topics.Add(tp.Topic, tp.Partition)
-	switch how, err := c.oneOf("start-offset", "producer-id"); {
-	case err != nil:
+	how, err := c.oneOf("start-offset", "producer-id")
+	if how == "producer-id" {
+		err = c.require("producer-epoch", "coordinator-epoch")
+	}
+	if err := cmp.Or(err, client.checkExists(c.ctx, tp)); err != nil {
 		return err
-	case how == "producer-id":
-		if err := c.require("producer-epoch", "coordinator-epoch"); err != nil {
-			return err
-		}
-	default:
+	}
+	if how == "start-offset" {
 		producers, err := client.producers(c, []topicPartition{tp})
 		if err != nil {
 			return err

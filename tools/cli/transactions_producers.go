@@ -64,7 +64,7 @@ func (b brokers) namedPartitions(c *call) (partitions []topicPartition, err erro
 		return nil, err
 	}
 	if c.IsSet("topic") && !topics.Has(c.String("topic")) {
-		return nil, errors.New(b.missingTopic(c.ctx, c.String("topic")))
+		return nil, b.missingTopic(c.ctx, c.String("topic"))
 	}
 	topics.EachPartition(func(p kadm.PartitionDetail) {
 		if (!c.IsSet("topic") || p.Topic == c.String("topic")) && (!c.IsSet("partition") || int(p.Partition) == c.Int("partition")) &&

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -31,7 +32,7 @@ func (c *call) connectZooKeeper(flag string) (*zkmeta.Session, error) {
 }
 
 func openZooKeeper(ctx context.Context, options zkmeta.Options) (*zkmeta.Session, error) {
-	servers, _, err := zkmeta.ParseConnect(options.Connect)
+	servers, chroot, err := zkmeta.ParseConnect(options.Connect)
 	if err != nil {
 		return nil, usagef("%v", err)
 	}
@@ -44,10 +45,21 @@ func openZooKeeper(ctx context.Context, options zkmeta.Options) (*zkmeta.Session
 		}
 	}).Stop()
 	session, err := zkmeta.Connect(connecting, options)
-	if err != nil {
-		return nil, cmp.Or(ctx.Err(), whyNoZooKeeper(ctx, servers), err)
+	switch {
+	case err == nil:
+		return session, nil
+	case errors.Is(err, zkmeta.ErrNoNode):
+		return nil, withMessage(err, fmt.Sprintf("The ZooKeeper at %s has no chroot %s. Give the brokers' zookeeper.connect.", strings.Join(servers, ","), chroot))
+	case errors.Is(err, zkmeta.ErrUnreachable):
+		err = fmt.Errorf("%w. Check the host and port; a port with TLS needs --%s.", err, zookeeperFileFlag)
 	}
-	return session, nil
+	return nil, cmp.Or(ctx.Err(), whyNoZooKeeper(ctx, servers), err)
+}
+
+// missingZooKeeperTopic is brokers.missingTopic for --zookeeper.
+func missingZooKeeperTopic(ctx context.Context, session *zkmeta.Session, topic string) error {
+	names, _ := session.TopicNames(ctx) // Without the list there is just no suggestion.
+	return noSuchTopic(topic, names)
 }
 
 var errNoBrokers = errors.New("no broker is registered in ZooKeeper")

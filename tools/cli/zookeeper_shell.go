@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"path"
 	"regexp"
@@ -86,41 +86,27 @@ func runShell(c *call) error {
 // readCommands goes on after a command that fails, and fails at the end.
 func (s shell) readCommands() (failure error) {
 	word := regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
-	lines := lineSplitter{limit: 2 << 20}
-	for input := readChunks(s.ctx, s.streams.In); ; {
-		if s.onTerminal() {
-			s.printf("zk> ")
+	for line, err := range s.inputLines("zk> ") {
+		if err != nil {
+			return err
 		}
-		if s.out.Flush() != nil {
-			return failure
+		words := word.FindAllString(line, -1)
+		for i, w := range words {
+			if len(w) > 1 && (w[0] == '"' || w[0] == '\'') && w[len(w)-1] == w[0] {
+				words[i] = w[1 : len(w)-1]
+			}
 		}
-		var read chunk
-		select {
-		case read = <-input:
-		case <-s.ctx.Done():
-			return s.ctx.Err()
+		if len(words) > 0 && words[0] == "quit" {
+			break
 		}
-		err := lines.split(read.data, errors.Is(read.err, io.EOF), func(line []byte) error {
-			words := word.FindAllString(string(line), -1)
-			for i, w := range words {
-				if len(w) > 1 && (w[0] == '"' || w[0] == '\'') && w[len(w)-1] == w[0] {
-					words[i] = w[1 : len(w)-1]
-				}
-			}
-			if len(words) > 0 && words[0] == "quit" {
-				return io.EOF
-			}
-			if len(words) > 0 && s.report(s.execute(words)) != nil && !s.onTerminal() {
-				failure = errReported
-			}
-			return s.session.Err()
-		})
-		if err = errors.Join(err, read.err); errors.Is(err, io.EOF) {
-			return failure
-		} else if err != nil {
+		if len(words) > 0 && s.report(s.execute(words)) != nil && !s.onTerminal() {
+			failure = errReported
+		}
+		if err := cmp.Or(s.ctx.Err(), s.session.Err()); err != nil {
 			return err
 		}
 	}
+	return failure
 }
 
 // report prints a failure in the words of ZooKeeper's own shell.

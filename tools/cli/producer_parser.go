@@ -2,104 +2,11 @@ package cli
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/zurau-mq/zurau/logstore/batch"
 )
-
-// A chunk is what one read of the input gave.
-type chunk struct {
-	data []byte // valid until the next chunk is received
-	err  error
-}
-
-// readChunks reads in its own goroutine, since a read cannot be interrupted.
-func readChunks(ctx context.Context, in io.Reader) <-chan chunk {
-	chunks := make(chan chunk)
-	go func() {
-		buffer, other := make([]byte, 512<<10), make([]byte, 512<<10)
-		for err := error(nil); err == nil; buffer, other = other, buffer {
-			var n int
-			n, err = in.Read(buffer)
-			select {
-			case chunks <- chunk{buffer[:n], err}:
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	return chunks
-}
-
-// A lineSplitter cuts chunks into lines. As in Java, LF, CR and CRLF end one.
-type lineSplitter struct {
-	limit   int
-	number  int64  // of the latest line
-	partial []byte // the start of a line that the next chunk continues
-	afterCR bool
-}
-
-func (s *lineSplitter) split(data []byte, last bool, emit func([]byte) error) error {
-	if s.afterCR && len(data) > 0 {
-		data, s.afterCR = bytes.TrimPrefix(data, []byte{'\n'}), false
-	}
-	// Each search goes on from its last find, so the cost stays linear.
-	lf, cr := -1, -1
-	for start := 0; start < len(data); {
-		if lf < start {
-			lf = indexFrom(data, start, '\n')
-		}
-		if cr < start {
-			cr = indexFrom(data, start, '\r')
-		}
-		end := min(lf, cr)
-		line := data[start:end]
-		if len(s.partial)+len(line) > s.limit {
-			return fmt.Errorf("Line %d is longer than max.request.size, %d bytes. The lines before it were sent.", s.number+1, s.limit)
-		}
-		if end == len(data) || len(s.partial) > 0 {
-			s.partial = append(s.partial, line...)
-			line = s.partial
-		}
-		if end == len(data) {
-			break
-		}
-		if err := s.emit(line, emit); err != nil {
-			return err
-		}
-		if start = end + 1; end == cr && start == len(data) {
-			s.afterCR = true
-		} else if end == cr && start == lf {
-			start++
-		}
-	}
-	if last && len(s.partial) > 0 {
-		return s.emit(s.partial, emit)
-	}
-	return nil
-}
-
-func (s *lineSplitter) emit(line []byte, emit func([]byte) error) error {
-	s.partial = s.partial[:0]
-	if s.number++; s.number == 1 {
-		if bytes.HasPrefix(line, []byte("\xff\xfe")) || bytes.HasPrefix(line, []byte("\xfe\xff")) {
-			return errors.New("The input is UTF-16. Convert it to UTF-8, as with iconv -f UTF-16 -t UTF-8.")
-		}
-		line = bytes.TrimPrefix(line, []byte("\ufeff"))
-	}
-	return emit(line)
-}
-
-// indexFrom returns the first b at or after start, or the length of data.
-func indexFrom(data []byte, start int, b byte) int {
-	if i := bytes.IndexByte(data[start:], b); i >= 0 {
-		return start + i
-	}
-	return len(data)
-}
 
 // A lineParser reads "h1:v1,h2:v2<tab>key<tab>value", or the parts that are enabled.
 type lineParser struct {
