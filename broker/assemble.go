@@ -66,7 +66,7 @@ func (s *Server) routes() [][]api.Route {
 		api.Groups{Coordinator: s.groups, Config: s.config.Broker(), Cluster: s.cluster}.Routes(),
 		api.Transactions{Coordinator: s.txns, Locator: locator}.Routes(),
 		topics.Routes(),
-		api.Configs{Config: s.config, Cluster: s.cluster, ZooKeeper: s.zookeeper, Refresh: s.settings.Refresh}.Routes(),
+		api.Configs{Config: s.config, Cluster: s.cluster, ZooKeeper: s.zookeeper, Keys: s.listenerKeys(), Refresh: s.settings.Refresh}.Routes(),
 		api.ACLRoutes(),
 		api.SCRAMUsers{ZooKeeper: s.zookeeper, IsController: s.controller.Active}.Routes(),
 		records.Routes(),

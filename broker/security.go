@@ -66,6 +66,15 @@ func (s *Server) newGate(l config.Listener, users *auth.Users) (g gate, err erro
 	return g, err
 }
 
+func (s *Server) listenerKeys() (keys []*auth.Keys) {
+	for _, g := range s.gates {
+		if g.keys != nil {
+			keys = append(keys, g.keys)
+		}
+	}
+	return keys
+}
+
 // followUsers keeps the SCRAM credentials in step with ZooKeeper, if a listener needs them.
 func (s *Server) followUsers(ctx context.Context) (*auth.Users, error) {
 	if !slices.ContainsFunc(s.config.Broker().Listeners, config.Listener.SASL) {

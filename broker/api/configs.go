@@ -21,6 +21,8 @@ type Configs struct {
 	Config    *config.Live
 	Cluster   *metadata.Cache
 	ZooKeeper *zkmeta.Client
+	// Keys are those of the TLS listeners, which a change may renew.
+	Keys []*auth.Keys
 	// Refresh applies changed settings here, so that they hold once the reply is out.
 	Refresh func(context.Context, ...zkmeta.Entity) error
 }
@@ -73,7 +75,8 @@ func (f Configs) change(ctx context.Context, configs admin.Configs, do func(admi
 	if configs.Session, err = f.ZooKeeper.Session(ctx); err != nil {
 		return err
 	}
-	configs.Settings, configs.Check = f.Config.Broker(), auth.CheckKeys
+	configs.Settings = f.Config.Broker()
+	configs.Check = func(next *config.Broker) error { return auth.CheckKeys(next, f.Keys...) }
 	entity, err := do(configs)
 	if err == nil && !configs.ValidateOnly {
 		_ = f.Refresh(ctx, entity) // the change is made, and its notification brings it too

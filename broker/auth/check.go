@@ -1,3 +1,8 @@
+// Package auth says who a client is and what it may do: TLS keys, SASL logins
+// and ACLs, from Kafka's settings and znodes.
+//
+// Everything here is safe for concurrent use, but for an Exchange, which
+// belongs to its connection. No error or log line holds a secret.
 package auth
 
 import (
@@ -17,7 +22,7 @@ func Check(b *config.Broker) error {
 		} else if l.TLS() {
 			_, err = ParseMapping(b.ListenerSecurity(l.Name).SSLPrincipalMappingRules)
 		}
-		if err == nil && l.SASL() && (l.Name == b.InterBrokerListenerName || l.Name == b.ControlPlaneListenerName) {
+		if err == nil && l.SASL() && betweenBrokers(b, l.Name) {
 			_, err = BrokerLogin(b, l.Name)
 		}
 		faults = append(faults, err)

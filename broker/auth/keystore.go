@@ -1,8 +1,3 @@
-// Package auth says who a client is and what it may do: TLS keys, SASL logins
-// and ACLs, from Kafka's settings and znodes.
-//
-// Everything here is safe for concurrent use, but for an Exchange, which
-// belongs to its connection. No error or log line holds a secret.
 package auth
 
 import (

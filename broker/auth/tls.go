@@ -18,21 +18,27 @@ import (
 	"github.com/zurau-mq/zurau/broker/config"
 )
 
-// rereadAfter is how long the stores' files are taken to be unchanged.
-const rereadAfter = time.Second
+const (
+	// rereadAfter is how long the stores' files are taken to be unchanged.
+	rereadAfter = time.Second
+	// httpListener stands for the HTTP port where a listener is named.
+	httpListener = "HTTP"
+)
 
 // Keys are a key store and a trust store. They follow their files and settings:
-// a new connection gets the latest that could be loaded.
+// a new connection gets the latest that could be loaded, and were fit to renew the ones before.
 type Keys struct {
 	settings func() *config.Security
-	serving  bool
+	listener string // empty for a client's
+	renewal  renewal
 	log      *logrus.Entry
 
 	mu      sync.Mutex
 	checked time.Time
 	from    *config.Security
 	tried   [2]keyStore
-	trouble string // the last failure that was logged
+	offered *loaded // from tried; nil if that failed
+	trouble string  // the last failure that was logged
 	loaded  *loaded
 }
 
@@ -43,13 +49,18 @@ type loaded struct {
 	base        *tls.Config      // versions and cipher suites
 	clientAuth  tls.ClientAuthType
 	checkHost   bool
+	// trustsItself is false where brokers' stores are not alike, so that one's own show nothing of the others'.
+	trustsItself bool
 }
+
+func (l *loaded) wantsCertificates() bool { return l.clientAuth != tls.NoClientCert }
 
 // ListenerKeys loads the stores of a listener, or of the HTTP port for "HTTP".
 func ListenerKeys(settings *config.Live, listener string, log *logrus.Entry) (*Keys, error) {
 	k := &Keys{
 		settings: func() *config.Security { return settings.Broker().ListenerSecurity(listener) },
-		serving:  true,
+		listener: listener,
+		renewal:  renewalOf(settings.Broker(), listener),
 		log:      log.WithField("listener", listener),
 	}
 	if _, err := k.refresh(); err != nil {
@@ -58,12 +69,20 @@ func ListenerKeys(settings *config.Live, listener string, log *logrus.Entry) (*K
 	return k, nil
 }
 
-// CheckKeys says why a TLS listener or the HTTP port could not load the stores that settings name.
-func CheckKeys(settings *config.Broker) error {
-	for _, l := range append(slices.Clip(settings.Listeners), config.Listener{Name: "HTTP"}) {
-		if l.TLS() || l.Name == "HTTP" && settings.HTTPSSLEnable && settings.HTTPListener != "" {
-			if _, err := ListenerKeys(config.NewLive(settings), l.Name, logrus.NewEntry(nil)); err != nil {
-				return err
+// CheckKeys says why a TLS listener or the HTTP port could not load the stores
+// that settings name, or would refuse them in place of its running ones.
+func CheckKeys(settings *config.Broker, running ...*Keys) error {
+	for _, l := range append(slices.Clip(settings.Listeners), config.Listener{Name: httpListener}) {
+		if !l.TLS() && (l.Name != httpListener || !settings.HTTPSSLEnable || settings.HTTPListener == "") {
+			continue
+		}
+		next, err := ListenerKeys(config.NewLive(settings), l.Name, logrus.NewEntry(nil))
+		if err != nil {
+			return err
+		}
+		if i := slices.IndexFunc(running, func(k *Keys) bool { return k.listener == l.Name }); i >= 0 {
+			if err := running[i].renewal.check(running[i].current(), next.loaded); err != nil {
+				return fmt.Errorf("listener %s: %w", l.Name, err)
 			}
 		}
 	}
@@ -87,7 +106,7 @@ func (k *Keys) current() *loaded {
 	case k.log == nil:
 	case err != nil && err.Error() != k.trouble:
 		k.trouble = err.Error()
-		k.log.WithError(err).Error("cannot load the changed TLS stores; the earlier ones stay in use")
+		k.log.WithError(err).Error("cannot use the changed TLS stores; the earlier ones stay in use")
 	case changed:
 		k.trouble = ""
 		k.log.Info("loaded the changed TLS stores")
@@ -99,18 +118,29 @@ func (k *Keys) refresh() (changed bool, err error) {
 	s := k.settings()
 	k.from, k.checked = s, time.Now()
 	stores, err := readStores(s)
-	if err != nil || stores == k.tried && k.loaded != nil {
+	if err != nil {
 		return false, err
 	}
-	k.tried = stores
-	next, err := load(s, stores[0], stores[1])
-	switch {
-	case err != nil:
-		return false, err
-	case k.serving && next.identity == nil:
-		return false, errors.New("TLS needs a key: set ssl.keystore.location")
+	fresh := stores != k.tried || k.loaded == nil
+	if fresh {
+		k.tried = stores
+		if k.offered, err = k.load(s, stores[0], stores[1]); err != nil {
+			return false, err
+		}
 	}
-	k.loaded = next
+	if k.offered == nil || k.offered == k.loaded {
+		return false, nil
+	}
+	// Refused stores are checked again each time: a certificate may not have been valid yet.
+	if k.loaded != nil {
+		err = k.renewal.check(k.loaded, k.offered)
+	}
+	if err != nil && !fresh {
+		return false, nil //nolint:nilerr // it has been reported
+	} else if err != nil {
+		return false, err
+	}
+	k.loaded = k.offered
 	return true, nil
 }
 
@@ -141,7 +171,7 @@ func readStore(prefix, kind, path, inlineKey string, inline config.Secret) (keyS
 	return keyStore{name: prefix + ".location " + path, data: string(data)}, nil
 }
 
-func load(s *config.Security, keys, trust keyStore) (_ *loaded, err error) {
+func (k *Keys) load(s *config.Security, keys, trust keyStore) (_ *loaded, err error) {
 	l := &loaded{
 		checkHost:  s.SSLEndpointIdentificationAlgorithm != "",
 		clientAuth: map[string]tls.ClientAuthType{"required": tls.RequireAndVerifyClientCert, "requested": tls.VerifyClientCertIfGiven}[s.SSLClientAuth],
@@ -150,14 +180,19 @@ func load(s *config.Security, keys, trust keyStore) (_ *loaded, err error) {
 		if l.identity, err = keys.identity(); err != nil {
 			return nil, err
 		}
+	} else if k.listener != "" {
+		return nil, errors.New("TLS needs a key: set ssl.keystore.location")
 	}
 	if trust.name != "" {
 		if l.authorities, err = trust.authorities(); err != nil {
 			return nil, err
 		}
 	}
-	l.base, err = protocols(s.SSLEnabledProtocols, s.SSLCipherSuites)
-	return l, err
+	if l.base, err = protocols(s.SSLEnabledProtocols, s.SSLCipherSuites); err != nil {
+		return nil, err
+	}
+	l.trustsItself = k.renewal.amongBrokers && l.trusts(l) == nil
+	return l, nil
 }
 
 // protocols offers each version that is named and has one of the named suites.
@@ -208,14 +243,19 @@ func (k *Keys) Client(hosts ...string) *tls.Config {
 	return c
 }
 
-func (l *loaded) verify(chain []*x509.Certificate, hosts []string) error {
-	leaf, options := chain[0], x509.VerifyOptions{Roots: l.authorities, Intermediates: x509.NewCertPool()}
+func (l *loaded) verifyChain(chain []*x509.Certificate, usage x509.ExtKeyUsage) error {
+	options := x509.VerifyOptions{Roots: l.authorities, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{usage}}
 	for _, certificate := range chain[1:] {
 		options.Intermediates.AddCert(certificate)
 	}
-	_, err := leaf.Verify(options)
+	_, err := chain[0].Verify(options)
+	return err
+}
+
+func (l *loaded) verify(chain []*x509.Certificate, hosts []string) error {
+	err := l.verifyChain(chain, x509.ExtKeyUsageServerAuth)
 	if err == nil && l.checkHost {
-		err = verifyHost(*leaf, hosts)
+		err = verifyHost(*chain[0], hosts)
 	}
 	if err != nil {
 		return &tls.CertificateVerificationError{UnverifiedCertificates: chain, Err: err}

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -182,7 +183,7 @@ func TestRenewedKeysAreLoadedAndBrokenOnesAreNot(t *testing.T) {
 			return p.keyPEM() + p.certPEM()
 		}
 		path := tempFile(t, stored("first"))
-		live := config.NewLive(must(config.New(map[string]string{"broker.id": "1", "ssl.keystore.location": path})))
+		live := config.NewLive(must(config.New(map[string]string{"broker.id": "1", "ssl.keystore.location": path, "ssl.allow.dn.changes": "true"})))
 		server := must(ListenerKeys(live, "PLAINTEXT", quietLog())).Server()
 		shows := func(want string) {
 			t.Helper()
@@ -197,6 +198,65 @@ func TestRenewedKeysAreLoadedAndBrokenOnesAreNot(t *testing.T) {
 		}
 		check(live.SetBroker("1", map[string]string{"listener.name.plaintext.ssl.keystore.location": tempFile(t, stored("third"))}))
 		shows("third")
+	})
+}
+
+func TestRenewalsThatWouldLockOthersOutAreRefused(t *testing.T) {
+	ca, other := issue("ca", nil), issue("other", nil)
+	own, both := issue("broker", &ca, "a", "b"), ca.certPEM()+other.certPEM()
+	for name, row := range map[string]struct {
+		next                          pair
+		trusted, nextTrusted, setting string
+		fault                         string
+	}{
+		"the same names":               {next: issue("Broker", &ca, "B", "a")},
+		"one more name":                {next: issue("broker", &ca, "a", "b", "c")},
+		"another subject":              {next: issue("intruder", &ca, "a", "b"), fault: "ssl.allow.dn.changes"},
+		"another subject, allowed":     {next: issue("intruder", &ca, "a", "b"), setting: "ssl.allow.dn.changes=true"},
+		"a lost name":                  {next: issue("broker", &ca, "a"), fault: `lacks the name "b"`},
+		"a lost name, allowed":         {next: issue("broker", &ca, "a"), setting: "ssl.allow.san.changes=true"},
+		"a lost name, for clients":     {next: issue("broker", &ca, "a"), setting: "inter.broker.listener.name=PLAINTEXT", fault: "lacks the name"},
+		"a new authority":              {next: issue("broker", &other, "a", "b"), fault: "would not trust"},
+		"a new authority, for clients": {next: issue("broker", &other, "a", "b"), setting: "inter.broker.listener.name=PLAINTEXT"},
+		"one that others lack":         {next: issue("broker", &other, "a", "b"), nextTrusted: both, fault: "old trust store"},
+		"one that all have":            {next: issue("broker", &other, "a", "b"), trusted: both},
+		"the old one dropped early":    {next: issue("broker", &other, "a", "b"), trusted: both, nextTrusted: other.certPEM(), fault: "old certificate"},
+		"stores that were never alike": {next: issue("broker", &ca, "a", "b"), trusted: other.certPEM()},
+	} {
+		trusted := cmp.Or(row.trusted, ca.certPEM())
+		keys, trust := tempFile(t, own.keyPEM()+own.certPEM()), tempFile(t, trusted)
+		values := map[string]string{
+			"listeners": "SSL://localhost:1,PLAINTEXT://localhost:2", "inter.broker.listener.name": "SSL", "ssl.keystore.location": keys, "ssl.truststore.location": trust,
+		}
+		if key, value, ok := strings.Cut(row.setting, "="); ok {
+			values[key] = value
+		}
+		settings := must(config.New(values))
+		running := must(ListenerKeys(config.NewLive(settings), "SSL", quietLog()))
+		check(os.WriteFile(keys, []byte(row.next.keyPEM()+row.next.certPEM()), 0o600))
+		check(os.WriteFile(trust, []byte(cmp.Or(row.nextTrusted, trusted)), 0o600))
+		if err := CheckKeys(settings, running); (err == nil) != (row.fault == "") || !strings.Contains(fmt.Sprint(err), row.fault) {
+			t.Errorf("%s: got %v, want %q", name, err, row.fault)
+		}
+		running.checked = time.Time{}
+		if renewed := running.current().identity.Leaf.Equal(row.next.Certificate); renewed != (row.fault == "") {
+			t.Errorf("%s: whether the files are in use is %t", name, renewed)
+		}
+	}
+}
+
+func TestExpiredCertificateIsRenewed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first := issue("broker", nil)
+		time.Sleep(30 * time.Minute)
+		second := issue("broker", nil)
+		path := tempFile(t, first.keyPEM()+first.certPEM())
+		keys := must(listenerKeys(map[string]string{"ssl.keystore.location": path, "ssl.truststore.certificates": first.certPEM() + second.certPEM()}))
+		time.Sleep(45 * time.Minute)
+		check(os.WriteFile(path, []byte(second.keyPEM()+second.certPEM()), 0o600))
+		if !keys.loaded.trustsItself || !keys.current().identity.Leaf.Equal(second.Certificate) {
+			t.Fatal("the expired certificate is still in use")
+		}
 	})
 }
 

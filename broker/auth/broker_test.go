@@ -1,0 +1,34 @@
+package auth_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/embedded"
+)
+
+func TestBrokerRefusesAKeyStoreOfAnotherSubject(t *testing.T) {
+	settings := map[string]string{"listeners": "PLAINTEXT://127.0.0.1:0,SSL://127.0.0.1:0", "ssl.keystore.location": auth.KeyStoreOf(t, "broker")}
+	cluster, err := embedded.Start(t.Context(), embedded.Options{BrokerSettings: func(int32) map[string]string { return settings }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer cluster.Close() //nolint:errcheck // other tests check the shutdown
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	for subject, fault := range map[string]string{"broker": "", "other": "ssl.allow.dn.changes"} {
+		change := kadm.AlterConfig{Name: "listener.name.ssl.ssl.keystore.location", Value: new(auth.KeyStoreOf(t, subject))}
+		results, err := kadm.NewClient(client).AlterBrokerConfigs(t.Context(), []kadm.AlterConfig{change}, 1)
+		if err != nil || (results[0].Err == nil) != (fault == "") || !strings.Contains(fmt.Sprint(results), fault) {
+			t.Errorf("a key store of %s: %v, %v", subject, results, err)
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package auth
+
+import (
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/zurau-mq/zurau/broker/config"
+)
+
+// renewal is what a listener asks of stores that replace its own while it runs.
+// The zero value asks nothing.
+type renewal struct {
+	// sameSubject keeps the broker's principal, and sameNames the hosts that clients reach it by.
+	sameSubject, sameNames bool
+	// amongBrokers keeps brokers with the old stores and with the new trusting each other.
+	amongBrokers bool
+}
+
+func renewalOf(b *config.Broker, listener string) renewal {
+	if listener == httpListener {
+		return renewal{}
+	}
+	return renewal{!b.SSLAllowDNChanges, !b.SSLAllowSANChanges, betweenBrokers(b, listener)}
+}
+
+func betweenBrokers(b *config.Broker, listener string) bool {
+	return listener == b.InterBrokerListenerName || listener == b.ControlPlaneListenerName
+}
+
+// check says why next may not replace old.
+func (r renewal) check(old, next *loaded) error {
+	if r == (renewal{}) {
+		return nil
+	}
+	before, after := old.identity.Leaf, next.identity.Leaf
+	if was, is := subjectOf(before), subjectOf(after); r.sameSubject && !strings.EqualFold(was, is) {
+		return fmt.Errorf("the new certificate's subject is %q, not %q: restart the broker, or start it with ssl.allow.dn.changes=true", is, was)
+	}
+	kept := alternativeNames(after)
+	for _, name := range alternativeNames(before) {
+		if r.sameNames && !slices.Contains(kept, name) {
+			return fmt.Errorf("the new certificate lacks the name %q: restart the broker, or start it with ssl.allow.san.changes=true", name)
+		}
+	}
+	if r.amongBrokers && old.trustsItself {
+		return checkMutualTrust(old, next)
+	}
+	return nil
+}
+
+func checkMutualTrust(old, next *loaded) error {
+	if err := next.trusts(next); err != nil {
+		return fmt.Errorf("brokers would not trust the new certificate: %w", err)
+	}
+	if err := old.trusts(next); err != nil {
+		return fmt.Errorf("brokers with the old trust store would not trust the new certificate; add its authority to every broker's first: %w", err)
+	}
+	// One that has expired meanwhile must not hold up its own renewal.
+	if err := next.trusts(old); err != nil && old.trusts(old) == nil {
+		return fmt.Errorf("the new trust store does not trust the old certificate; renew every broker's first: %w", err)
+	}
+	return nil
+}
+
+// trusts says why a broker with l's stores would refuse one with peer's.
+func (l *loaded) trusts(peer *loaded) error {
+	chain, err := x509.ParseCertificates(slices.Concat(peer.identity.Certificate...))
+	if err == nil {
+		err = l.verifyChain(chain, x509.ExtKeyUsageServerAuth)
+	}
+	if err == nil && l.wantsCertificates() {
+		err = l.verifyChain(chain, x509.ExtKeyUsageClientAuth)
+	}
+	return err
+}
+
+func subjectOf(c *x509.Certificate) string {
+	subject, _ := distinguishedName(c.RawSubject) // x509 has parsed the same bytes
+	return subject
+}
+
+func alternativeNames(c *x509.Certificate) []string {
+	names := slices.Clone(c.EmailAddresses)
+	for _, name := range c.DNSNames {
+		names = append(names, strings.ToLower(name))
+	}
+	for _, ip := range c.IPAddresses {
+		names = append(names, ip.String())
+	}
+	for _, uri := range c.URIs {
+		names = append(names, uri.String())
+	}
+	return names
+}
