@@ -82,18 +82,33 @@ func (c *Conn) run(l Listener) {
 		c.fail(net.ErrClosed)
 		close(closed)
 	})
-	err := c.serve(l)
-	level := logrus.WarnLevel
+	c.report(c.serve(l))
+	c.cancel()
+	<-closed
+	c.writers.Wait()
+}
+
+// report logs why the connection ended.
+func (c *Conn) report(err error) {
+	s, level := c.server, logrus.WarnLevel
 	if _, network := errors.AsType[*net.OpError](err); network || c.ctx.Err() != nil ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, ErrHangUp) {
 		level = logrus.DebugLevel
 	}
-	if log := c.server.opts.Log; log.Logger.IsLevelEnabled(level) {
-		log.WithField("client", c.tcp.RemoteAddr().String()).WithError(err).Log(level, "connection closed")
+	log := s.opts.Log
+	switch {
+	case !log.Logger.IsLevelEnabled(level):
+		return
+	case level == logrus.DebugLevel:
+	case !s.warnings.Allow():
+		s.unlogged.Add(1)
+		return
+	default:
+		if n := s.unlogged.Swap(0); n > 0 {
+			log = log.WithField("unlogged", n)
+		}
 	}
-	c.cancel()
-	<-closed
-	c.writers.Wait()
+	log.WithField("client", c.tcp.RemoteAddr().String()).WithError(err).Log(level, "connection closed")
 }
 
 func (c *Conn) serve(l Listener) (err error) {

@@ -13,12 +13,17 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/sirupsen/logrus"
+	"golang.org/x/time/rate"
 )
+
+// A client must not be able to fill the disk with failed logins or bad requests.
+const warningsPerSecond, warningsAtOnce = 20, 200
 
 // Session serves one connection, in that connection's goroutine.
 type Session interface {
@@ -70,6 +75,9 @@ type Server struct {
 	running  sync.WaitGroup
 	open     prometheus.Gauge
 	refusals prometheus.Counter
+	// warnings bounds the lines that clients can cause, and unlogged counts those left out since the last.
+	warnings *rate.Limiter
+	unlogged atomic.Int64
 
 	mu        sync.Mutex
 	accepted  uint64
@@ -83,6 +91,7 @@ func New(opts Options) *Server {
 	s := &Server{
 		opts:      opts,
 		budget:    newBudget(opts.HeldBytes),
+		warnings:  rate.NewLimiter(warningsPerSecond, warningsAtOnce),
 		byAddress: map[netip.Addr]int{},
 		open:      metrics.NewGauge(prometheus.GaugeOpts{Name: "zurau_connections", Help: "Open connections."}),
 		refusals:  metrics.NewCounter(prometheus.CounterOpts{Name: "zurau_connections_refused_total", Help: "Connections closed for being over a limit."}),
