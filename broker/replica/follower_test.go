@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"github.com/zurau-mq/zurau/tools/harness/script"
 )
 
 // followerScript drives a Follower. Its events name only the parts of the position that change.
@@ -12,27 +14,27 @@ type followerScript struct {
 	now time.Time
 }
 
-func moved(at Position, l line) Position {
-	at.Start, at.End = l.int("start", at.Start), l.int("end", at.End)
-	at.Durable = min(l.int("durable", at.Durable), at.End)
-	at.HighWatermark = min(l.int("hw", at.HighWatermark), at.End)
-	at.LastEpoch = int32(l.int("epoch", int64(at.LastEpoch)))
+func moved(at Position, l script.Command) Position {
+	at.Start, at.End = l.Int("start", at.Start), l.Int("end", at.End)
+	at.Durable = min(l.Int("durable", at.Durable), at.End)
+	at.HighWatermark = min(l.Int("hw", at.HighWatermark), at.End)
+	at.LastEpoch = int32(l.Int("epoch", int64(at.LastEpoch)))
 	return at
 }
 
-func (s *followerScript) apply(l line) (said []string) {
+func (s *followerScript) apply(l script.Command) (said []string) {
 	var effects []Effect
-	switch l.verb {
+	switch l.Verb {
 	case "follow":
-		s.Follower = NewFollower(moved(Position{Durable: l.int("end", 0)}, l), l.args[""] == "damaged", time.Second)
+		s.Follower = NewFollower(moved(Position{Durable: l.Int("end", 0)}, l), l.Text("1") == "damaged", time.Second)
 		effects = s.Begin(nil)
 	case "reply":
-		r := Reply{Start: l.int("start", 0), HighWatermark: l.int("hw", 0), HasRecords: l.args[""] == "records", Diverging: noEpochEnd()}
+		r := Reply{Start: l.Int("start", 0), HighWatermark: l.Int("hw", 0), HasRecords: l.Text("1") == "records", Diverging: noEpochEnd()}
 		effects = s.Fetched(s.now, r, nil)
 	case "diverge":
 		r := Reply{
-			HighWatermark: l.int("hw", 0), Diverging: EpochEnd{int32(l.int("epoch", 0)), l.int("end", 0)},
-			Own: EpochEnd{int32(l.int("own-epoch", l.int("epoch", 0))), l.int("own-end", -1)},
+			HighWatermark: l.Int("hw", 0), Diverging: EpochEnd{int32(l.Int("epoch", 0)), l.Int("end", 0)},
+			Own: EpochEnd{int32(l.Int("own-epoch", l.Int("epoch", 0))), l.Int("own-end", -1)},
 		}
 		effects = s.Fetched(s.now, r, nil)
 	case "stored":
@@ -40,7 +42,7 @@ func (s *followerScript) apply(l line) (said []string) {
 	case "moved":
 		effects = s.Moved(moved(s.Position(), l), nil)
 	case "bounds":
-		effects = s.Bounded(s.now, l.int("start", 0), l.int("end", 0), nil)
+		effects = s.Bounded(s.now, l.Int("start", 0), l.Int("end", 0), nil)
 	case "out-of-range":
 		s.OutOfRange()
 	case "still-damaged":
@@ -48,7 +50,7 @@ func (s *followerScript) apply(l line) (said []string) {
 	case "fail":
 		s.Failed(s.now)
 	case "wait":
-		s.now = s.now.Add(l.duration())
+		s.now = s.now.Add(l.Duration("1", 0))
 	case "need?":
 		need, until := s.Need(s.now)
 		if !until.IsZero() {

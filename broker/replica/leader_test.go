@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/tools/harness/script"
 )
 
 // leaderScript drives broker 1 as the leader of replicas 1, 2 and 3, with 30 s of lag allowed.
@@ -16,43 +18,43 @@ type leaderScript struct {
 	dead []int32
 }
 
-func (s *leaderScript) apply(l line) (said []string) {
+func (s *leaderScript) apply(l script.Command) (said []string) {
 	var effects []Effect
-	switch l.verb {
+	switch l.Verb {
 	case "lead":
-		rules := Rules{MinISR: int(l.int("min", 1)), MaxLag: 30 * time.Second, Live: func(id int32) bool { return !slices.Contains(s.dead, id) }}
-		end := l.int("end", 0)
-		at := Position{End: end, Durable: l.int("durable", end), HighWatermark: l.int("hw", end)}
-		s.Leader = NewLeader(s.now, Assignment{Leader: 1, Replicas: []int32{1, 2, 3}, ISR: l.ids("isr")}, rules, at)
+		rules := Rules{MinISR: int(l.Int("min", 1)), MaxLag: 30 * time.Second, Live: func(id int32) bool { return !slices.Contains(s.dead, id) }}
+		end := l.Int("end", 0)
+		at := Position{End: end, Durable: l.Int("durable", end), HighWatermark: l.Int("hw", end)}
+		s.Leader = NewLeader(s.now, Assignment{Leader: 1, Replicas: []int32{1, 2, 3}, ISR: ids(l, "isr")}, rules, at)
 		effects = s.Begin(s.now, nil)
 	case "append":
-		effects = s.Appended(s.now, l.int("", 0), s.durable, nil)
+		effects = s.Appended(s.now, l.Int("1", 0), s.durable, nil)
 	case "append-synced":
-		effects = s.Appended(s.now, l.int("", 0), l.int("", 0), nil)
+		effects = s.Appended(s.now, l.Int("1", 0), l.Int("1", 0), nil)
 	case "synced":
-		effects = s.Synced(s.now, l.int("", 0), nil)
+		effects = s.Synced(s.now, l.Int("1", 0), nil)
 	case "fetch":
-		p := Progress{ID: int32(l.int("by", 0)), BrokerEpoch: l.int("life", -1), Start: l.int("start", -1), End: l.int("", 0)}
+		p := Progress{ID: int32(l.Int("by", 0)), BrokerEpoch: l.Int("life", -1), Start: l.Int("start", -1), End: l.Int("1", 0)}
 		effects = s.Fetched(s.now, p, nil)
 	case "wait":
-		s.now = s.now.Add(l.duration())
+		s.now = s.now.Add(l.Duration("1", 0))
 		effects = s.Tick(s.now, s.rules, nil)
 	case "dead":
-		s.dead = l.ids("")
+		s.dead = ids(l, "1")
 		effects = s.Tick(s.now, s.rules, nil)
 	case "minimum":
 		rules := s.rules
-		rules.MinISR = int(l.int("", 0))
+		rules.MinISR = int(l.Int("1", 0))
 		effects = s.Tick(s.now, rules, nil)
 	case "accept":
 		p := s.Proposal()
 		effects = s.Answered(s.now, p, Answer{PartitionEpoch: p.PartitionEpoch + 1, ISR: p.ISR}, nil)
 	case "refuse":
 		codes := map[string]*kerr.Error{"ineligible": kerr.IneligibleReplica, "version": kerr.InvalidUpdateVersion, "timeout": kerr.RequestTimedOut}
-		effects = s.Answered(s.now, s.Proposal(), Answer{Code: codes[l.args[""]].Code}, nil)
+		effects = s.Answered(s.now, s.Proposal(), Answer{Code: codes[l.Text("1")].Code}, nil)
 	case "reassign":
 		a := s.Assignment()
-		a.ISR, a.PartitionEpoch = l.ids("isr"), int32(l.int("version", 0))
+		a.ISR, a.PartitionEpoch = ids(l, "isr"), int32(l.Int("version", 0))
 		effects = s.Reassigned(s.now, a, nil)
 	default:
 		return []string{s.answer(l)}
@@ -69,8 +71,8 @@ func (s *leaderScript) apply(l line) (said []string) {
 	return said
 }
 
-func (s *leaderScript) answer(l line) string {
-	switch l.verb {
+func (s *leaderScript) answer(l script.Command) string {
+	switch l.Verb {
 	case "busy?":
 		return fmt.Sprint(s.Busy())
 	case "writable?":
@@ -78,9 +80,9 @@ func (s *leaderScript) answer(l line) string {
 	case "settled?":
 		return fmt.Sprint(s.Settled())
 	case "low?":
-		return fmt.Sprint(s.LowWatermark(l.int("", 0)))
+		return fmt.Sprint(s.LowWatermark(l.Int("1", 0)))
 	case "nearest?":
-		return fmt.Sprint(s.Nearest(l.int("", 0), func(id int32) bool { return slices.Contains(l.ids("near"), id) }))
+		return fmt.Sprint(s.Nearest(l.Int("1", 0), func(id int32) bool { return slices.Contains(ids(l, "near"), id) }))
 	}
 	return "unknown event"
 }

@@ -2,69 +2,30 @@ package replica
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"testing"
-	"time"
+
+	"github.com/zurau-mq/zurau/tools/harness/script"
 )
 
 // step is an event, and the effects that it must have.
 type step struct{ event, want string }
 
-// line is an event: a verb, perhaps one bare argument, and named ones.
-type line struct {
-	t    *testing.T
-	verb string
-	args map[string]string
-}
-
-func parseLine(t *testing.T, text string) line {
-	words := strings.Fields(text)
-	l := line{t: t, verb: words[0], args: map[string]string{}}
-	for _, word := range words[1:] {
-		if name, value, named := strings.Cut(word, "="); named {
-			l.args[name] = value
-		} else {
-			l.args[""] = word
-		}
+// ids reads an argument such as 1,2,3.
+func ids(l script.Command, name string) (list []int32) {
+	for _, digit := range strings.ReplaceAll(l.Text(name), ",", "") {
+		list = append(list, digit-'0')
 	}
-	return l
-}
-
-func (l line) int(name string, otherwise int64) int64 {
-	text, ok := l.args[name]
-	if !ok {
-		return otherwise
-	}
-	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil {
-		l.t.Fatal(err)
-	}
-	return n
-}
-
-func (l line) ids(name string) (ids []int32) {
-	for _, digit := range strings.ReplaceAll(l.args[name], ",", "") {
-		ids = append(ids, digit-'0')
-	}
-	return ids
-}
-
-func (l line) duration() time.Duration {
-	d, err := time.ParseDuration(l.args[""])
-	if err != nil {
-		l.t.Fatal(err)
-	}
-	return d
+	return list
 }
 
 // play runs a script. An event gives effects, or the answer to a question.
-func play(t *testing.T, steps []step, apply func(line) []string) {
+func play(t *testing.T, steps []step, apply func(script.Command) []string) {
 	t.Helper()
-	for i, s := range steps {
-		if got := strings.Join(apply(parseLine(t, s.event)), "; "); got != s.want {
-			t.Fatalf("step %d, %q:\n got %q\nwant %q", i+1, s.event, got, s.want)
-		}
+	var p *script.Player
+	p = script.New(t, func(c script.Command) { p.Say("%s", strings.Join(apply(c), "; ")) })
+	for _, s := range steps {
+		p.Expect(s.event, s.want)
 	}
 }
 

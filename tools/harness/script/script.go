@@ -15,6 +15,7 @@ type Player struct {
 	t    testing.TB
 	do   func(Command)
 	said []string
+	runs int
 }
 
 // New returns a player whose commands do carries out.
@@ -39,6 +40,7 @@ func (p *Player) Run(command string) string {
 		}
 	}
 	p.said = nil
+	p.runs++
 	p.do(c)
 	return strings.Join(p.said, "; ")
 }
@@ -47,7 +49,7 @@ func (p *Player) Run(command string) string {
 func (p *Player) Expect(command, want string) {
 	p.t.Helper()
 	if got := p.Run(command); got != want {
-		p.t.Fatalf("%s\n got %q\nwant %q", command, got, want)
+		p.t.Fatalf("step %d, %s:\n got %q\nwant %q", p.runs, command, got, want)
 	}
 }
 
