@@ -1,6 +1,7 @@
 package api
 
 import (
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/auth"
@@ -57,4 +58,21 @@ func (c *call) authorizedOperations(kind kmsg.ACLResourceType, name string) (bit
 		}
 	}
 	return bits
+}
+
+func mayCommitInTransaction(c *call, transactionalID, groupID string) error {
+	switch {
+	case !c.mayTransaction(transactionalID):
+		return kerr.TransactionalIDAuthorizationFailed
+	case !c.mayGroup(groupID):
+		return kerr.GroupAuthorizationFailed
+	}
+	return nil
+}
+
+func (c *call) clusterOperations() int32 {
+	if !c.mayCluster() {
+		return 0
+	}
+	return c.authorizedOperations(clusterResource, clusterName)
 }

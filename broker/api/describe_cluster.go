@@ -39,10 +39,3 @@ func (m Cluster) describeCluster(c *call, req *kmsg.DescribeClusterRequest) kmsg
 	}
 	return resp
 }
-
-func (c *call) clusterOperations() int32 {
-	if !c.mayCluster() {
-		return 0
-	}
-	return c.authorizedOperations(clusterResource, clusterName)
-}

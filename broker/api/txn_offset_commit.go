@@ -56,13 +56,3 @@ func (g Groups) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) kmsg.
 	b.finish(err)
 	return resp
 }
-
-func mayCommitInTransaction(c *call, transactionalID, groupID string) error {
-	switch {
-	case !c.mayTransaction(transactionalID):
-		return kerr.TransactionalIDAuthorizationFailed
-	case !c.mayGroup(groupID):
-		return kerr.GroupAuthorizationFailed
-	}
-	return nil
-}

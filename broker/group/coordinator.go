@@ -208,18 +208,3 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions [
 	}
 	return result
 }
-
-// Commit stores offsets. It calls commit.Reply, which must not block, when the
-// log holds them. It blocks only for a load, and to verify a transaction.
-func (c *Coordinator) Commit(ctx context.Context, id string, commit Commit) {
-	sh, err := c.shards.Find(ctx, id)
-	if err == nil && commit.Txn != nil {
-		err = coordinator.WriteError(sh.journal.Verify(ctx, commit.Txn))
-	}
-	if err == nil {
-		err = sh.groups.Step(id, commit)
-	}
-	if err != nil {
-		commit.Reply(err)
-	}
-}

@@ -6,11 +6,14 @@
 // caller's goroutine, and runs the effects in order after unlocking. The
 // mirror copies offsets to ZooKeeper from its own goroutines; its lock is
 // never held together with a group's.
+//
+// A commit goes from Coordinator.Commit to its machine, which admits it and asks
+// for a Write. The shard appends that, and hands the outcome back as Written.
+// The machine then sets the offsets, tells the mirror what has Changed, and answers.
 package group
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"time"
 
@@ -185,23 +188,4 @@ func (e Written) apply(m *Machine) {
 		m.applyWrite(e.Write, m.reach(e.Offset, unclocked))
 	}
 	e.Write.finish(coordinator.WriteError(e.Err))
-}
-
-// commitError is what an offset commit answers when its write failed.
-func commitError(err error) error {
-	if errors.Is(err, kerr.MessageTooLarge) {
-		return kerr.InvalidCommitOffsetSize
-	}
-	return err
-}
-
-// storeError is what a rebalance answers when the group's record was not written.
-func storeError(err error) error {
-	switch {
-	case errors.Is(err, kerr.RequestTimedOut):
-		return kerr.RebalanceInProgress
-	case errors.Is(err, kerr.MessageTooLarge):
-		return kerr.UnknownServerError
-	}
-	return err
 }

@@ -1,18 +1,11 @@
 package group
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/zurau-mq/zurau/broker/metadata"
 )
-
-// maxCommitBytes bounds a commit's records before they are built. Each repeats
-// the group's id, so they can be thousands of times the size of the request.
-const maxCommitBytes = 32 << 20
 
 // committed is an offset that the log holds.
 type committed struct {
@@ -39,65 +32,6 @@ type staged struct {
 }
 
 func (m *Machine) hasOffsets() bool { return len(m.offsets) > 0 || len(m.staged) > 0 }
-
-func (e Commit) apply(m *Machine) {
-	mb, err := m.admitCommit(e.From, e.Txn != nil)
-	if mb != nil && m.overtaken(mb, e) {
-		err = ErrOvertaken
-	}
-	if err == nil && m.recordBytes(e.Offsets) > maxCommitBytes {
-		err = kerr.InvalidCommitOffsetSize
-	}
-	if err != nil {
-		answer(m, e.Reply, err)
-		return
-	}
-	w := m.offsetsWrite(e.Offsets)
-	w.Entry.Txn = e.Txn
-	if mb != nil {
-		mb.connection = max(mb.connection, e.Connection)
-		mb.committing++
-	}
-	w.done = func(err error) {
-		if mb != nil {
-			mb.committing--
-		}
-		answer(m, e.Reply, commitError(err))
-	}
-	m.write(w)
-}
-
-// ErrOvertaken refuses a commit that its client has probably given up on. The
-// connection should be closed, so that a client which did mean it sends it again.
-var ErrOvertaken = errors.New("the member has since committed on a newer connection")
-
-// overtaken reports whether a commit came late, and could undo a newer one.
-func (m *Machine) overtaken(mb *member, e Commit) bool {
-	return e.Connection < mb.connection && (mb.committing > 0 ||
-		slices.ContainsFunc(e.Offsets, func(o Offset) bool { return o.Offset < m.offsets[o.TopicPartition].offset }))
-}
-
-// admitCommit returns the member that commits, if it is a member's commit outside a transaction.
-func (m *Machine) admitCommit(from Identity, transactional bool) (*member, error) {
-	anonymous := from.Generation < 0 && from.MemberID == "" && from.InstanceID == nil
-	switch {
-	case from.Generation < 0 && m.state == Empty:
-		return nil, nil // the client assigns partitions itself
-	case transactional && anonymous:
-		return nil, nil // versions below 3 cannot name the member
-	case !transactional && m.Vacant():
-		return nil, kerr.IllegalGeneration
-	}
-	mb, err := m.current(from)
-	if err != nil || transactional {
-		return nil, err
-	}
-	if m.state == CompletingRebalance {
-		return nil, kerr.RebalanceInProgress
-	}
-	m.touch(mb)
-	return mb, nil
-}
 
 // applyWrite changes the offsets as a committed write says.
 func (m *Machine) applyWrite(w *Write, at moment) {
@@ -205,38 +139,4 @@ func (m *Machine) partitions() []metadata.TopicPartition {
 		set[tp] = true
 	}
 	return slices.SortedFunc(maps.Keys(set), metadata.TopicPartition.Compare)
-}
-
-// Fetched is one partition's answer to an OffsetFetch request.
-type Fetched struct {
-	Offset
-	Found bool
-	Err   error
-}
-
-// Fetch returns the log's offsets of some partitions or, for nil, of all. With
-// stable, one that is about to change gets UNSTABLE_OFFSET_COMMIT.
-func (m *Machine) Fetch(partitions []metadata.TopicPartition, stable bool) []Fetched {
-	if partitions == nil {
-		partitions = slices.SortedFunc(maps.Keys(m.offsets), metadata.TopicPartition.Compare)
-	}
-	var unsettled map[metadata.TopicPartition]bool
-	if stable {
-		unsettled = m.unsettled()
-	}
-	out := make([]Fetched, len(partitions))
-	for i, tp := range partitions {
-		out[i] = Absent(tp, nil)
-		if unsettled[tp] {
-			out[i].Err = kerr.UnstableOffsetCommit
-		} else if c, ok := m.offsets[tp]; ok {
-			out[i] = Fetched{Offset: Offset{tp, c.offset, c.leaderEpoch, c.metadata, c.commitTime, c.expireTime}, Found: true}
-		}
-	}
-	return out
-}
-
-// Absent is the answer for a partition without an offset.
-func Absent(tp metadata.TopicPartition, err error) Fetched {
-	return Fetched{Offset: Offset{TopicPartition: tp, Offset: -1, LeaderEpoch: -1, CommitTime: -1, ExpireTime: -1}, Err: err}
 }

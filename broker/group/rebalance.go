@@ -1,6 +1,7 @@
 package group
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -200,4 +201,15 @@ func (m *Machine) storeGroup(assignment map[string][]byte, done func(error)) {
 	w := &Write{committed: m.restamp, done: func(err error) { done(storeError(err)) }}
 	w.add(groupKey(m.id), m.groupValue(assignment))
 	m.write(w)
+}
+
+// storeError is what a rebalance answers when the group's record was not written.
+func storeError(err error) error {
+	switch {
+	case errors.Is(err, kerr.RequestTimedOut):
+		return kerr.RebalanceInProgress
+	case errors.Is(err, kerr.MessageTooLarge):
+		return kerr.UnknownServerError
+	}
+	return err
 }
