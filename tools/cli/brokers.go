@@ -5,31 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/zurau-mq/zurau/zkmeta"
 )
 
 // This file holds the questions that several commands put to the brokers.
-
-type topicPartition = zkmeta.TopicPartition
-
-// offsetMap gives some offset for each partition.
-type offsetMap map[topicPartition]int64
-
-func comparePartitions(a, b topicPartition) int {
-	return cmp.Or(strings.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-}
-
-func sortedPartitions[T any](m map[topicPartition]T) []topicPartition {
-	return slices.SortedFunc(maps.Keys(m), comparePartitions)
-}
 
 // A topicLayout is a topic's partitions and their leaders.
 type topicLayout struct {
@@ -220,13 +203,4 @@ func (b brokers) commit(ctx context.Context, group, member string, generation in
 		}
 	}
 	return nil
-}
-
-// topicsOf returns the topics of m's partitions, sorted.
-func topicsOf[T any](m map[topicPartition]T) []string {
-	topics := map[string]bool{}
-	for tp := range m {
-		topics[tp.Topic] = true
-	}
-	return slices.Sorted(maps.Keys(topics))
 }

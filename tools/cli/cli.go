@@ -2,6 +2,11 @@
 // tools, one file per command. A command is reached by its own name
 // (zurau topics) or through a link with its classic name (kafka-topics.sh).
 //
+// A command that works both through brokers and through ZooKeeper has a small
+// interface (topicStore, configStore, aclStore, mover) with one type for each.
+// A command reads its flags from a call, and asks the cluster through brokers
+// or a zkmeta.Session.
+//
 // To add one, write a function that returns a command and list it in commands.
 //
 // Run shares nothing between calls, so tests run many at once in one process.
@@ -147,8 +152,10 @@ func (c *call) parseAndRun(program string, cmd command, args []string) error {
 }
 
 // onTerminal reports whether a person is typing standard input.
-func (c *call) onTerminal() bool {
-	file, ok := c.streams.In.(*os.File)
+func (c *call) onTerminal() bool { return isTerminal(c.streams.In) }
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 

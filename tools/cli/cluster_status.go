@@ -2,16 +2,13 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/zkmeta"
@@ -25,16 +22,6 @@ type brokerStatus struct {
 	Registered bool   `json:"registered"`
 	Controller bool   `json:"controller"`
 	Version    string `json:"version,omitempty"`
-}
-
-type replicaStatus struct {
-	topicPartition
-	Broker        int32   `json:"broker"`
-	Leader        bool    `json:"leader"`
-	ISR           []int32 `json:"isr"`
-	LogEnd        *int64  `json:"logEnd"`
-	HighWatermark *int64  `json:"highWatermark"`
-	topicID       string
 }
 
 type statusReport struct {
@@ -150,78 +137,6 @@ func replicaStatuses(c *call, session *zkmeta.Session) ([]*replicaStatus, error)
 		}
 	}
 	return replicas, err
-}
-
-// askReplicas asks one broker for the ends of the replicas that it holds.
-func askReplicas(ctx context.Context, options []kgo.Opt, replicas []*replicaStatus) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	client, err := brokers{}.another(options...)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	broker := client.kgo.SeedBrokers()[0]
-	ends, err := replicaOffsets(ctx, broker, replicas, latest)
-	if err != nil {
-		return err
-	}
-	starts, err := replicaOffsets(ctx, broker, replicas, earliest)
-	if err != nil {
-		return err
-	}
-	// Only a fetch tells a follower's high watermark. This one asks for no bytes.
-	fetch := kmsg.NewPtrFetchRequest()
-	fetch.MaxBytes = 0
-	type place struct {
-		topic     string
-		partition int32
-	}
-	asked := map[place]*replicaStatus{}
-	for i, r := range replicas {
-		if end, ok := ends[r.topicPartition]; ok {
-			r.LogEnd = &end
-		}
-		if i == 0 || replicas[i-1].Topic != r.Topic {
-			id, _ := metadata.ParseTopicID(r.topicID) // A topic without an id just gets no answer.
-			fetch.Topics = append(fetch.Topics, kmsg.FetchRequestTopic{Topic: r.Topic, TopicID: id})
-		}
-		topic, partition := &fetch.Topics[len(fetch.Topics)-1], kmsg.NewFetchRequestTopicPartition()
-		partition.Partition, partition.FetchOffset = r.Partition, starts[r.topicPartition]
-		topic.Partitions = append(topic.Partitions, partition)
-		asked[place{r.Topic, r.Partition}], asked[place{r.topicID, r.Partition}] = r, r
-	}
-	reply, err := fetch.RequestWith(ctx, broker)
-	if err != nil {
-		return err
-	}
-	for _, topic := range reply.Topics {
-		name := cmp.Or(topic.Topic, metadata.TopicID(topic.TopicID).String())
-		for _, p := range topic.Partitions {
-			if r := asked[place{name, p.Partition}]; r != nil && p.ErrorCode == 0 {
-				r.HighWatermark = &p.HighWatermark
-			}
-		}
-	}
-	return nil
-}
-
-// replicaOffsets asks as a debugging tool, whom a follower answers too.
-func replicaOffsets(ctx context.Context, broker *kgo.Broker, replicas []*replicaStatus, when int64) (offsetMap, error) {
-	const debuggingReplica = -2
-	var partitions []topicPartition
-	for _, r := range replicas {
-		partitions = append(partitions, r.topicPartition)
-	}
-	request := listOffsetsRequest(partitions, when)
-	request.ReplicaID = debuggingReplica
-	reply, err := request.RequestWith(ctx, broker)
-	if err != nil {
-		return nil, err
-	}
-	offsets := offsetMap{}
-	_ = offsets.addListed(reply) // A replica that is not there yet shows as a gap.
-	return offsets, nil
 }
 
 func (r statusReport) print(c *call) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -95,7 +96,7 @@ func (s brokerConfigs) resourceNames(part entityPart) ([]string, error) {
 }
 
 func (s brokerConfigs) resourceListing(kind string, r kmsg.DescribeConfigsResponseResource) configListing {
-	l := entityChoice{{kind, r.ResourceName, r.ResourceName == ""}}.listing(nil, "%s%s", "")
+	l := newListing(entityChoice{{kind, r.ResourceName, r.ResourceName == ""}})
 	own, which := kmsg.ConfigSourceDynamicTopicConfig, "Dynamic"
 	if s.Bool("all") {
 		which = "All"
@@ -146,12 +147,7 @@ func (s brokerConfigs) describeQuotas(entity entityChoice) ([]configListing, err
 		for _, v := range quota.Values {
 			values[v.Key] = new(config.FormatDouble(v.Value))
 		}
-		l := found.listing(values, "Quota configs for %s are %s\n", ", ")
-		if found[0].isDefault {
-			l.text = strings.Replace(l.text, "for default", "for the default", 1)
-		}
-		l.text = strings.Replace(l.text, ", default client-id are", ", the default client-id are", 1)
-		listings = append(listings, l)
+		listings = append(listings, oneLineListing(found, "Quota configs for "+found.title("the default "), values, ", "))
 	}
 	slices.SortFunc(listings, func(a, b configListing) int { return cmp.Compare(a.text, b.text) })
 	if err == nil && len(entity) == 1 && entity[0].kind == zkmeta.UserConfigs && !entity[0].isDefault {
@@ -176,7 +172,8 @@ func (s brokerConfigs) describeCredentials(user entityPart) (listings []configLi
 			values[credential.Mechanism.String()] = new(fmt.Sprintf("iterations=%d", credential.Iterations))
 		}
 		if len(values) > 0 {
-			listings = append(listings, entityChoice{{kind: user.kind, name: u.User}}.listing(values, "SCRAM credential configs for %s are %s\n", ", "))
+			found := entityChoice{{kind: user.kind, name: u.User}}
+			listings = append(listings, oneLineListing(found, "SCRAM credential configs for "+found.String(), values, ", "))
 		}
 	}
 	return listings
@@ -192,7 +189,7 @@ func (s brokerConfigs) alter(entity entityChoice, change configChange) error {
 	case entity.isQuota():
 		err = s.alterQuotas(entity, change)
 	default:
-		err = s.client.alterConfigs(s.call, resourceType(first.kind), map[string][]config.Edit{first.name: change.edits()})
+		err = s.client.alterConfigs(s.ctx, resourceType(first.kind), map[string][]config.Edit{first.name: change.edits()})
 	}
 	switch {
 	case err != nil:
@@ -205,7 +202,10 @@ func (s brokerConfigs) alter(entity entityChoice, change configChange) error {
 }
 
 // alterConfigs changes the settings of topics, or of brokers, by their names.
-func (b brokers) alterConfigs(c *call, kind kmsg.ConfigResourceType, edits map[string][]config.Edit) error {
+func (b brokers) alterConfigs(ctx context.Context, kind kmsg.ConfigResourceType, edits map[string][]config.Edit) error {
+	if len(edits) == 0 {
+		return nil
+	}
 	request := kmsg.NewPtrIncrementalAlterConfigsRequest()
 	for name, edits := range edits {
 		resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kind, ResourceName: name}
@@ -214,10 +214,7 @@ func (b brokers) alterConfigs(c *call, kind kmsg.ConfigResourceType, edits map[s
 		}
 		request.Resources = append(request.Resources, resource)
 	}
-	if len(edits) == 0 {
-		return nil
-	}
-	reply, err := request.RequestWith(c.ctx, b.kgo)
+	reply, err := request.RequestWith(ctx, b.kgo)
 	if err != nil {
 		return err
 	}

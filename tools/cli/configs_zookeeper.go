@@ -59,7 +59,8 @@ func (s zookeeperConfigs) describe(entity entityChoice) ([]configListing, error)
 			}
 		}
 		if len(shown) > 0 || entity[0].kind != zkmeta.UserConfigs { // Such a user only holds its clients.
-			listings = append(listings, storedChoice(stored[i]).listing(shown, "Configs for %s are %s\n", ","))
+			choice := storedChoice(stored[i])
+			listings = append(listings, oneLineListing(choice, "Configs for "+choice.String(), shown, ","))
 		}
 	}
 	if first := entity[0]; err == nil && len(stored) == 0 && first.kind == zkmeta.TopicConfigs && !first.all() {

@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"regexp"
@@ -99,10 +98,8 @@ func newResetter(store *groupStore) (r *resetter, err error) {
 	return r, err
 }
 
-// plan returns a group's new offsets, each within its log.
-func (r *resetter) plan(group *groupInfo) (offsetMap, error) {
-	current := group.offsets()
-	maps.Copy(current, group.committed) // Where the stores differ, the znode is stale.
+// scope returns the partitions in which a group is to be moved.
+func (r *resetter) scope(group *groupInfo, current offsetMap) []topicPartition {
 	partitions := r.named
 	switch {
 	case r.IsSet("from-file"):
@@ -117,6 +114,14 @@ func (r *resetter) plan(group *groupInfo) (offsetMap, error) {
 			r.complain("Consumer group '%s' does not exist.", printable(group.Name))
 		}
 	}
+	return partitions
+}
+
+// plan returns a group's new offsets, each within its log.
+func (r *resetter) plan(group *groupInfo) (offsetMap, error) {
+	current := group.offsets()
+	maps.Copy(current, group.committed) // Where the stores differ, the znode is stale.
+	partitions := r.scope(group, current)
 	starts, ends, err := r.client.logRanges(r.ctx, partitions)
 	if err != nil {
 		return nil, err
@@ -142,12 +147,12 @@ func (r *resetter) plan(group *groupInfo) (offsetMap, error) {
 		case r.IsSet("from-file"):
 			offset = r.file[group.Name][tp]
 		case r.IsSet("shift-by") && !committed:
-			return nil, fmt.Errorf("Cannot shift offset for partition %s-%d since there is no current committed offset", tp.Topic, tp.Partition)
+			return nil, fmt.Errorf("Cannot shift offset for partition %s since there is no current committed offset", partitionName(tp))
 		case r.IsSet("shift-by"):
 			offset += min(r.Int64("shift-by"), math.MaxInt64-offset)
 		}
 		if plan[tp] = min(max(offset, starts[tp]), ends[tp]); plan[tp] != offset {
-			r.warnf("Warning: offset %d is outside %s-%d, which runs from %d to %d. It becomes %d.", offset, tp.Topic, tp.Partition, starts[tp], ends[tp], plan[tp])
+			r.warnf("Warning: offset %d is outside %s, which runs from %d to %d. It becomes %d.", offset, partitionName(tp), starts[tp], ends[tp], plan[tp])
 		}
 	}
 	return plan, nil
@@ -164,67 +169,6 @@ func (r *resetter) export(rows []newOffset) error {
 		lines = append(lines, fields)
 	}
 	return w.WriteAll(lines)
-}
-
-// readResetFile reads lines of GROUP,TOPIC,PARTITION,OFFSET. For a single
-// group they may leave it out.
-func readResetFile(path string, groups []string) (map[string]offsetMap, error) {
-	content, err := readText(path)
-	if err != nil {
-		return nil, err
-	}
-	lines := csv.NewReader(strings.NewReader(content))
-	lines.FieldsPerRecord, lines.TrimLeadingSpace = -1, true
-	plans := map[string]offsetMap{}
-	for {
-		fields, err := lines.Read()
-		if errors.Is(err, io.EOF) && len(plans) == 0 {
-			return nil, fmt.Errorf("%s holds no offsets", path)
-		} else if errors.Is(err, io.EOF) {
-			return plans, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
-		for len(fields) > 0 && strings.TrimSpace(fields[len(fields)-1]) == "" {
-			fields = fields[:len(fields)-1]
-		}
-		if len(fields) == 0 {
-			continue
-		}
-		if len(fields) == 3 && len(groups) == 1 {
-			fields = slices.Insert(fields, 0, groups[0])
-		}
-		if len(fields) != 4 {
-			err = errors.New("want, with commas between, GROUP,TOPIC,PARTITION,OFFSET, or with one --group TOPIC,PARTITION,OFFSET")
-		} else {
-			err = addOffset(plans, strings.TrimSpace(fields[0]), fields[1], fields[2], fields[3])
-		}
-		if err != nil {
-			line, _ := lines.FieldPos(0)
-			return nil, fmt.Errorf("%s, line %d: %w", path, line, err)
-		}
-	}
-}
-
-// addOffset adds one line of a file to plans.
-func addOffset(plans map[string]offsetMap, group, topic, partitionText, offsetText string) error {
-	partition, err := strconv.ParseUint(strings.TrimSpace(partitionText), 10, 31)
-	if err != nil {
-		return fmt.Errorf("%q is no partition number", partitionText)
-	}
-	offset, err := strconv.ParseUint(strings.TrimSpace(offsetText), 10, 63)
-	if err != nil {
-		return fmt.Errorf("%q is no offset", offsetText)
-	}
-	if plans[group] == nil {
-		plans[group] = offsetMap{}
-	}
-	tp := topicPartition{Topic: strings.TrimSpace(topic), Partition: int32(partition)}
-	if earlier, ok := plans[group][tp]; ok && earlier != int64(offset) {
-		return fmt.Errorf("an earlier line gives %s-%d the offset %d", tp.Topic, tp.Partition, earlier)
-	}
-	plans[group][tp] = int64(offset)
-	return nil
 }
 
 // parseDateTime returns Unix milliseconds.

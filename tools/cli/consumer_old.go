@@ -22,7 +22,7 @@ type oldSource struct {
 
 func (s oldSource) Close() error { return errors.Join(s.Consumer.Close(), s.cleanUp()) }
 
-func openOldConsumer(c *call, props *properties) (_ recordSource, err error) {
+func openOldConsumer(c *call, props *properties) (recordSource, error) {
 	options := oldConsumerOptions(c, props)
 	fetching := fetchOptions(c, props)
 	session, err := c.connectZooKeeper("zookeeper")
@@ -66,15 +66,20 @@ func openOldConsumer(c *call, props *properties) (_ recordSource, err error) {
 		if named {
 			return nil
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), contactTimeout)
-		defer cancel()
-		session, err := options.Connect(ctx)
-		if err != nil {
-			return err
-		}
-		defer session.Close()
-		return session.DeleteTrees(ctx, zkmeta.Term{}, zkmeta.GroupPath(options.Group))
+		return deleteOldGroup(options)
 	}}, nil
+}
+
+// deleteOldGroup removes a made-up group's znodes, after Ctrl-C too.
+func deleteOldGroup(options zkconsumer.Options) error {
+	ctx, cancel := context.WithTimeout(context.Background(), contactTimeout)
+	defer cancel()
+	session, err := options.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	return session.DeleteTrees(ctx, zkmeta.Term{}, zkmeta.GroupPath(options.Group))
 }
 
 func oldConsumerOptions(c *call, props *properties) zkconsumer.Options {

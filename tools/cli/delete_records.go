@@ -44,7 +44,7 @@ func deleteRecords(c *call) error {
 	var offsets kadm.Offsets
 	for _, tp := range partitions {
 		if wanted[tp] > ends[tp] {
-			return fmt.Errorf("Nothing was deleted: offset %d is past the end of %s-%d, which is %d.", wanted[tp], tp.Topic, tp.Partition, ends[tp])
+			return fmt.Errorf("Nothing was deleted: offset %d is past the end of %s, which is %d.", wanted[tp], partitionName(tp), ends[tp])
 		}
 		offsets.AddOffset(tp.Topic, tp.Partition, wanted[tp], -1)
 	}
@@ -57,10 +57,10 @@ func deleteRecords(c *call) error {
 			result.Err = cmp.Or(failure, error(kerr.UnknownTopicOrPartition))
 		}
 		if result.Err != nil {
-			c.printf("partition: %s-%d\terror: %v\n", tp.Topic, tp.Partition, result.Err)
+			c.printf("partition: %s\terror: %v\n", partitionName(tp), result.Err)
 			err = errReported
 		} else {
-			c.printf("partition: %s-%d\tlow_watermark: %d\n", tp.Topic, tp.Partition, result.LowWatermark)
+			c.printf("partition: %s\tlow_watermark: %d\n", partitionName(tp), result.LowWatermark)
 		}
 	}
 	return err
@@ -90,7 +90,7 @@ func readDeletions(path string) (offsetMap, error) {
 		}
 		tp := topicPartition{Topic: entry.Topic, Partition: *entry.Partition}
 		if _, twice := offsets[tp]; twice {
-			return nil, fmt.Errorf("%s names %s-%d twice", path, tp.Topic, tp.Partition)
+			return nil, fmt.Errorf("%s names %s twice", path, partitionName(tp))
 		}
 		offsets[tp] = *entry.Offset
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 
 	"github.com/zurau-mq/zurau/broker/config"
@@ -31,25 +32,7 @@ func runDev(c *call) (err error) {
 	if err := l.applyFlags(c); err != nil {
 		return err
 	}
-	settings := map[int32]config.Properties{}
-	for id := 1; id <= l.Brokers; id++ {
-		if settings[int32(id)], err = l.brokerSettings(id); err != nil {
-			return err
-		}
-	}
-	first, err := config.New(settings[1])
-	if err != nil {
-		return err
-	}
-	// Three brokers' routine lines would bury what to type next.
-	level := "warn"
-	if _, own := l.Overrides["log.level"]; own || first.LogLevel != "info" {
-		level = first.LogLevel
-	}
-	for _, values := range settings {
-		values["log.level"] = level
-	}
-	log, err := newLog(c.streams.Err, level, first.LogFormat)
+	settings, log, err := l.devSettings(c)
 	if err != nil {
 		return err
 	}
@@ -82,4 +65,28 @@ func runDev(c *call) (err error) {
 	case err = <-cluster.Failed():
 	}
 	return errors.Join(err, cluster.Close())
+}
+
+// devSettings returns each broker's settings, and the log that they share.
+func (l *localCluster) devSettings(c *call) (settings map[int32]config.Properties, log *logrus.Logger, err error) {
+	settings = map[int32]config.Properties{}
+	for id := 1; id <= l.Brokers; id++ {
+		if settings[int32(id)], err = l.brokerSettings(id); err != nil {
+			return nil, nil, err
+		}
+	}
+	first, err := config.New(settings[1])
+	if err != nil {
+		return nil, nil, err
+	}
+	// Three brokers' routine lines would bury what to type next.
+	level := "warn"
+	if _, own := l.Overrides["log.level"]; own || first.LogLevel != "info" {
+		level = first.LogLevel
+	}
+	for _, values := range settings {
+		values["log.level"] = level
+	}
+	log, err = newLog(c.streams.Err, level, first.LogFormat)
+	return settings, log, err
 }

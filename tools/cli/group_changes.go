@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/zurau-mq/zurau/broker/metadata"
@@ -87,11 +86,7 @@ func (s *groupStore) deleteOffsets(group *groupInfo, partitions []topicPartition
 	}
 	refused := map[topicPartition]error{}
 	if s.hasLog && len(partitions) > 0 {
-		var set kadm.TopicsSet
-		for _, tp := range partitions {
-			set.Add(tp.Topic, tp.Partition)
-		}
-		results, err := s.client.DeleteOffsets(s.ctx, group.Name, set)
+		results, err := s.client.DeleteOffsets(s.ctx, group.Name, partitionSet(partitions...))
 		if err != nil && (s.zookeeper == nil || !errors.Is(err, kerr.GroupIDNotFound)) {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -101,7 +102,7 @@ func runElection(c *call, kind string) error {
 		return err
 	}
 	defer client.Close()
-	outcomes, err := client.elect(c, kind == "UNCLEAN", partitions)
+	outcomes, err := client.elect(c.ctx, kind == "UNCLEAN", partitions)
 	if err != nil {
 		return err
 	}
@@ -132,17 +133,13 @@ func runElection(c *call, kind string) error {
 }
 
 // elect holds elections, for all partitions if none is named, and gives each one's outcome.
-func (b brokers) elect(c *call, unclean bool, partitions []topicPartition) (map[topicPartition]error, error) {
-	var set kadm.TopicsSet
-	for _, tp := range partitions {
-		set.Add(tp.Topic, tp.Partition)
-	}
+func (b brokers) elect(ctx context.Context, unclean bool, partitions []topicPartition) (map[topicPartition]error, error) {
 	how := kadm.ElectPreferredReplica
 	if unclean {
 		how = kadm.ElectLiveReplica
 	}
 	b.SetTimeoutMillis(changeTimeoutMillis)
-	results, err := b.ElectLeaders(c.ctx, how, set)
+	results, err := b.ElectLeaders(ctx, how, partitionSet(partitions...))
 	outcomes := map[topicPartition]error{}
 	for _, topic := range results {
 		for _, r := range topic {

@@ -119,3 +119,10 @@ func (t *table) keep(title string, wanted bool) *table {
 	}
 	return t
 }
+
+func plural(n int) string {
+	if n == 1 {
+		return ""
+	}
+	return "s"
+}

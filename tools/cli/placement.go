@@ -2,13 +2,11 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -16,8 +14,6 @@ import (
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
-
-// This file holds what the commands that move replicas and leaders share.
 
 // replicaMap gives brokers for each partition.
 type replicaMap map[topicPartition][]int32
@@ -44,35 +40,37 @@ func (p placement) liveIDs() (ids []int32) {
 	return ids
 }
 
-// source is a partition's replicas without those being added, and target without those being removed.
+// source is a partition's replicas without those being added.
 func (p placement) source(tp topicPartition) []int32 {
 	return except(p.replicas[tp], p.moving[tp].adding)
 }
+
+// target is a partition's replicas without those being removed.
 func (p placement) target(tp topicPartition) []int32 {
 	return except(p.replicas[tp], p.moving[tp].removing)
 }
 
+// targetsWith returns where the moves under way and those of plan will end.
+func (p placement) targetsWith(plan replicaMap) replicaMap {
+	targets := replicaMap{}
+	for tp := range p.moving {
+		targets[tp] = p.target(tp)
+	}
+	maps.Copy(targets, plan)
+	return targets
+}
+
+// withoutRacks is for --disable-rack-aware.
+func withoutRacks(brokers []zkmeta.Broker) []zkmeta.Broker {
+	brokers = slices.Clone(brokers)
+	for i := range brokers {
+		brokers[i].Rack = ""
+	}
+	return brokers
+}
+
 func except(ids, unwanted []int32) []int32 {
 	return slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return slices.Contains(unwanted, id) })
-}
-
-func partitionName(tp topicPartition) string {
-	return fmt.Sprintf("%s-%d", printable(tp.Topic), tp.Partition)
-}
-
-func partitionNames(partitions []topicPartition, separator string) string {
-	names := make([]string, len(partitions))
-	for i, tp := range partitions {
-		names[i] = partitionName(tp)
-	}
-	return strings.Join(names, separator)
-}
-
-func plural(n int) string {
-	if n == 1 {
-		return ""
-	}
-	return "s"
 }
 
 // A mover is one of the two ways to move replicas.
@@ -157,7 +155,7 @@ func (m brokerMover) move(moves replicaMap) error {
 }
 
 func (m brokerMover) configure(kind kmsg.ConfigResourceType, edits map[string][]config.Edit) error {
-	return m.client.alterConfigs(m.call, kind, edits)
+	return m.client.alterConfigs(m.ctx, kind, edits)
 }
 
 type zookeeperMover struct {
@@ -220,121 +218,4 @@ func (m zookeeperMover) configure(kind kmsg.ConfigResourceType, edits map[string
 		}
 	}
 	return err
-}
-
-const (
-	leaderThrottledReplicas   = "leader.replication.throttled.replicas"
-	followerThrottledReplicas = "follower.replication.throttled.replicas"
-	leaderThrottledRate       = "leader.replication.throttled.rate"
-	followerThrottledRate     = "follower.replication.throttled.rate"
-	logDirThrottledRate       = "replica.alter.log.dirs.io.max.bytes.per.second"
-)
-
-// throttle limits the planned moves, and those under way, to some bytes a second for each broker.
-func throttle(m mover, now placement, plan replicaMap, rate int64) error {
-	targets := replicaMap{}
-	for tp := range now.moving {
-		targets[tp] = now.target(tp)
-	}
-	maps.Copy(targets, plan)
-	sources, added, involved := map[string][]string{}, map[string][]string{}, map[int32]bool{}
-	for _, tp := range sortedPartitions(targets) {
-		note := func(list map[string][]string, ids []int32) {
-			for _, id := range ids {
-				list[tp.Topic], involved[id] = append(list[tp.Topic], fmt.Sprintf("%d:%d", tp.Partition, id)), true
-			}
-		}
-		note(sources, now.source(tp))
-		note(added, except(targets[tp], now.source(tp)))
-	}
-	edits := map[string][]config.Edit{}
-	for topic := range sources {
-		edits[topic] = []config.Edit{
-			{Key: leaderThrottledReplicas, Value: strings.Join(sources[topic], ",")},
-			{Key: followerThrottledReplicas, Value: strings.Join(added[topic], ",")},
-		}
-	}
-	if err := m.configure(kmsg.ConfigResourceTypeTopic, edits); err != nil {
-		return err
-	}
-	text := strconv.FormatInt(rate, 10)
-	// A broker that is down cannot be asked. It is being left, and sends nothing.
-	ids := slices.DeleteFunc(now.liveIDs(), func(id int32) bool { return !involved[id] })
-	return configureBrokers(m, ids, config.Edit{Key: leaderThrottledRate, Value: text}, config.Edit{Key: followerThrottledRate, Value: text})
-}
-
-func configureBrokers(m mover, ids []int32, edits ...config.Edit) error {
-	byName := map[string][]config.Edit{}
-	for _, id := range ids {
-		byName[strconv.Itoa(int(id))] = edits
-	}
-	return m.configure(kmsg.ConfigResourceTypeBroker, byName)
-}
-
-func unthrottle(m mover, ids []int32, topics []string) error {
-	remove := func(key string) config.Edit { return config.Edit{Key: key, Op: kmsg.IncrementalAlterConfigOpDelete} }
-	edits := map[string][]config.Edit{}
-	for _, topic := range topics {
-		edits[topic] = []config.Edit{remove(leaderThrottledReplicas), remove(followerThrottledReplicas)}
-	}
-	return errors.Join(configureBrokers(m, ids, remove(leaderThrottledRate), remove(followerThrottledRate), remove(logDirThrottledRate)),
-		m.configure(kmsg.ConfigResourceTypeTopic, edits))
-}
-
-// A planFile is the JSON of a reassignment or, without replicas, of an election.
-type planFile struct {
-	Version    int         `json:"version"`
-	Partitions []planEntry `json:"partitions"`
-}
-
-type planEntry struct {
-	Topic     string   `json:"topic"`
-	Partition *int32   `json:"partition"`
-	Replicas  []int32  `json:"replicas"`
-	LogDirs   []string `json:"log_dirs"`
-}
-
-func (e planEntry) key() topicPartition {
-	return topicPartition{Topic: e.Topic, Partition: *e.Partition}
-}
-
-// anyLogDir leaves a replica's directory to its broker.
-const anyLogDir = "any"
-
-func planOf(replicas replicaMap) planFile {
-	plan := planFile{Version: 1, Partitions: []planEntry{}}
-	for _, tp := range sortedPartitions(replicas) {
-		plan.Partitions = append(plan.Partitions, planEntry{tp.Topic, &tp.Partition, replicas[tp], slices.Repeat([]string{anyLogDir}, len(replicas[tp]))})
-	}
-	return plan
-}
-
-func (f planFile) String() string {
-	text, _ := json.Marshal(f) // Strings and numbers always encode.
-	return string(text)
-}
-
-// readPlanFile refuses a file that names no partition, or one twice.
-func readPlanFile(path string) ([]planEntry, error) {
-	file, err := readJSON[planFile](path)
-	if err != nil {
-		return nil, err
-	}
-	if file.Version > 1 {
-		return nil, fmt.Errorf("%s: Not supported version field value %d", path, file.Version)
-	}
-	if len(file.Partitions) == 0 {
-		return nil, fmt.Errorf(`%s: the list "partitions" cannot be empty`, path)
-	}
-	seen := map[topicPartition]bool{}
-	for i, entry := range file.Partitions {
-		if entry.Topic == "" || entry.Partition == nil {
-			return nil, fmt.Errorf(`%s: entry %d needs a "topic" and a "partition"`, path, i+1)
-		}
-		if seen[entry.key()] {
-			return nil, fmt.Errorf("%s contains duplicate topic partitions: %s", path, partitionName(entry.key()))
-		}
-		seen[entry.key()] = true
-	}
-	return file.Partitions, nil
 }

@@ -22,10 +22,14 @@ type properties struct {
 	err    error
 }
 
+func newProperties() *properties {
+	return &properties{values: map[string]string{}, asked: map[string]bool{}}
+}
+
 // properties reads the file named by fileFlag, then the key=value pairs of
 // pairFlag over it. A command need not have both flags.
 func (c *call) properties(fileFlag, pairFlag string) (*properties, error) {
-	p := &properties{values: map[string]string{}, asked: map[string]bool{}}
+	p := newProperties()
 	if c.IsSet(fileFlag) {
 		values, err := config.ReadProperties(c.String(fileFlag))
 		if err != nil {

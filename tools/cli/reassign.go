@@ -90,31 +90,6 @@ type reassignment struct {
 	dirs  []dirMove
 }
 
-func readReassignment(path string) (plan replicaMap, dirs []dirMove, err error) {
-	entries, err := readPlanFile(path)
-	plan = replicaMap{}
-	for _, entry := range entries {
-		tp, ids := entry.key(), entry.Replicas
-		switch {
-		case len(ids) == 0:
-			return nil, nil, fmt.Errorf("Partition replica list cannot be empty: %s", partitionName(tp))
-		case len(slices.Compact(slices.Sorted(slices.Values(ids)))) < len(ids):
-			return nil, nil, fmt.Errorf("Partition replica lists may not contain duplicate entries: %s has %s", partitionName(tp), joinIDs(ids))
-		case entry.LogDirs != nil && len(entry.LogDirs) != len(ids):
-			return nil, nil, fmt.Errorf("Partition %s has %d replicas and %d log_dirs.", partitionName(tp), len(ids), len(entry.LogDirs))
-		}
-		plan[tp] = ids
-		for i, dir := range entry.LogDirs {
-			if dir != anyLogDir && !strings.HasPrefix(dir, "/") {
-				return nil, nil, fmt.Errorf("A log directory is %q or an absolute path, but %s has %q.", anyLogDir, partitionName(tp), dir)
-			} else if dir != anyLogDir {
-				dirs = append(dirs, dirMove{tp, ids[i], dir})
-			}
-		}
-	}
-	return plan, dirs, err
-}
-
 func (r reassignment) generate() error {
 	file, err := readJSON[struct {
 		Version int
@@ -158,10 +133,8 @@ func (r reassignment) listedBrokers() ([]zkmeta.Broker, error) {
 		return nil, fmt.Errorf("Unknown broker id %s", joinIDs(unknown))
 	}
 	brokers := slices.DeleteFunc(slices.Clone(r.now.live), func(b zkmeta.Broker) bool { return !slices.Contains(ids, b.ID) })
-	for i := range brokers {
-		if r.Bool("disable-rack-aware") {
-			brokers[i].Rack = ""
-		}
+	if r.Bool("disable-rack-aware") {
+		brokers = withoutRacks(brokers)
 	}
 	return brokers, err
 }
@@ -238,13 +211,9 @@ func (r reassignment) clearThrottles() error {
 	if r.Bool("preserve-throttles") {
 		return nil
 	}
-	named := map[string]bool{}
-	for tp := range r.plan {
-		if r.now.replicas[tp] != nil {
-			named[tp.Topic] = true
-		}
-	}
-	ids, topics := r.now.liveIDs(), slices.Sorted(maps.Keys(named))
+	existing := maps.Clone(r.plan)
+	maps.DeleteFunc(existing, func(tp topicPartition, _ []int32) bool { return r.now.replicas[tp] == nil })
+	ids, topics := r.now.liveIDs(), topicsOf(existing)
 	r.printf("Clearing broker-level throttles on broker%s %s\n", plural(len(ids)), joinIDs(ids))
 	r.printf("Clearing topic-level throttles on topic%s %s\n", plural(len(topics)), strings.Join(topics, ","))
 	return unthrottle(r.mover, ids, topics)

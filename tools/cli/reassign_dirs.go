@@ -84,9 +84,7 @@ func (r reassignment) throttleDirMoves(rate int64) error {
 }
 
 func (r reassignment) moveToDir(m dirMove, dir string) error {
-	var partitions kadm.TopicsSet
-	partitions.Add(m.Topic, m.Partition)
-	results, err := r.client().AlterBrokerReplicaLogDirs(r.ctx, m.broker, kadm.AlterReplicaLogDirsReq{path.Clean(dir): partitions})
+	results, err := r.client().AlterBrokerReplicaLogDirs(r.ctx, m.broker, kadm.AlterReplicaLogDirsReq{path.Clean(dir): partitionSet(m.topicPartition)})
 	if err != nil {
 		return err
 	}

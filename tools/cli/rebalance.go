@@ -5,16 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"github.com/zurau-mq/zurau/broker/admin"
 	"github.com/zurau-mq/zurau/broker/metadata"
@@ -185,12 +182,7 @@ func (r rebalance) execute(now placement, plan replicaMap) (err error) {
 	if err != nil {
 		return err
 	}
-	targets := replicaMap{}
-	for tp := range now.moving {
-		targets[tp] = now.target(tp)
-	}
-	maps.Copy(targets, plan)
-	if now, err = r.follow(now, targets); err != nil {
+	if now, err = r.follow(now, now.targetsWith(plan)); err != nil {
 		return err
 	}
 	if err := errors.Join(r.clearThrottles(now), r.electPreferred(now)); err != nil {
@@ -235,11 +227,7 @@ func (r rebalance) follow(start placement, targets replicaMap) (placement, error
 
 // copied estimates the bytes that have been copied, and those to copy in all.
 func (r rebalance) copied(start placement, targets replicaMap, left []topicPartition) (done, total int64) {
-	var set kadm.TopicsSet
-	for tp := range targets {
-		set.Add(tp.Topic, tp.Partition)
-	}
-	dirs, _ := r.client.DescribeAllLogDirs(r.ctx, set) // A broker that does not answer only spoils the estimate.
+	dirs, _ := r.client.DescribeAllLogDirs(r.ctx, partitionSet(sortedPartitions(targets)...)) // A broker that does not answer only spoils the estimate.
 	size := func(tp topicPartition, id int32) (most int64) {
 		for _, dir := range dirs[id] {
 			most = max(most, dir.Topics[tp.Topic][tp.Partition].Size)
@@ -265,11 +253,7 @@ func (r rebalance) copied(start placement, targets replicaMap, left []topicParti
 
 // clearThrottles also finds those that an interrupted run left.
 func (r rebalance) clearThrottles(now placement) error {
-	named := map[string]bool{}
-	for tp := range now.replicas {
-		named[tp.Topic] = true
-	}
-	described, err := r.client.DescribeTopicConfigs(r.ctx, slices.Collect(maps.Keys(named))...)
+	described, err := r.client.DescribeTopicConfigs(r.ctx, topicsOf(now.replicas)...)
 	var topics []string
 	for _, topic := range described {
 		if slices.ContainsFunc(topic.Configs, func(c kadm.Config) bool {
@@ -286,47 +270,11 @@ func (r rebalance) electPreferred(now placement) error {
 	if len(partitions) == 0 {
 		return nil
 	}
-	outcomes, err := r.client.elect(r.call, false, partitions)
+	outcomes, err := r.client.elect(r.ctx, false, partitions)
 	for _, tp := range sortedPartitions(outcomes) {
 		if failure := outcomes[tp]; failure != nil && !errors.Is(failure, kerr.ElectionNotNeeded) {
 			r.notef("Warning: %s keeps its leader for now: %v", partitionName(tp), failure)
 		}
 	}
 	return err
-}
-
-// A progressBar is redrawn in place on a terminal. Elsewhere it prints a line for each tenth.
-type progressBar struct {
-	*call
-	terminal bool
-	drawn    int // the last tenth printed, plus one
-}
-
-func newProgressBar(c *call) *progressBar {
-	file, ok := c.streams.Err.(*os.File)
-	_ = c.out.Flush() // The plan comes first. The writer keeps its error for the last flush.
-	return &progressBar{call: c, terminal: ok && term.IsTerminal(int(file.Fd()))}
-}
-
-func (b *progressBar) show(copied, total int64, moved, partitions int) {
-	const width = 30
-	share := float64(moved) / float64(partitions)
-	if total > 0 && moved < partitions {
-		share = min(float64(copied)/float64(total), 0.99)
-	}
-	line := fmt.Sprintf("[%-*s] %3.0f%%  %.1f of %.1f MiB, %d of %d partitions", width, strings.Repeat("#", int(share*width)),
-		100*share, float64(copied)/(1<<20), float64(total)/(1<<20), moved, partitions)
-	tenth := int(share*10) + 1
-	if b.terminal {
-		fmt.Fprintf(b.errOut, "\r%s\x1b[K", line)
-	} else if tenth > b.drawn {
-		b.warnf("%s", line)
-	}
-	b.drawn = max(b.drawn, tenth)
-}
-
-func (b *progressBar) end() {
-	if b.terminal && b.drawn > 0 {
-		b.warnf("")
-	}
 }

@@ -234,7 +234,7 @@ func (s *salvage) print(wrecks []*wreck) {
 		s.printf("Nothing to recover: broker %d can lead, or copy from a leader, each of these partitions.\n", s.owner.BrokerID)
 	}
 	for _, w := range wrecks {
-		s.printf("%s-%d has no leader.\n", w.Topic, w.Partition)
+		s.printf("%s has no leader.\n", partitionName(w.topicPartition))
 		t := newTable(column{"BROKER", 6}, column{"UP", 5}, column{"IN-ISR", 6}, column{"LOG-END", 0})
 		for _, r := range w.Replicas {
 			t.add(fmt.Sprint(r.Broker), fmt.Sprint(r.Up), fmt.Sprint(r.InISR), orElse(r.LogEnd, ""))

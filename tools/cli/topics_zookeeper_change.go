@@ -63,10 +63,7 @@ func (s zookeeperTopics) placeWithoutRacks(change topicChange) (zkmeta.Assignmen
 	if err != nil {
 		return nil, err
 	}
-	for i := range brokers {
-		brokers[i].Rack = ""
-	}
-	return admin.RandomPlacement(brokers, change.partitions, int(change.replicas)).Assign()
+	return admin.RandomPlacement(withoutRacks(brokers), change.partitions, int(change.replicas)).Assign()
 }
 
 // awaitLeaders gives the controller a moment to take up new partitions. The

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -128,11 +129,11 @@ type transactionInfo struct {
 }
 
 // transactions describes some transactional ids, and leaves out unknown ones.
-func (b brokers) transactions(c *call, ids ...string) (infos []transactionInfo, err error) {
+func (b brokers) transactions(ctx context.Context, ids ...string) (infos []transactionInfo, err error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	described, err := b.DescribeTransactions(c.ctx, ids...)
+	described, err := b.DescribeTransactions(ctx, ids...)
 	for _, t := range described.Sorted() {
 		if errors.Is(t.Err, kerr.TransactionalIDNotFound) {
 			continue
@@ -153,16 +154,16 @@ func (b brokers) transactions(c *call, ids ...string) (infos []transactionInfo, 
 }
 
 // transactionsOf describes the transactions of some producer ids, or of all.
-func (b brokers) transactionsOf(c *call, producers []int64) ([]transactionInfo, error) {
-	listed, err := b.ListTransactions(c.ctx, producers, nil)
+func (b brokers) transactionsOf(ctx context.Context, producers []int64) ([]transactionInfo, error) {
+	listed, err := b.ListTransactions(ctx, producers, nil)
 	if err != nil {
 		return nil, err
 	}
-	return b.transactions(c, listed.TransactionalIDs()...)
+	return b.transactions(ctx, listed.TransactionalIDs()...)
 }
 
 func listTransactions(c *call, client brokers) error {
-	all, err := client.transactionsOf(c, nil)
+	all, err := client.transactionsOf(c.ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -177,7 +178,7 @@ func listTransactions(c *call, client brokers) error {
 }
 
 func describeTransaction(c *call, client brokers) error {
-	found, err := client.transactions(c, c.String("transactional-id"))
+	found, err := client.transactions(c.ctx, c.String("transactional-id"))
 	if err != nil {
 		return err
 	}
@@ -209,7 +210,7 @@ func abortTransaction(c *call, client brokers) error {
 		}
 		i := slices.IndexFunc(producers, func(p producerInfo) bool { return p.Start != nil && *p.Start == c.Int64("start-offset") })
 		if i < 0 {
-			return fmt.Errorf("Could not find any open transactions starting at offset %d on partition %s-%d", c.Int64("start-offset"), tp.Topic, tp.Partition)
+			return fmt.Errorf("Could not find any open transactions starting at offset %d on partition %s", c.Int64("start-offset"), partitionName(tp))
 		}
 		marker.ProducerID, marker.ProducerEpoch, marker.CoordinatorEpoch = producers[i].ID, int16(producers[i].Epoch), producers[i].CoordinatorEpoch
 	}

@@ -24,12 +24,8 @@ type producerInfo struct {
 
 // producers asks the broker in --broker-id, or else each partition's leader.
 func (b brokers) producers(c *call, partitions []topicPartition) (producers []producerInfo, err error) {
-	var set kadm.TopicsSet
-	for _, tp := range partitions {
-		set.Add(tp.Topic, tp.Partition)
-	}
 	request := kmsg.NewPtrDescribeProducersRequest()
-	for _, topic := range set.Sorted() {
+	for _, topic := range partitionSet(partitions...).Sorted() {
 		request.Topics = append(request.Topics, kmsg.DescribeProducersRequestTopic{Topic: topic.Topic, Partitions: topic.Partitions})
 	}
 	var asked kmsg.Requestor = b.kgo
@@ -113,7 +109,7 @@ func findHanging(c *call, client brokers) error {
 	}
 	var known []transactionInfo
 	if len(ids) > 0 {
-		if known, err = client.transactionsOf(c, ids); err != nil {
+		if known, err = client.transactionsOf(c.ctx, ids); err != nil {
 			return err
 		}
 	}

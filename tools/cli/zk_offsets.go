@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -120,29 +118,4 @@ func importOffsets(c *call) error {
 		c.printf("Imported %d offsets for group '%s'.\n", len(plans[group.Name]), printable(group.Name))
 	}
 	return nil
-}
-
-func readExport(path string) (map[string]offsetMap, error) {
-	content, err := readText(path)
-	if err != nil {
-		return nil, err
-	}
-	form := regexp.MustCompile(`^/consumers/([^/]+)/offsets/([^/]+)/([^/:]+):(.*)$`)
-	plans := map[string]offsetMap{}
-	for i, line := range strings.Split(content, "\n") {
-		if line = strings.TrimSpace(line); line == "" {
-			continue
-		}
-		err := errors.New("want /consumers/GROUP/offsets/TOPIC/PARTITION:OFFSET")
-		if parts := form.FindStringSubmatch(line); parts != nil {
-			err = addOffset(plans, zkmeta.UnescapeName(parts[1]), zkmeta.UnescapeName(parts[2]), parts[3], parts[4])
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s, line %d: %w", path, i+1, err)
-		}
-	}
-	if len(plans) == 0 {
-		return nil, fmt.Errorf("%s holds no offsets", path)
-	}
-	return plans, nil
 }

@@ -87,7 +87,7 @@ func runZooKeeper(c *call) error {
 }
 
 func zookeeperServerOptions(c *call) (options zkserver.Options, err error) {
-	props := &properties{values: map[string]string{}, asked: map[string]bool{}}
+	props := newProperties()
 	if c.NArg() == 1 {
 		if props.values, err = config.ReadProperties(c.Args().First()); err != nil {
 			return options, err

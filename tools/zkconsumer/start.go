@@ -26,6 +26,11 @@ func (c *Consumer) startFetching(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for _, found := range stored {
+		if found.Err != nil && !errors.Is(found.Err, zkmeta.ErrNoNode) {
+			return found.Err
+		}
+	}
 	reset := kgo.NewOffset().AtEnd()
 	if c.opts.FromBeginning {
 		reset = kgo.NewOffset().AtStart()
@@ -34,32 +39,24 @@ func (c *Consumer) startFetching(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A partition that has no leader now is missing from these.
-	admin, topics := kadm.NewClient(fetcher), topicsOf(partitions)
-	firsts, _ := admin.ListStartOffsets(ctx, topics...)
-	ends, _ := admin.ListEndOffsets(ctx, topics...)
+	firsts, ends := logRanges(ctx, fetcher, partitions)
 	starts := map[string]map[int32]kgo.Offset{}
 	for i, tp := range partitions {
-		first, hasFirst := firsts.Lookup(tp.Topic, tp.Partition)
-		end, hasEnd := ends.Lookup(tp.Topic, tp.Partition)
-		hasFirst, hasEnd = hasFirst && first.Err == nil, hasEnd && end.Err == nil
+		first, hasFirst := firsts[tp]
+		end, hasEnd := ends[tp]
 		start := reset
-		switch found := stored[i]; {
-		case found.Err != nil && !errors.Is(found.Err, zkmeta.ErrNoNode):
-			fetcher.Close()
-			return found.Err
-		case found.Err == nil && found.Value.Offset >= 0:
-			offset := found.Value.Offset
+		switch offset := stored[i].Value.Offset; {
+		case stored[i].Err == nil && offset >= 0:
 			if hasFirst && hasEnd {
-				if offset, err = Resume(tp, offset, first.Offset, end.Offset); err != nil {
+				if offset, err = Resume(tp, offset, first, end); err != nil {
 					c.opts.Warn(err)
 				}
 			}
 			start = kgo.NewOffset().At(offset)
 		case !c.opts.FromBeginning && hasEnd:
 			// The end is pinned and committed, or a restart would skip what came in between.
-			start = kgo.NewOffset().At(end.Offset)
-			c.mark(tp, end.Offset)
+			start = kgo.NewOffset().At(end)
+			c.mark(tp, end)
 		}
 		if starts[tp.Topic] == nil {
 			starts[tp.Topic] = map[int32]kgo.Offset{}
@@ -71,12 +68,23 @@ func (c *Consumer) startFetching(ctx context.Context) error {
 	return c.commit(ctx)
 }
 
-func topicsOf(partitions []zkmeta.TopicPartition) []string {
-	topics := map[string]bool{}
+// logRanges returns where logs start and end. It leaves out those that have no leader now.
+func logRanges(ctx context.Context, client *kgo.Client, partitions []zkmeta.TopicPartition) (firsts, ends map[zkmeta.TopicPartition]int64) {
+	var set kadm.TopicsSet
 	for _, tp := range partitions {
-		topics[tp.Topic] = true
+		set.Add(tp.Topic, tp.Partition)
 	}
-	return slices.Collect(maps.Keys(topics))
+	answered := func(listed kadm.ListedOffsets, _ error) map[zkmeta.TopicPartition]int64 {
+		offsets := map[zkmeta.TopicPartition]int64{}
+		listed.Each(func(o kadm.ListedOffset) {
+			if o.Err == nil {
+				offsets[zkmeta.TopicPartition{Topic: o.Topic, Partition: o.Partition}] = o.Offset
+			}
+		})
+		return offsets
+	}
+	admin := kadm.NewClient(client)
+	return answered(admin.ListStartOffsets(ctx, set.Topics()...)), answered(admin.ListEndOffsets(ctx, set.Topics()...))
 }
 
 // Resume returns where a group goes on in a log that runs from first to end,
