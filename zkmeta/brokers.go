@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 )
 
@@ -111,24 +110,45 @@ func (s *Session) Brokers(ctx context.Context) ([]Broker, error) {
 	})
 }
 
-// skipMalformed logs an ErrMalformed and turns it into ErrNoNode.
-func (s *Session) skipMalformed(err error) error {
-	if failure, ok := errors.AsType[*NodeError](err); ok && errors.Is(err, ErrMalformed) {
-		s.opts.Log.WithError(err).Warn("Ignoring a znode")
-		return nodeError(failure.Path, 0, ErrNoNode)
-	}
-	return err
+// Member is a registration, and whether it has a witness as Zurau's do.
+type Member struct {
+	Broker
+	Zurau bool
 }
 
-// numberedChildren returns the children that are named by a number, rising.
-func (s *Session) numberedChildren(ctx context.Context, path string) ([]int32, error) {
-	names, err := s.List(ctx, path)
-	var numbers []int32
-	for _, name := range names {
-		if n, err := atoi(name); err == nil && n >= 0 && itoa(n) == name {
-			numbers = append(numbers, n)
+// Endpoint returns the registration's endpoint for a listener.
+func (m Member) Endpoint(listener string) (Endpoint, bool) {
+	for _, e := range m.Endpoints {
+		if e.Listener == listener {
+			return e, true
 		}
 	}
-	slices.Sort(numbers)
-	return numbers, err
+	return Endpoint{}, false
+}
+
+// Members reads the registrations, by rising id.
+func (s *Session) Members(ctx context.Context) ([]Member, error) {
+	brokers, err := s.Brokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names, err := s.List(ctx, witnessesPath)
+	if err != nil {
+		return nil, err
+	}
+	stats, err := readPresent(ctx, names, func(ctx context.Context, name string) (Stat, error) {
+		return s.Stat(ctx, witnessesPath+"/"+name)
+	})
+	if err != nil {
+		return nil, err
+	}
+	witnessed := make(map[int64]bool, len(stats))
+	for _, stat := range stats {
+		witnessed[stat.Czxid] = true
+	}
+	members := make([]Member, len(brokers))
+	for i, b := range brokers {
+		members[i] = Member{b, witnessed[b.Epoch]}
+	}
+	return members, nil
 }

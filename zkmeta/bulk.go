@@ -3,10 +3,7 @@ package zkmeta
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
-
-	"github.com/zurau-mq/zurau/zkmeta/zkpath"
 )
 
 const (
@@ -52,19 +49,23 @@ func (s *Session) pack(changes [][]Op) [][]int {
 	return batches
 }
 
+// opsOf joins the changes of a batch.
+func opsOf(changes [][]Op, batch []int) (ops []Op) {
+	for _, i := range batch {
+		ops = append(ops, changes[i]...)
+	}
+	return ops
+}
+
 // applyBatch sends one multi. If a change fails it, that goes into errs, and
 // the others come back as smaller batches. Halving what ZooKeeper has not yet
 // looked at keeps the work near linear even when every change fails.
 func (s *Session) applyBatch(ctx context.Context, term Term, changes [][]Op, batch []int, errs []error) ([][]int, error) {
-	ops := term.Fence()
-	fence := len(ops)
-	for _, i := range batch {
-		ops = append(ops, changes[i]...)
-	}
-	if len(ops) == fence {
+	ops, fence := opsOf(changes, batch), len(term.Fence())
+	if len(ops) == 0 {
 		return nil, nil
 	}
-	_, err := s.Multi(ctx, ops...)
+	_, err := s.Multi(ctx, append(term.Fence(), ops...)...)
 	failure, ok := errors.AsType[*NodeError](err)
 	if !ok || failure.Op < fence {
 		return nil, err
@@ -94,142 +95,34 @@ func (s *Session) applyAll(ctx context.Context, term Term, changes [][]Op, harml
 // applyInOrder makes changes that build on each other, and stops at the first failure.
 func (s *Session) applyInOrder(ctx context.Context, changes [][]Op) error {
 	for _, batch := range s.pack(changes) {
-		if _, err := s.Multi(ctx, slices.Concat(changes[batch[0]:batch[0]+len(batch)]...)...); err != nil {
+		if _, err := s.Multi(ctx, opsOf(changes, batch)...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// EnsurePaths creates, with null data, those of the paths and their ancestors that are missing.
-func (s *Session) EnsurePaths(ctx context.Context, paths ...string) error {
-	wanted := map[string]bool{}
-	for _, path := range paths {
-		if !zkpath.Valid(path) {
-			return nodeError(path, 0, ErrInvalidPath)
-		}
-		for ; path != "/" && !wanted[path]; path, _ = zkpath.Split(path) {
-			wanted[path] = true
+// applyOrElse is Apply with a second try for each failed change, in the form
+// that instead gives it. A nil form lets the failure stand.
+func (s *Session) applyOrElse(ctx context.Context, term Term, changes [][]Op, instead func([]Op, *NodeError) []Op) ([]error, error) {
+	errs, err := s.Apply(ctx, term, changes)
+	if err != nil {
+		return nil, err
+	}
+	second := make([][]Op, len(changes))
+	for i, err := range errs {
+		if failure, ok := errors.AsType[*NodeError](err); ok {
+			second[i] = instead(changes[i], failure)
 		}
 	}
-	parentsFirst := slices.Sorted(maps.Keys(wanted))
-	for {
-		found, err := ReadEach(ctx, parentsFirst, s.Stat)
-		if err != nil {
-			return err
-		}
-		var creates [][]Op
-		for i, path := range parentsFirst {
-			if errors.Is(found[i].Err, ErrNoNode) {
-				creates = append(creates, []Op{CreateOp(path, nil, Persistent)})
-			}
-		}
-		err = s.applyInOrder(ctx, creates)
-		if errors.Is(err, ErrNoNode) {
-			// An ancestor was deleted meanwhile. If it is the chroot, retrying cannot help.
-			if _, err := s.Stat(ctx, "/"); err != nil {
-				return err
-			}
-		}
-		if !isRace(err) {
-			return err
+	secondErrs, err := s.Apply(ctx, term, second)
+	if err != nil {
+		return nil, err
+	}
+	for i := range errs {
+		if second[i] != nil {
+			errs[i] = secondErrs[i]
 		}
 	}
-}
-
-// createWithParents is Multi for ops whose creates may lack their parents.
-func (s *Session) createWithParents(ctx context.Context, ops ...Op) ([]Result, error) {
-	for {
-		results, err := s.Multi(ctx, ops...)
-		failure, ok := errors.AsType[*NodeError](err)
-		if !ok || !errors.Is(err, ErrNoNode) || ops[failure.Op].kind != opCreate {
-			return results, err
-		}
-		parent, _ := zkpath.Split(failure.Path)
-		if parent == "/" {
-			return nil, err
-		}
-		if err := s.EnsurePaths(ctx, parent); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// putAll makes changes of one SetOp each, and creates the znodes that are
-// missing, with their ancestors. No znode is ever seen without its data.
-func (s *Session) putAll(ctx context.Context, changes [][]Op) error {
-	for len(changes) > 0 {
-		errs, err := s.Apply(ctx, Term{}, changes)
-		if err != nil {
-			return err
-		}
-		var again [][]Op
-		var parents []string
-		for i, err := range errs {
-			switch op := changes[i][0]; {
-			case errors.Is(err, ErrNoNode):
-				parent, _ := zkpath.Split(op.path)
-				parents = append(parents, parent)
-				again = append(again, []Op{CreateOp(op.path, op.data, Persistent)})
-			case errors.Is(err, ErrNodeExists):
-				again = append(again, []Op{SetOp(op.path, op.data, AnyVersion)})
-			case err != nil:
-				return err
-			}
-		}
-		if err := s.EnsurePaths(ctx, parents...); err != nil {
-			return err
-		}
-		changes = again
-	}
-	return nil
-}
-
-// descend returns the paths below roots, level by level.
-func (s *Session) descend(ctx context.Context, roots []string) ([][]string, error) {
-	var levels [][]string
-	for level := roots; ; {
-		below, err := readPresent(ctx, level, s.childPaths)
-		if level = slices.Concat(below...); err != nil || len(level) == 0 {
-			return levels, err
-		}
-		levels = append(levels, level)
-	}
-}
-
-func (s *Session) childPaths(ctx context.Context, path string) ([]string, error) {
-	children, err := s.Children(ctx, path)
-	for i, name := range children {
-		children[i] = zkpath.Join(path, name)
-	}
-	return children, err
-}
-
-// DeleteTrees removes the znodes and all below them. Missing ones are no error.
-func (s *Session) DeleteTrees(ctx context.Context, term Term, roots ...string) error {
-	for {
-		err := s.deleteBelow(ctx, term, roots)
-		if err == nil {
-			err = s.deleteLeaves(ctx, term, roots)
-		}
-		if !errors.Is(err, ErrNotEmpty) {
-			return err
-		}
-	}
-}
-
-func (s *Session) deleteBelow(ctx context.Context, term Term, roots []string) error {
-	levels, err := s.descend(ctx, roots)
-	for i := len(levels) - 1; i >= 0 && err == nil; i-- {
-		err = s.deleteLeaves(ctx, term, levels[i])
-	}
-	return err
-}
-
-func (s *Session) deleteLeaves(ctx context.Context, term Term, paths []string) error {
-	deletes := make([][]Op, len(paths))
-	for i, path := range paths {
-		deletes[i] = []Op{DeleteOp(path, AnyVersion)}
-	}
-	return s.applyAll(ctx, term, deletes, ErrNoNode)
+	return errs, nil
 }

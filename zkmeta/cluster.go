@@ -7,10 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 )
 
-// The fixed znodes.
+// Kafka's fixed znodes.
 const (
 	BrokersPath           = "/brokers/ids"
 	TopicsPath            = "/brokers/topics"
@@ -29,12 +28,7 @@ const (
 	clusterIDPath       = "/cluster/id"
 	producerIDsPath     = "/latest_producer_id_block"
 	featurePath         = "/feature"
-	nativePath          = "/zurau/native"
-	witnessesPath       = "/zurau/alive"
 )
-
-// ProducerIDBlockSize is how many producer ids are handed out at a time.
-const ProducerIDBlockSize = 1000
 
 // EnsureBasePaths creates the znodes that a broker creates at its start.
 func (s *Session) EnsureBasePaths(ctx context.Context) error {
@@ -60,10 +54,6 @@ type clusterIDJSON struct {
 	ID      string `json:"id"`
 }
 
-type versionJSON struct {
-	Version int `json:"version"`
-}
-
 func parseClusterID(node Node) (string, error) {
 	var j struct {
 		ID string `json:"id"`
@@ -86,10 +76,8 @@ func (s *Session) Cluster(ctx context.Context) (Cluster, error) {
 	if err != nil {
 		return Cluster{}, err
 	}
-	native, err := getAs(ctx, s, nativePath, func(node Node) (bool, error) {
-		return true, decodeOwn(node.Data, new(versionJSON))
-	})
-	return Cluster{ID: id, Native: native}, ignore(err, ErrNoNode)
+	_, err = getOwn[versionJSON](ctx, s, nativePath)
+	return Cluster{ID: id, Native: err == nil}, ignore(err, ErrNoNode)
 }
 
 // EnsureCluster returns the identity, and gives the cluster newID if it has
@@ -124,53 +112,6 @@ func (s *Session) GenerateBrokerID(ctx context.Context, maxReserved int32) (int3
 		return 0, fmt.Errorf("reserved.broker.max.id %d leaves no id to generate", maxReserved)
 	}
 	return maxReserved + stat.Version, nil
-}
-
-type producerIDsJSON struct {
-	Version int    `json:"version"`
-	Broker  int32  `json:"broker"`
-	Start   string `json:"block_start"`
-	End     string `json:"block_end"`
-}
-
-// nextBlock is where the next block of producer ids starts, as of a znode version.
-type nextBlock struct {
-	start   int64
-	version int32
-}
-
-func parseProducerIDs(node Node) (nextBlock, error) {
-	next := nextBlock{version: node.Stat.Version}
-	if len(node.Data) == 0 {
-		return next, nil
-	}
-	var j producerIDsJSON
-	if err := json.Unmarshal(node.Data, &j); err != nil {
-		return next, err
-	}
-	end, err := strconv.ParseInt(j.End, 10, 64)
-	if err != nil || end < 0 || end > math.MaxInt64-ProducerIDBlockSize {
-		return next, fmt.Errorf("no block can follow block_end %q", j.End)
-	}
-	next.start = end + 1
-	return next, nil
-}
-
-// AllocateProducerIDs reserves ProducerIDBlockSize ids for a broker and returns the first.
-func (s *Session) AllocateProducerIDs(ctx context.Context, term Term, brokerID int32) (int64, error) {
-	for {
-		next, err := getAs(ctx, s, producerIDsPath, parseProducerIDs)
-		if err != nil {
-			return 0, err
-		}
-		block := producerIDsJSON{1, brokerID, strconv.FormatInt(next.start, 10), strconv.FormatInt(next.start+ProducerIDBlockSize-1, 10)}
-		// After a lost reply the block is given up: another call for the same
-		// broker writes the same bytes, so reading back would prove nothing.
-		_, err = s.send(ctx, append(term.Fence(), SetOp(producerIDsPath, encode(block), next.version)))
-		if !errors.Is(err, errLost) && !errors.Is(err, ErrBadVersion) {
-			return next.start, err
-		}
-	}
 }
 
 type featureJSON struct {

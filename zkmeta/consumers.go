@@ -4,10 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 )
 
 // GroupPath is the path of a consumer group's znode.
@@ -15,12 +12,6 @@ func GroupPath(group string) string { return consumersPath + "/" + EscapeName(gr
 
 // ConsumerIDsPath is the znode whose children are a group's old consumers.
 func ConsumerIDsPath(group string) string { return GroupPath(group) + "/ids" }
-
-// offsetsPath is the znode whose children are the topics in which a group has offsets.
-func offsetsPath(group string) string { return GroupPath(group) + "/offsets" }
-
-// OffsetPath is the znode of a group's offset in a partition.
-func OffsetPath(group string, tp TopicPartition) string { return tp.below(offsetsPath(group)) }
 
 func ownersPath(group string) string { return GroupPath(group) + "/owners" }
 
@@ -121,7 +112,7 @@ func (s *Session) ReleasePartitions(ctx context.Context, group string, partition
 		}
 		// A delete is never sent twice: the second could hit the next owner.
 		for _, batch := range s.pack(deletes) {
-			if _, err = s.send(ctx, slices.Concat(deletes[batch[0]:batch[0]+len(batch)]...)); err != nil {
+			if _, err = s.send(ctx, opsOf(deletes, batch)); err != nil {
 				break
 			}
 		}
@@ -163,48 +154,4 @@ func (s *Session) partitionsBelow(ctx context.Context, dir string) ([]TopicParti
 		return mapped(numbers, func(p int32) TopicPartition { return TopicPartition{UnescapeName(name), p} }), err
 	})
 	return slices.Concat(lists...), err
-}
-
-// Offset is the content of an offset's znode.
-type Offset struct {
-	Offset int64
-	// Stat.Mtime is when the offset was written, even if the tree was copied since.
-	Stat Stat
-}
-
-func parseOffset(node Node) (Offset, error) {
-	offset, err := strconv.ParseInt(strings.TrimSpace(string(node.Data)), 10, 64)
-	if err != nil {
-		return Offset{-1, node.Stat}, fmt.Errorf("%.40q is not an offset", node.Data)
-	}
-	return Offset{offset, node.Stat}, nil
-}
-
-// encodeOffset returns the data of an offset's znode.
-func encodeOffset(offset int64) []byte { return strconv.AppendInt(nil, offset, 10) }
-
-// OffsetPartitions lists the partitions for which a group has a znode, sorted.
-func (s *Session) OffsetPartitions(ctx context.Context, group string) ([]TopicPartition, error) {
-	return s.partitionsBelow(ctx, offsetsPath(group))
-}
-
-// Offsets reads a group's offsets. A partition gets ErrNoNode if it has none,
-// and ErrMalformed, with a valid Stat, if its znode holds no number.
-func (s *Session) Offsets(ctx context.Context, group string, partitions []TopicPartition) ([]Found[Offset], error) {
-	offsets, err := ReadEach(ctx, partitions, func(ctx context.Context, tp TopicPartition) (Offset, error) {
-		return getAs(ctx, s, OffsetPath(group, tp), parseOffset)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return offsets, s.restoreTimes(ctx, group, partitions, offsets)
-}
-
-// SetOffsets writes a group's offsets as an old consumer does, and creates the znodes that are missing.
-func (s *Session) SetOffsets(ctx context.Context, group string, offsets map[TopicPartition]int64) error {
-	var changes [][]Op
-	for tp, offset := range offsets {
-		changes = append(changes, []Op{SetOp(OffsetPath(group, tp), encodeOffset(offset), AnyVersion)})
-	}
-	return s.putAll(ctx, changes)
 }

@@ -12,13 +12,8 @@ import (
 	"github.com/zurau-mq/zurau/zkmeta/zkpath"
 )
 
-const (
-	ownPath = "/zurau"
-	// copyingPath marks a tree that Copy has begun and not finished.
-	copyingPath = "/zurau/copying"
-	// systemPath is ZooKeeper's own, in a tree without a chroot.
-	systemPath = "/zookeeper"
-)
+// systemPath is ZooKeeper's own, in a tree without a chroot.
+const systemPath = "/zookeeper"
 
 var errUnfinishedCopy = errors.New("a copy into this tree has not finished; if it was interrupted, copy again to another chroot, or delete the tree first")
 
@@ -125,7 +120,7 @@ func (s *Session) snapshot(ctx context.Context, withACLs bool) (snapshot, error)
 // from zero there, so old notifications would hide newer ones with lower numbers.
 func leftOut(path string) bool {
 	switch parent, _ := zkpath.Split(path); parent {
-	case ConfigChangesPath, ISRChangesPath, LogDirEventsPath, "/kafka-acl-changes", "/kafka-acl-extended-changes":
+	case ConfigChangesPath, ISRChangesPath, LogDirEventsPath, literalChangesPath, prefixedChangesPath:
 		return true
 	}
 	return path == offsetTimesPath || strings.HasPrefix(path, offsetTimesPath+"/")
@@ -143,10 +138,7 @@ func (s *Session) readCopied(ctx context.Context, path string, withACL bool) (co
 	if !withACL {
 		return c, nil
 	}
-	c.acl, err = read(ctx, s, path, func(absolute string) ([]zk.ACL, error) {
-		acl, _, err := s.conn.GetACL(absolute)
-		return acl, err
-	})
+	c.acl, err = s.getACL(ctx, path)
 	// ZooKeeper shows password hashes only to a znode's administrators.
 	if slices.ContainsFunc(c.acl, func(e zk.ACL) bool { return e.Scheme == "digest" && strings.HasSuffix(e.ID, ":x") }) {
 		err = nodeError(path, 0, ErrNoAuth)

@@ -6,8 +6,6 @@ import (
 	"strings"
 )
 
-const eligiblePath = "/zurau/eligible"
-
 // Eligible lists the replicas of a partition that left its ISR as that fell
 // below MinISR, or later. A Zurau leader holds its high watermark still from
 // then on, so each of them has every committed record. The zero value is no list.
@@ -37,18 +35,11 @@ type EligibleLists struct {
 	topics map[string]bool // the ids that have a znode
 }
 
-func (s *Session) keeper(ctx context.Context) (keeperJSON, error) {
-	return getAs(ctx, s, eligiblePath, func(node Node) (j keeperJSON, err error) {
-		err = decodeOwn(node.Data, &j)
-		return j, err
-	})
-}
-
 // inheritLists returns the ops that pass the lists on from the last term, if
 // that kept them. They go into the election's multi, so that a controller that
 // dies at once does not pass for one that ignored the lists.
 func (s *Session) inheritLists(ctx context.Context, last Term) ([]Op, error) {
-	keeper, err := s.keeper(ctx)
+	keeper, err := getOwn[keeperJSON](ctx, s, eligiblePath)
 	if isNodeError(err) || err == nil && keeper.ControllerEpoch != last.Epoch {
 		return nil, nil
 	}
@@ -59,7 +50,7 @@ func (s *Session) inheritLists(ctx context.Context, last Term) ([]Op, error) {
 // term just before kept them too, it deletes them all. It fails with
 // ErrNewerFormat, and changes nothing, if a newer Zurau kept them.
 func (s *Session) KeepEligibleLists(ctx context.Context, term Term) (*EligibleLists, error) {
-	keeper, err := s.keeper(ctx)
+	keeper, err := getOwn[keeperJSON](ctx, s, eligiblePath)
 	if err != nil && !errors.Is(err, ErrNoNode) && !errors.Is(err, ErrMalformed) {
 		return nil, err
 	}
@@ -92,10 +83,7 @@ func (l *EligibleLists) Read(ctx context.Context, topicID string, partition int3
 		return Eligible{}, nil
 	}
 	path := eligibleListPath(topicID, partition)
-	j, err := getAs(ctx, l.s, path, func(node Node) (j eligibleJSON, err error) {
-		err = decodeOwn(node.Data, &j)
-		return j, err
-	})
+	j, err := getOwn[eligibleJSON](ctx, l.s, path)
 	if errors.Is(err, ErrMalformed) || err == nil && len(j.Replicas) == 0 {
 		return Eligible{}, l.s.DeleteTrees(ctx, l.term, path)
 	}
@@ -111,13 +99,7 @@ func (l *EligibleLists) Prepare(ctx context.Context, topicIDs []string) error {
 			creates = append(creates, []Op{CreateOp(eligibleTopicPath(id), nil, Persistent)})
 		}
 	}
-	errs, err := l.s.Apply(ctx, l.term, creates)
-	for _, each := range errs {
-		if err == nil {
-			err = ignore(each, ErrNodeExists)
-		}
-	}
-	return err
+	return l.s.applyAll(ctx, l.term, creates, ErrNodeExists)
 }
 
 // Ops returns the ops that make list a partition's, in a topic that has been

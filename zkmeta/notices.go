@@ -124,3 +124,9 @@ func (s *Session) AnnounceLogDirFailure(ctx context.Context, brokerID int32) err
 func (s *Session) LogDirFailures(ctx context.Context) (brokers []int32, last int64, err error) {
 	return readNotices(ctx, s, LogDirEventsPath, NoNotice, parseLogDirEvent)
 }
+
+// AnnounceStateOp makes the controller, Zurau's or Kafka's, read again a
+// partition's state that another has written.
+func AnnounceStateOp(tp TopicPartition) Op {
+	return CreateOp(ISRChangesPath+"/isr_change_", encode(partitionsJSON[TopicPartition]{1, []TopicPartition{tp}}), Sequential)
+}

@@ -5,23 +5,39 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/go-zookeeper/zk"
 )
-
-// secretPath holds a random key that all brokers share.
-const secretPath = "/zurau/secret"
 
 // ErrSASL reports a tree that only an identity from ZooKeeper's SASL may write.
 var ErrSASL = errors.New("the znodes are secured with ZooKeeper's SASL, by which Zurau cannot log in: " +
 	"open them with Kafka's zookeeper-security-migration.sh --zookeeper.acl unsecure, then move to digest or TLS (see docs/security.md)")
 
-// schemes lists those of a znode's ACL that grant perm. A missing znode has none.
-func (s *Session) schemes(ctx context.Context, path string, perm int32) ([]string, error) {
-	acl, err := read(ctx, s, path, func(absolute string) ([]zk.ACL, error) {
+func (s *Session) getACL(ctx context.Context, path string) ([]zk.ACL, error) {
+	return read(ctx, s, path, func(absolute string) ([]zk.ACL, error) {
 		acl, _, err := s.conn.GetACL(absolute)
 		return acl, err
 	})
+}
+
+// aclFor gives a new znode the ACL that Kafka would.
+func (s *Session) aclFor(path string) []zk.ACL {
+	if !s.opts.SetACL || path == consumersPath {
+		return zk.WorldACL(zk.PermAll)
+	}
+	acl := zk.AuthACL(zk.PermAll)
+	for _, secret := range []string{"/config/users", "/config/brokers", "/delegation_token/tokens", secretPath} {
+		if strings.HasPrefix(path, secret) {
+			return acl
+		}
+	}
+	return append(acl, zk.WorldACL(zk.PermRead)...)
+}
+
+// schemes lists those of a znode's ACL that grant perm. A missing znode has none.
+func (s *Session) schemes(ctx context.Context, path string, perm int32) ([]string, error) {
+	acl, err := s.getACL(ctx, path)
 	acl = slices.DeleteFunc(acl, func(e zk.ACL) bool { return e.Perms&perm == 0 })
 	return mapped(acl, func(e zk.ACL) string { return e.Scheme }), ignore(err, ErrNoNode)
 }
@@ -45,7 +61,7 @@ func (s *Session) CheckProtection(ctx context.Context) (open bool, err error) {
 func (s *Session) Protect(ctx context.Context) error {
 	roots := []string{
 		"/admin", "/brokers", "/cluster", configPath, ControllerPath, controllerEpochPath, featurePath, ISRChangesPath, LogDirEventsPath, producerIDsPath,
-		"/delegation_token", "/migration", literalACLsPath, "/kafka-acl-extended", literalChangesPath, prefixedChangesPath, "/zurau",
+		"/delegation_token", "/migration", literalACLsPath, "/kafka-acl-extended", literalChangesPath, prefixedChangesPath, ownPath,
 	}
 	below, err := s.descend(ctx, roots)
 	if err != nil {
@@ -68,9 +84,6 @@ func (s *Session) ClusterSecret(ctx context.Context) (string, error) {
 	if _, err := s.createWithParents(ctx, create); ignore(err, ErrNodeExists) != nil {
 		return "", err
 	}
-	return getAs(ctx, s, secretPath, func(node Node) (string, error) {
-		var j secretJSON
-		err := decodeOwn(node.Data, &j)
-		return j.Key, err
-	})
+	j, err := getOwn[secretJSON](ctx, s, secretPath)
+	return j.Key, err
 }

@@ -153,3 +153,50 @@ func inParallel(ctx context.Context, n, limit int, do func(context.Context, int)
 	}
 	return group.Wait()
 }
+
+// getAs reads a znode and parses it. A parser's error becomes ErrMalformed.
+func getAs[T any](ctx context.Context, s *Session, path string, parse func(Node) (T, error)) (T, error) {
+	node, err := s.Get(ctx, path)
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	value, err := parse(node)
+	switch {
+	case errors.Is(err, ErrNewerFormat):
+		return value, nodeError(path, 0, err)
+	case err != nil:
+		return value, malformed(path, err)
+	}
+	return value, nil
+}
+
+func mapped[K, T any](keys []K, f func(K) T) []T {
+	values := make([]T, len(keys))
+	for i, key := range keys {
+		values[i] = f(key)
+	}
+	return values
+}
+
+// skipMalformed logs an ErrMalformed and turns it into ErrNoNode.
+func (s *Session) skipMalformed(err error) error {
+	if failure, ok := errors.AsType[*NodeError](err); ok && errors.Is(err, ErrMalformed) {
+		s.opts.Log.WithError(err).Warn("Ignoring a znode")
+		return nodeError(failure.Path, 0, ErrNoNode)
+	}
+	return err
+}
+
+// numberedChildren returns the children that are named by a number, rising.
+func (s *Session) numberedChildren(ctx context.Context, path string) ([]int32, error) {
+	names, err := s.List(ctx, path)
+	var numbers []int32
+	for _, name := range names {
+		if n, err := atoi(name); err == nil && n >= 0 && itoa(n) == name {
+			numbers = append(numbers, n)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, err
+}

@@ -107,39 +107,11 @@ func (s *Session) CreateTopics(ctx context.Context, topics []NewTopic) ([]error,
 	})
 }
 
-// applyOrElse is Apply with a second try for each failed change, in the form
-// that instead gives it. A nil form lets the failure stand.
-func (s *Session) applyOrElse(ctx context.Context, term Term, changes [][]Op, instead func([]Op, *NodeError) []Op) ([]error, error) {
-	errs, err := s.Apply(ctx, term, changes)
-	if err != nil {
-		return nil, err
-	}
-	second := make([][]Op, len(changes))
-	for i, err := range errs {
-		if failure, ok := errors.AsType[*NodeError](err); ok {
-			second[i] = instead(changes[i], failure)
-		}
-	}
-	secondErrs, err := s.Apply(ctx, term, second)
-	if err != nil {
-		return nil, err
-	}
-	for i := range errs {
-		if second[i] != nil {
-			errs[i] = secondErrs[i]
-		}
-	}
-	return errs, nil
-}
-
-// updateOp rewrites the topic's znode if it is still at t.Version, which then rises by one.
-func (t Topic) updateOp() Op { return SetOp(TopicPath(t.Name), t.encode(), t.Version) }
-
-// UpdateTopics applies each topic's updateOp.
+// UpdateTopics rewrites each topic's znode if it is still at its Version, which then rises by one.
 func (s *Session) UpdateTopics(ctx context.Context, term Term, topics []Topic) ([]error, error) {
 	changes := make([][]Op, len(topics))
 	for i, t := range topics {
-		changes[i] = []Op{t.updateOp()}
+		changes[i] = []Op{SetOp(TopicPath(t.Name), t.encode(), t.Version)}
 	}
 	return s.Apply(ctx, term, changes)
 }
@@ -233,12 +205,4 @@ func (s *Session) remainsOf(ctx context.Context, topic string) (remains, error) 
 		}
 	}
 	return r, nil
-}
-
-func mapped[K, T any](keys []K, f func(K) T) []T {
-	values := make([]T, len(keys))
-	for i, key := range keys {
-		values[i] = f(key)
-	}
-	return values
 }

@@ -188,3 +188,9 @@ func (s *Session) Defend(ctx context.Context, own Life) error {
 		}
 	}
 }
+
+// Answered reports whether a life's witness has been written since Challenge returned that life.
+func (s *Session) Answered(ctx context.Context, challenged Life) (bool, error) {
+	stat, err := s.Stat(ctx, challenged.Witness.path)
+	return err == nil && stat.Version != challenged.Witness.version, err
+}

@@ -188,20 +188,6 @@ func (s *Session) request(op Op) any {
 	}
 }
 
-// aclFor gives a new znode the ACL that Kafka would.
-func (s *Session) aclFor(path string) []zk.ACL {
-	if !s.opts.SetACL || path == consumersPath {
-		return zk.WorldACL(zk.PermAll)
-	}
-	acl := zk.AuthACL(zk.PermAll)
-	for _, secret := range []string{"/config/users", "/config/brokers", "/delegation_token/tokens", secretPath} {
-		if strings.HasPrefix(path, secret) {
-			return acl
-		}
-	}
-	return append(acl, zk.WorldACL(zk.PermRead)...)
-}
-
 // readBack returns the results of ops if the tree shows their work, else conflict.
 func (s *Session) readBack(ctx context.Context, ops []Op, conflict error) ([]Result, error) {
 	last := map[string]Op{}

@@ -93,8 +93,6 @@ func (s *Session) OffsetTree(ctx context.Context, group string) (*OffsetTree, er
 	return t, err
 }
 
-func offsetTopicPath(group, topic string) string { return offsetsPath(group) + "/" + EscapeName(topic) }
-
 func (s *Session) offsetTopic(ctx context.Context, group, name string) (*offsetTopic, error) {
 	path := offsetTopicPath(group, name)
 	numbers, err := s.numberedChildren(ctx, path)
@@ -133,30 +131,6 @@ func (s *Session) offsetTopic(ctx context.Context, group, name string) (*offsetT
 		}
 	}
 	return topic, nil
-}
-
-// removeTopicOffsets deletes every group's offset znodes in topics that are being
-// deleted, lest they count in a later topic of that name. A znode that may not
-// be read or deleted is no error, since that must not keep the topics alive.
-func (s *Session) removeTopicOffsets(ctx context.Context, term Term, topics []string) error {
-	groups, err := s.Groups(ctx)
-	if err != nil {
-		return ignore(err, ErrNoAuth)
-	}
-	lists, err := ReadEach(ctx, mapped(groups, offsetsPath), s.List)
-	if err != nil {
-		return err
-	}
-	topics = slices.Sorted(slices.Values(topics))
-	var dirs []string
-	for i, list := range lists {
-		for _, name := range list.Value {
-			if _, ok := slices.BinarySearch(topics, UnescapeName(name)); ok {
-				dirs = append(dirs, offsetsPath(groups[i])+"/"+name)
-			}
-		}
-	}
-	return ignore(s.DeleteTrees(ctx, term, dirs...), ErrNoAuth)
 }
 
 // Nodes yields every offset's znode.

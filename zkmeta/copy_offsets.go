@@ -5,11 +5,6 @@ import (
 	"slices"
 )
 
-// offsetTimesPath keeps what Copy cannot give an offset's znode: the time at
-// which it was written. Without it, a stale offset that no coordinator wrote
-// would look newer than its group's last commit, and move the group.
-const offsetTimesPath = "/zurau/offset_times"
-
 // offsetTimesJSON is the data of offsetTimesPath/GROUP/TOPIC. It holds for the
 // offsets that have not been written since it was.
 type offsetTimesJSON struct {

@@ -1,0 +1,143 @@
+package zkmeta
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/zurau-mq/zurau/zkmeta/zkpath"
+)
+
+// EnsurePaths creates, with null data, those of the paths and their ancestors that are missing.
+func (s *Session) EnsurePaths(ctx context.Context, paths ...string) error {
+	wanted := map[string]bool{}
+	for _, path := range paths {
+		if !zkpath.Valid(path) {
+			return nodeError(path, 0, ErrInvalidPath)
+		}
+		for ; path != "/" && !wanted[path]; path, _ = zkpath.Split(path) {
+			wanted[path] = true
+		}
+	}
+	parentsFirst := slices.Sorted(maps.Keys(wanted))
+	for {
+		found, err := ReadEach(ctx, parentsFirst, s.Stat)
+		if err != nil {
+			return err
+		}
+		var creates [][]Op
+		for i, path := range parentsFirst {
+			if errors.Is(found[i].Err, ErrNoNode) {
+				creates = append(creates, []Op{CreateOp(path, nil, Persistent)})
+			}
+		}
+		err = s.applyInOrder(ctx, creates)
+		if errors.Is(err, ErrNoNode) {
+			// An ancestor was deleted meanwhile. If it is the chroot, retrying cannot help.
+			if _, err := s.Stat(ctx, "/"); err != nil {
+				return err
+			}
+		}
+		if !isRace(err) {
+			return err
+		}
+	}
+}
+
+// createWithParents is Multi for ops whose creates may lack their parents.
+func (s *Session) createWithParents(ctx context.Context, ops ...Op) ([]Result, error) {
+	for {
+		results, err := s.Multi(ctx, ops...)
+		failure, ok := errors.AsType[*NodeError](err)
+		if !ok || !errors.Is(err, ErrNoNode) || ops[failure.Op].kind != opCreate {
+			return results, err
+		}
+		parent, _ := zkpath.Split(failure.Path)
+		if parent == "/" {
+			return nil, err
+		}
+		if err := s.EnsurePaths(ctx, parent); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// putAll makes changes of one SetOp each, and creates the znodes that are
+// missing, with their ancestors. No znode is ever seen without its data.
+func (s *Session) putAll(ctx context.Context, changes [][]Op) error {
+	for len(changes) > 0 {
+		errs, err := s.Apply(ctx, Term{}, changes)
+		if err != nil {
+			return err
+		}
+		var again [][]Op
+		var parents []string
+		for i, err := range errs {
+			switch op := changes[i][0]; {
+			case errors.Is(err, ErrNoNode):
+				parent, _ := zkpath.Split(op.path)
+				parents = append(parents, parent)
+				again = append(again, []Op{CreateOp(op.path, op.data, Persistent)})
+			case errors.Is(err, ErrNodeExists):
+				again = append(again, []Op{SetOp(op.path, op.data, AnyVersion)})
+			case err != nil:
+				return err
+			}
+		}
+		if err := s.EnsurePaths(ctx, parents...); err != nil {
+			return err
+		}
+		changes = again
+	}
+	return nil
+}
+
+// descend returns the paths below roots, level by level.
+func (s *Session) descend(ctx context.Context, roots []string) ([][]string, error) {
+	var levels [][]string
+	for level := roots; ; {
+		below, err := readPresent(ctx, level, s.childPaths)
+		if level = slices.Concat(below...); err != nil || len(level) == 0 {
+			return levels, err
+		}
+		levels = append(levels, level)
+	}
+}
+
+func (s *Session) childPaths(ctx context.Context, path string) ([]string, error) {
+	children, err := s.Children(ctx, path)
+	for i, name := range children {
+		children[i] = zkpath.Join(path, name)
+	}
+	return children, err
+}
+
+// DeleteTrees removes the znodes and all below them. Missing ones are no error.
+func (s *Session) DeleteTrees(ctx context.Context, term Term, roots ...string) error {
+	for {
+		err := s.deleteBelow(ctx, term, roots)
+		if err == nil {
+			err = s.deleteLeaves(ctx, term, roots)
+		}
+		if !errors.Is(err, ErrNotEmpty) {
+			return err
+		}
+	}
+}
+
+func (s *Session) deleteBelow(ctx context.Context, term Term, roots []string) error {
+	levels, err := s.descend(ctx, roots)
+	for i := len(levels) - 1; i >= 0 && err == nil; i-- {
+		err = s.deleteLeaves(ctx, term, levels[i])
+	}
+	return err
+}
+
+func (s *Session) deleteLeaves(ctx context.Context, term Term, paths []string) error {
+	deletes := make([][]Op, len(paths))
+	for i, path := range paths {
+		deletes[i] = []Op{DeleteOp(path, AnyVersion)}
+	}
+	return s.applyAll(ctx, term, deletes, ErrNoNode)
+}
