@@ -2,7 +2,6 @@ package logstore
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"strconv"
@@ -28,13 +27,6 @@ func (k checkpointKind) file() string {
 
 // checkpointed is one log's offset in each checkpoint file.
 type checkpointed [checkpointKinds]int64
-
-var errMalformed = errors.New("the file is malformed")
-
-// unknownVersion is the error for a file that a later release may have written.
-type unknownVersion int64
-
-func (v unknownVersion) Error() string { return fmt.Sprintf("version %d is unknown", int64(v)) }
 
 func checkpointHeader(count int) []byte { return fmt.Appendf(nil, "0\n%d\n", count) }
 
@@ -155,13 +147,4 @@ func encodeOffsets(logs []*Log, offsets []checkpointed, kind checkpointKind) []b
 		count++
 	}
 	return append(checkpointHeader(count), rows...)
-}
-
-// Checkpoint makes every log's start and high watermark durable now.
-func (s *Store) Checkpoint() error {
-	var errs []error
-	for _, d := range s.online() {
-		errs = append(errs, d.checkpoint())
-	}
-	return errors.Join(errs...)
 }

@@ -177,7 +177,7 @@ func (c *compaction) abortOf(b batch.Batch) (Abort, bool) {
 }
 
 // sift writes what is kept of a batch to out.
-func (c *compaction) sift(b batch.Batch, out *cleaned) error {
+func (c *compaction) sift(b batch.Batch, out *cleanedSegment) error {
 	a, aborted := c.abortOf(b)
 	hadData := c.hasData[b.ProducerID()]
 	if b.Control() {

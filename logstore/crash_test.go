@@ -53,7 +53,7 @@ func (w *workload) step() error {
 	case n < 74:
 		return l.home().flushAll()
 	case n < 79:
-		return w.Checkpoint()
+		return w.checkpointAll()
 	case n < 85:
 		return w.truncate(l.HighWatermark() + w.random.Int64N(l.End()-l.HighWatermark()+1))
 	case n < 91:

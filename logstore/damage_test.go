@@ -96,7 +96,7 @@ func TestScrubFindsRotInBytesThisProcessWrote(t *testing.T) {
 func TestTornTailIsCutAndRememberedUntilFenced(t *testing.T) {
 	r := newRig(t, disk.NewCrashable(), nil)
 	r.fill(5)
-	ok(t, r.Checkpoint())
+	ok(t, r.checkpointAll())
 	r.append(plain(1, "torn"))
 	r.resize(r.files(logExt)[0], -3)
 	same(t, r.verifyDir().Losses[0].Torn, true)
@@ -117,7 +117,7 @@ func TestDataMissingBelowTheHighWatermark(t *testing.T) {
 		r.opts.FlushBeforeAck = flushBeforeAck
 		r.open()
 		r.fill(5)
-		ok(t, r.Checkpoint())
+		ok(t, r.checkpointAll())
 		r.resize(r.files(logExt)[0], -r.log.Size()/5)
 		r.reboot(r.disk().Kill())
 		same(t, [2]bool{r.log.Damaged(), r.log.Torn()}, [2]bool{flushBeforeAck, !flushBeforeAck})

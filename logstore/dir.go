@@ -191,7 +191,7 @@ func (d *logDir) begin(s *dirSurvey) error {
 	if err != nil {
 		return err
 	}
-	data, err := json.Marshal(running{runningVersion, d.store.opts.FlushBeforeAck})
+	data, err := json.Marshal(running{ownVersion, d.store.opts.FlushBeforeAck})
 	if err == nil {
 		err = disk.Replace(d.store.fs, filepath.Join(d.path, runningFile), data)
 	}
@@ -225,76 +225,8 @@ func (d *logDir) shut(clean bool) error {
 	return disk.Replace(fsys, filepath.Join(d.path, cleanStopFile), []byte(`{"version":0,"brokerEpoch":-1}`))
 }
 
-// discard queues a directory that is no log's any more for removal.
-func (d *logDir) discard(path string) {
-	d.store.mu.Lock()
-	d.trash = append(d.trash, path)
-	d.store.mu.Unlock()
-	nudge(d.anyTrash)
-}
-
-func (d *logDir) emptyTrash() {
-	d.store.mu.Lock()
-	trash := d.trash
-	d.trash = nil
-	d.store.mu.Unlock()
-	for _, path := range trash {
-		if !d.store.stopping() {
-			_ = d.fault(d.store.fs.RemoveAll(path)) // the next start tries again
-		}
-	}
-}
-
 // hung reports whether a write or an fsync has been running since before the deadline.
 func (d *logDir) hung(deadline int64) bool {
 	late := func(since *atomic.Int64) bool { t := since.Load(); return t != 0 && t < deadline }
 	return late(&d.savingSince) || slices.ContainsFunc(d.sortedLogs(), func(l *Log) bool { return late(&l.syncingSince) || late(&l.writingSince) })
-}
-
-// DirInfo describes a log directory.
-type DirInfo struct {
-	Path, ID string
-	// Err says why it is offline.
-	Err error
-	// Total and Usable are its volume's bytes, or -1.
-	Total, Usable int64
-	Logs          []LogInfo
-}
-
-// LogInfo describes a log in a directory.
-type LogInfo struct {
-	ID
-	Size int64
-	// Future marks the copy that a move is making, and Lag is how many offsets it lacks.
-	Future bool
-	Lag    int64
-}
-
-// Dirs describes every log directory.
-func (s *Store) Dirs() []DirInfo {
-	infos := make([]DirInfo, len(s.dirs))
-	for i, d := range s.dirs {
-		info := &infos[i]
-		*info = DirInfo{Path: d.path, ID: d.id, Err: d.offline(), Total: -1, Usable: -1}
-		if info.Err != nil {
-			continue
-		}
-		if space, err := s.fs.Space(d.path); err == nil {
-			info.Total, info.Usable = space.Total, space.Free
-		}
-		for _, l := range d.sortedLogs() {
-			info.Logs = append(info.Logs, LogInfo{ID: l.id, Size: l.Size()})
-		}
-		info.Logs = append(info.Logs, s.futuresIn(d)...)
-	}
-	return infos
-}
-
-// DirIDs lists the ids of the directories that are online.
-func (s *Store) DirIDs() []string {
-	var ids []string
-	for _, d := range s.online() {
-		ids = append(ids, d.id)
-	}
-	return ids
 }

@@ -51,3 +51,6 @@ func (d *logDir) fault(err error) error {
 	}
 	return d.fail(err)
 }
+
+// errInterrupted ends work on a log that was rewritten, or is no longer wanted.
+var errInterrupted = refuse(kerr.KafkaStorageError, "The log changed meanwhile.")

@@ -19,8 +19,8 @@ func FuzzTextFiles(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, _ = parseOffsets(data)
 		_, _ = parseMeta(data)
-		_, _ = parseHealth(data)
-		_, _ = parseRunning(data)
+		_, _ = parseOwn[health](data)
+		_, _ = parseOwn[running](data)
 		if id, err := parseTopicID(data); err == nil && !validTopicID(id) {
 			t.Fatalf("took %q for a topic id", id)
 		}

@@ -10,8 +10,6 @@ import (
 	"github.com/zurau-mq/zurau/logstore/disk"
 )
 
-const healthVersion = 1
-
 // health is the content of a log's zurau-health file. A value never changes.
 type health struct {
 	Version int64 `json:"version"`
@@ -48,15 +46,10 @@ func (h health) withDamage(offset, end int64, cause string) health {
 	return h
 }
 
-func parseHealth(data []byte) (*health, error) {
-	var h health
-	if err := json.Unmarshal(data, &h); err != nil {
-		return nil, errMalformed
-	}
-	if h.Version != healthVersion {
-		return nil, unknownVersion(h.Version)
-	}
-	return &h, nil
+func (h health) encode() []byte {
+	h.Version = ownVersion
+	data, _ := json.Marshal(h) // no value of its fields can fail
+	return data
 }
 
 // setHealth needs upkeep. Bad news takes effect at once, good news once it is durable.
@@ -72,11 +65,7 @@ func (l *Log) setHealth(h health) error {
 		}
 		return err
 	}
-	h.Version = healthVersion
-	data, err := json.Marshal(h)
-	if err == nil {
-		err = disk.Replace(l.store.fs, path, data)
-	}
+	err := disk.Replace(l.store.fs, path, h.encode())
 	if err == nil || h.Uncut || l.health.Load() == nil {
 		l.health.Store(&h)
 	}
@@ -141,12 +130,17 @@ func (l *Log) foundDamage(bad *badBatch, rewrites int64) error {
 		return h.withDamage(bad.offset, l.End(), bad.cause.Error())
 	})
 	if news {
-		l.reportDamage()
-		if tell := l.store.opts.OnDamage; tell != nil {
-			go tell(l)
-		}
+		l.announceDamage()
 	}
 	return refuse(kerr.KafkaStorageError, "This replica of %s has a %v", l.id, bad)
+}
+
+// announceDamage is reportDamage for a log that is in service.
+func (l *Log) announceDamage() {
+	l.reportDamage()
+	if tell := l.store.opts.OnDamage; tell != nil {
+		go tell(l)
+	}
 }
 
 func (l *Log) reportDamage() {

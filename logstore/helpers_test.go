@@ -196,3 +196,12 @@ func same[T any](t testing.TB, got, want T) {
 		t.Fatalf("got  %+v\nwant %+v", got, want)
 	}
 }
+
+// checkpointAll makes every log's start and high watermark durable now.
+func (r *rig) checkpointAll() error {
+	var errs []error
+	for _, d := range r.online() {
+		errs = append(errs, d.checkpoint())
+	}
+	return errors.Join(errs...)
+}

@@ -1,7 +1,5 @@
 package logstore
 
-import "github.com/twmb/franz-go/pkg/kbin"
-
 // IndexEntry is an entry of an .index, whose Value is a position, or of a
 // .timeindex, whose Value is a timestamp.
 type IndexEntry struct{ Offset, Value int64 }
@@ -32,28 +30,4 @@ func ParseAborts(data []byte) []Abort {
 		all[i] = parseAbort(e.at(i))
 	}
 	return all
-}
-
-// SnapshotEntry is a producer in a .snapshot, with one of its last batches.
-type SnapshotEntry struct {
-	Producer
-	// LastOffset is -1 if the producer has no batch in its epoch.
-	LastOffset  int64
-	OffsetDelta int32
-}
-
-// ParseSnapshot reads a .snapshot.
-func ParseSnapshot(data []byte) ([]SnapshotEntry, error) {
-	r := kbin.Reader{Src: data}
-	version, crc, count := r.Int16(), r.Uint32(), r.Uint32()
-	if !r.Ok() || version != snapshotVersion || crc != snapshotCRC(data) || int64(len(r.Src)) != int64(count)*snapshotEntrySize {
-		return nil, errBadSnapshot
-	}
-	all := make([]SnapshotEntry, count)
-	for i := range all {
-		e := &all[i]
-		e.ID, e.Epoch, e.LastSequence, e.LastOffset = r.Int64(), r.Int16(), r.Int32(), r.Int64()
-		e.OffsetDelta, e.LastTimestamp, e.CoordinatorEpoch, e.TxnStart = r.Int32(), r.Int64(), r.Int32(), r.Int64()
-	}
-	return all, nil
 }

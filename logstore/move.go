@@ -29,9 +29,6 @@ type move struct {
 	buf      []byte
 }
 
-// errInterrupted ends work on a log that was rewritten, or is no longer wanted.
-var errInterrupted = refuse(kerr.KafkaStorageError, "The log changed meanwhile.")
-
 // Move begins to move a log to another of the store's directories, or cancels
 // its move if it is in that one. For a log that does not exist it fails with
 // REPLICA_NOT_AVAILABLE, and remembers the directory for its creation.
@@ -89,32 +86,10 @@ func (s *Store) cancelMove(id ID) {
 	}
 }
 
-// retire durably marks a log's directory for deletion.
-func (d *logDir) retire(id ID, path string) error {
-	trash := filepath.Join(d.path, id.tagged(deleteTag))
-	if err := d.store.fs.Rename(path, trash); err != nil {
-		return err
-	}
-	if err := d.syncFailed(d.store.fs.SyncDir(d.path)); err != nil {
-		return err
-	}
-	d.discard(trash)
-	return nil
-}
-
 func (s *Store) pendingMoves() []*move {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.SortedFunc(maps.Values(s.moves), func(a, b *move) int { return a.log.id.compare(b.log.id) })
-}
-
-func (s *Store) futuresIn(d *logDir) (infos []LogInfo) {
-	for _, m := range s.pendingMoves() {
-		if m.to == d {
-			infos = append(infos, LogInfo{ID: m.log.id, Size: m.size.Load(), Future: true, Lag: max(0, m.log.End()-m.offset.Load())})
-		}
-	}
-	return infos
 }
 
 func (m *move) wanted() bool {
@@ -369,41 +344,4 @@ func (m *move) copyRest() error {
 		}
 	}
 	return m.onTarget(m.syncTarget)
-}
-
-// adoptFutures deals with the moves that the last stop interrupted, before
-// logs are loaded. It returns those to begin again.
-func (s *Store) adoptFutures(surveys map[*logDir]*dirSurvey) map[ID]*logDir {
-	present := map[ID]bool{}
-	for _, survey := range surveys {
-		for _, l := range survey.logs {
-			present[l.id] = true
-		}
-	}
-	resume := map[ID]*logDir{}
-	allOnline := len(s.online()) == len(s.dirs)
-	for _, d := range s.online() {
-		survey := surveys[d]
-		for _, future := range survey.futures {
-			var err error
-			switch {
-			case present[future.id]:
-				resume[future.id] = d
-				err = d.retire(future.id, future.path)
-			case allOnline:
-				// Its source was retired, or has been lost; then it may be short.
-				present[future.id], survey.clean = true, false
-				h := future.health.value()
-				h.Version, h.Torn = healthVersion, true
-				from := future.path
-				future.path, future.health = filepath.Join(d.path, future.id.String()), &h
-				survey.logs = append(survey.logs, future)
-				err = errors.Join(s.fs.Rename(from, future.path), s.fs.SyncDir(d.path))
-			}
-			if err != nil {
-				_ = d.fail(err)
-			}
-		}
-	}
-	return resume
 }

@@ -286,6 +286,9 @@ func (l *Log) checkCRCs(v *view, r span) error {
 		}
 		c.skip(b)
 	}
+	if err := l.checkEpochs(v.cursor, r.to); err != nil {
+		return err
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	v.segment.unchecked = v.segment.unchecked.without(r)

@@ -117,7 +117,7 @@ func (l *Log) restoreEpochs(i int) error {
 	headers := map[int64]batch.Batch{} // mended, by position
 	first := int64(math.MaxInt64)
 	err := disk.WithMapping(l.store.fs, path, func(data []byte) error {
-		sortBatches(path, cursor{data: data, next: s.base, limit: l.offsetLimit(i)}, func(b batch.Batch, pos int64) {
+		eachGoodBatch(path, cursor{data: data, next: s.base, limit: l.offsetLimit(i)}, func(b batch.Batch, pos int64) {
 			// The broker that set the mark may have known more than the files tell.
 			marked := mark.Uncut && mark.Offset == b.BaseOffset() && mark.Cause == errRottenEpoch.Error()
 			if run := l.epochs.runAt(b.BaseOffset()); marked || run.disproves(b, data, pos) {
@@ -149,7 +149,7 @@ func (l *Log) salvageSegment(s *segment, limit int64, markers map[int64]batch.Ba
 	s.closeFiles()
 	return disk.WithMapping(fsys, path, func(data []byte) error {
 		s.size = int64(len(data))
-		losses := sortBatches(path, cursor{data: data, next: s.base, limit: limit}, func(batch.Batch, int64) {})
+		losses := eachGoodBatch(path, cursor{data: data, next: s.base, limit: limit}, func(batch.Batch, int64) {})
 		if len(losses) == 0 {
 			return nil
 		}

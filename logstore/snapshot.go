@@ -76,3 +76,27 @@ func (ps *producers) restore(data []byte, now int64) error {
 	slices.SortFunc(ps.txns, func(a, b txn) int { return cmp.Compare(a.first, b.first) })
 	return nil
 }
+
+// SnapshotEntry is a producer in a .snapshot, with one of its last batches.
+type SnapshotEntry struct {
+	Producer
+	// LastOffset is -1 if the producer has no batch in its epoch.
+	LastOffset  int64
+	OffsetDelta int32
+}
+
+// ParseSnapshot reads a .snapshot.
+func ParseSnapshot(data []byte) ([]SnapshotEntry, error) {
+	r := kbin.Reader{Src: data}
+	version, crc, count := r.Int16(), r.Uint32(), r.Uint32()
+	if !r.Ok() || version != snapshotVersion || crc != snapshotCRC(data) || int64(len(r.Src)) != int64(count)*snapshotEntrySize {
+		return nil, errBadSnapshot
+	}
+	all := make([]SnapshotEntry, count)
+	for i := range all {
+		e := &all[i]
+		e.ID, e.Epoch, e.LastSequence, e.LastOffset = r.Int64(), r.Int16(), r.Int32(), r.Int64()
+		e.OffsetDelta, e.LastTimestamp, e.CoordinatorEpoch, e.TxnStart = r.Int32(), r.Int64(), r.Int32(), r.Int64()
+	}
+	return all, nil
+}

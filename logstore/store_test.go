@@ -45,7 +45,10 @@ func TestWhatIsNotUnderstoodIsLeftUntouched(t *testing.T) {
 		{"t-0/" + topicIDFile, "version: 1\ntopic_id: " + testTopicID, "version 1"},
 		{"t-0/" + topicIDFile, "version: 0\ntopic_id: short", "malformed"},
 		{"t-0/" + epochFile, "1\n0\n", "version 1"},
+		{runningFile, `{"flush_before_ack":"sometimes","version":2}`, "version 2"},
 		{"t-0/" + healthFile, `{"version":2}`, "version 2"},
+		{"t-0/" + healthFile, `{"offset":[1,2],"version":2}`, "version 2"},
+		{"t-0.00-future/" + healthFile, `{"offset":[1,2],"version":2}`, "version 2"},
 		{"__cluster_metadata-0/x", "", "KRaft"},
 	} {
 		root := t.TempDir()
@@ -63,6 +66,10 @@ func TestWhatIsNotUnderstoodIsLeftUntouched(t *testing.T) {
 			if err == nil || !strings.Contains(err.Error(), strings.TrimSuffix(path, "/x")) || !strings.Contains(err.Error(), c.cause) {
 				t.Fatalf("%s holding %q: %v", c.file, c.content, err)
 			}
+		}
+		r.opts.Dirs = r.opts.Dirs[1:]
+		if err := Salvage(r.opts, testID); err == nil || !strings.Contains(err.Error(), c.cause) {
+			t.Fatalf("a salvage of %s holding %q: %v", c.file, c.content, err)
 		}
 		same(t, tree(t, root), before)
 	}
@@ -214,6 +221,17 @@ func TestMove(t *testing.T) {
 	r.reboot(r.disk().PowerCut(0))
 	same(t, r.log.Dir(), "/b")
 	same(t, r.records(), want)
+}
+
+func TestACopyThatOutlivedItsSourceStaysTornUntilFenced(t *testing.T) {
+	r := newRig(t, disk.NewCrashable(), nil, "/a", "/b")
+	r.fill(5)
+	ok(t, r.Move(testID, "/b"))
+	ok(t, r.Close())
+	ok(t, r.fs.RemoveAll("/a"))
+	r.open()
+	r.reboot(r.disk().PowerCut(0))
+	same(t, []any{r.log.Dir(), r.log.Torn()}, []any{"/b", true})
 }
 
 func TestANewRateReachesAMoveUnderWay(t *testing.T) {

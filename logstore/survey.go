@@ -1,166 +1,17 @@
 package logstore
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"strconv"
 	"strings"
 
-	"github.com/magiconair/properties"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zurau-mq/zurau/logstore/disk"
 )
-
-// Identity says whose log directories are. BrokerID is -1 and ClusterID is ""
-// where that is not known.
-type Identity struct {
-	BrokerID  int32
-	ClusterID string
-}
-
-// merge fills in what id lacks from other, and fails where they differ.
-func (id *Identity) merge(other Identity) error {
-	switch {
-	case id.BrokerID >= 0 && other.BrokerID >= 0 && id.BrokerID != other.BrokerID:
-		return fmt.Errorf("it belongs to broker %d, not to broker %d", other.BrokerID, id.BrokerID)
-	case id.ClusterID != "" && other.ClusterID != "" && id.ClusterID != other.ClusterID:
-		return fmt.Errorf("it belongs to cluster %s, not to cluster %s; check zookeeper.connect", other.ClusterID, id.ClusterID)
-	}
-	id.BrokerID = max(id.BrokerID, other.BrokerID)
-	if id.ClusterID == "" {
-		id.ClusterID = other.ClusterID
-	}
-	return nil
-}
-
-// meta is the content of meta.properties.
-type meta struct {
-	Identity
-	directoryID string
-}
-
-func (m meta) encode() []byte {
-	data := fmt.Appendf(nil, "version=0\nbroker.id=%d\ndirectory.id=%s\n", m.BrokerID, m.directoryID)
-	if m.ClusterID != "" {
-		data = fmt.Appendf(data, "cluster.id=%s\n", m.ClusterID)
-	}
-	return data
-}
-
-func parseMeta(data []byte) (meta, error) {
-	loader := properties.Loader{Encoding: properties.ISO_8859_1, DisableExpansion: true}
-	p, err := loader.LoadBytes(bytes.TrimPrefix(data, []byte("\uFEFF")))
-	if err != nil {
-		return meta{}, err
-	}
-	get := func(key, fallback string) string { return strings.TrimSpace(p.GetString(key, fallback)) }
-	switch version := get("version", "0"); version {
-	case "0":
-	case "1":
-		return meta{}, errors.New("version 1 belongs to a KRaft node, and Zurau runs only on ZooKeeper")
-	default:
-		return meta{}, fmt.Errorf("version %q is unknown", version)
-	}
-	id, err := strconv.ParseInt(get("broker.id", "-1"), 10, 32)
-	if err != nil {
-		return meta{}, fmt.Errorf("broker.id: %w", err)
-	}
-	return meta{Identity{int32(id), get("cluster.id", "")}, get("directory.id", "")}, nil
-}
-
-func encodeTopicID(id string) []byte { return []byte("version: 0\ntopic_id: " + id) }
-
-// parseTopicID reads partition.metadata.
-func parseTopicID(data []byte) (string, error) {
-	words := strings.Fields(strings.TrimPrefix(string(data), "\uFEFF"))
-	if len(words) >= 2 && words[0] == "version:" {
-		if version, err := strconv.ParseInt(words[1], 10, 64); err == nil && version != 0 {
-			return "", unknownVersion(version)
-		}
-	}
-	if len(words) != 4 || string(encodeTopicID(words[3])) != words[0]+" "+words[1]+"\n"+words[2]+" "+words[3] || !validTopicID(words[3]) {
-		return "", errMalformed
-	}
-	return words[3], nil
-}
-
-func validTopicID(id string) bool {
-	return len(id) == 22 && strings.Trim(id, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_") == ""
-}
-
-// running is the content of zurau-running, which is there while Zurau has the
-// directory open, and after it has crashed.
-type running struct {
-	Version        int64 `json:"version"`
-	FlushBeforeAck bool  `json:"flush_before_ack"`
-}
-
-const runningVersion = 1
-
-func parseRunning(data []byte) (*running, error) {
-	var r running
-	if err := json.Unmarshal(data, &r); err != nil {
-		return nil, errMalformed
-	}
-	if r.Version != runningVersion {
-		return nil, unknownVersion(r.Version)
-	}
-	return &r, nil
-}
-
-// foreignFile is the error for what the store does not understand, and so must not touch.
-type foreignFile struct {
-	path  string
-	cause error
-}
-
-func (e *foreignFile) Error() string { return e.path + ": " + e.cause.Error() }
-func (e *foreignFile) Unwrap() error { return e.cause }
-
-func isForeign(err error) bool {
-	_, foreign := errors.AsType[*foreignFile](err)
-	return foreign
-}
-
-// readParsed parses a file, and reports false if it does not exist.
-func readParsed[T any](fsys disk.FS, path string, parse func([]byte) (T, error)) (value T, found bool, err error) {
-	data, err := disk.ReadFile(fsys, path)
-	if err != nil {
-		return value, false, missingIsFine(err)
-	}
-	if value, err = parse(data); err != nil {
-		return value, false, &foreignFile{path, err}
-	}
-	return value, true, nil
-}
-
-// ReadIdentity reads whose the directories are, from those that can be read.
-func ReadIdentity(fsys disk.FS, dirs []string) (Identity, error) {
-	id := Identity{BrokerID: -1}
-	for _, dir := range dirs {
-		if _, err := readMeta(fsys, dir, &id); isForeign(err) {
-			return id, err
-		}
-	}
-	return id, nil
-}
-
-func readMeta(fsys disk.FS, dir string, id *Identity) (meta, error) {
-	path := filepath.Join(dir, metaFile)
-	m, found, err := readParsed(fsys, path, parseMeta)
-	if found {
-		if err := id.merge(m.Identity); err != nil {
-			return m, &foreignFile{path, err}
-		}
-	}
-	return m, err
-}
 
 // dirSurvey is what reading a log directory, and changing nothing, tells.
 type dirSurvey struct {
@@ -217,7 +68,7 @@ func surveyDir(fsys disk.FS, path string, id *Identity) (s *dirSurvey, err error
 			return nil, err
 		}
 	}
-	s.running, _, err = readParsed(fsys, filepath.Join(path, runningFile), parseRunning)
+	s.running, _, err = readParsed(fsys, filepath.Join(path, runningFile), parseOwn[running])
 	if err = s.tolerate(err); err != nil {
 		return nil, err
 	}
@@ -226,7 +77,7 @@ func surveyDir(fsys disk.FS, path string, id *Identity) (s *dirSurvey, err error
 		return nil, err
 	}
 	for _, entry := range entries {
-		if err := s.sort(fsys, entry); err != nil {
+		if err := s.classify(fsys, entry); err != nil {
 			return nil, err
 		}
 	}
@@ -246,8 +97,8 @@ func surveyDir(fsys disk.FS, path string, id *Identity) (s *dirSurvey, err error
 	return s, g.Wait()
 }
 
-// sort files one entry of the directory under what it is.
-func (s *dirSurvey) sort(fsys disk.FS, entry fs.DirEntry) error {
+// classify files one entry of the directory under what it is.
+func (s *dirSurvey) classify(fsys disk.FS, entry fs.DirEntry) error {
 	name := entry.Name()
 	path := filepath.Join(s.path, name)
 	s.clean = s.clean || name == cleanStopFile
@@ -291,7 +142,7 @@ func (s *logSurvey) read(fsys disk.FS) (err error) {
 				err = nil
 			}
 		case healthFile:
-			s.health, _, err = readParsed(fsys, path, parseHealth)
+			s.health, _, err = readParsed(fsys, path, parseOwn[health])
 		}
 		if err != nil {
 			return err

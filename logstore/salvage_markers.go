@@ -116,7 +116,7 @@ func (l *Log) findSuspects() (suspects []*suspect, _ error) {
 		path, end := offsetPath(l.path, s.base, logExt), int64(0)
 		gap.from = s.base
 		err := disk.WithMapping(l.store.fs, path, func(data []byte) error {
-			sortBatches(path, cursor{data: data, next: s.base, limit: l.offsetLimit(i)}, func(b batch.Batch, pos int64) {
+			eachGoodBatch(path, cursor{data: data, next: s.base, limit: l.offsetLimit(i)}, func(b batch.Batch, pos int64) {
 				if pos > end {
 					note(b.BaseOffset())
 				}

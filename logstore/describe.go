@@ -1,0 +1,58 @@
+package logstore
+
+// DirInfo describes a log directory.
+type DirInfo struct {
+	Path, ID string
+	// Err says why it is offline.
+	Err error
+	// Total and Usable are its volume's bytes, or -1.
+	Total, Usable int64
+	Logs          []LogInfo
+}
+
+// LogInfo describes a log in a directory.
+type LogInfo struct {
+	ID
+	Size int64
+	// Future marks the copy that a move is making, and Lag is how many offsets it lacks.
+	Future bool
+	Lag    int64
+}
+
+// Dirs describes every log directory.
+func (s *Store) Dirs() []DirInfo {
+	infos := make([]DirInfo, len(s.dirs))
+	for i, d := range s.dirs {
+		info := &infos[i]
+		*info = DirInfo{Path: d.path, ID: d.id, Err: d.offline(), Total: -1, Usable: -1}
+		if info.Err != nil {
+			continue
+		}
+		if space, err := s.fs.Space(d.path); err == nil {
+			info.Total, info.Usable = space.Total, space.Free
+		}
+		for _, l := range d.sortedLogs() {
+			info.Logs = append(info.Logs, LogInfo{ID: l.id, Size: l.Size()})
+		}
+		info.Logs = append(info.Logs, s.futuresIn(d)...)
+	}
+	return infos
+}
+
+// DirIDs lists the ids of the directories that are online.
+func (s *Store) DirIDs() []string {
+	var ids []string
+	for _, d := range s.online() {
+		ids = append(ids, d.id)
+	}
+	return ids
+}
+
+func (s *Store) futuresIn(d *logDir) (infos []LogInfo) {
+	for _, m := range s.pendingMoves() {
+		if m.to == d {
+			infos = append(infos, LogInfo{ID: m.log.id, Size: m.size.Load(), Future: true, Lag: max(0, m.log.End()-m.offset.Load())})
+		}
+	}
+	return infos
+}

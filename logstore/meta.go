@@ -1,0 +1,120 @@
+package logstore
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/magiconair/properties"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+// Identity says whose log directories are. BrokerID is -1 and ClusterID is ""
+// where that is not known.
+type Identity struct {
+	BrokerID  int32
+	ClusterID string
+}
+
+// merge fills in what id lacks from other, and fails where they differ.
+func (id *Identity) merge(other Identity) error {
+	switch {
+	case id.BrokerID >= 0 && other.BrokerID >= 0 && id.BrokerID != other.BrokerID:
+		return fmt.Errorf("it belongs to broker %d, not to broker %d", other.BrokerID, id.BrokerID)
+	case id.ClusterID != "" && other.ClusterID != "" && id.ClusterID != other.ClusterID:
+		return fmt.Errorf("it belongs to cluster %s, not to cluster %s; check zookeeper.connect", other.ClusterID, id.ClusterID)
+	}
+	id.BrokerID = max(id.BrokerID, other.BrokerID)
+	if id.ClusterID == "" {
+		id.ClusterID = other.ClusterID
+	}
+	return nil
+}
+
+// meta is the content of meta.properties.
+type meta struct {
+	Identity
+	directoryID string
+}
+
+func (m meta) encode() []byte {
+	data := fmt.Appendf(nil, "version=0\nbroker.id=%d\ndirectory.id=%s\n", m.BrokerID, m.directoryID)
+	if m.ClusterID != "" {
+		data = fmt.Appendf(data, "cluster.id=%s\n", m.ClusterID)
+	}
+	return data
+}
+
+func parseMeta(data []byte) (meta, error) {
+	loader := properties.Loader{Encoding: properties.ISO_8859_1, DisableExpansion: true}
+	p, err := loader.LoadBytes(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	if err != nil {
+		return meta{}, err
+	}
+	get := func(key, fallback string) string { return strings.TrimSpace(p.GetString(key, fallback)) }
+	switch version := get("version", "0"); version {
+	case "0":
+	case "1":
+		return meta{}, errors.New("version 1 belongs to a KRaft node, and Zurau runs only on ZooKeeper")
+	default:
+		return meta{}, fmt.Errorf("version %q is unknown", version)
+	}
+	id, err := strconv.ParseInt(get("broker.id", "-1"), 10, 32)
+	if err != nil {
+		return meta{}, fmt.Errorf("broker.id: %w", err)
+	}
+	return meta{Identity{int32(id), get("cluster.id", "")}, get("directory.id", "")}, nil
+}
+
+func encodeTopicID(id string) []byte { return []byte("version: 0\ntopic_id: " + id) }
+
+// parseTopicID reads partition.metadata.
+func parseTopicID(data []byte) (string, error) {
+	words := strings.Fields(strings.TrimPrefix(string(data), "\uFEFF"))
+	if len(words) >= 2 && words[0] == "version:" {
+		if version, err := strconv.ParseInt(words[1], 10, 64); err == nil && version != 0 {
+			return "", unknownVersion(version)
+		}
+	}
+	if len(words) != 4 || string(encodeTopicID(words[3])) != words[0]+" "+words[1]+"\n"+words[2]+" "+words[3] || !validTopicID(words[3]) {
+		return "", errMalformed
+	}
+	return words[3], nil
+}
+
+func validTopicID(id string) bool {
+	return len(id) == 22 && strings.Trim(id, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_") == ""
+}
+
+// running is the content of zurau-running, which is there while Zurau has the
+// directory open, and after it has crashed.
+type running struct {
+	Version        int64 `json:"version"`
+	FlushBeforeAck bool  `json:"flush_before_ack"`
+}
+
+// ReadIdentity reads whose the directories are, from those that can be read.
+func ReadIdentity(fsys disk.FS, dirs []string) (Identity, error) {
+	id := Identity{BrokerID: -1}
+	for _, dir := range dirs {
+		if _, err := readMeta(fsys, dir, &id); isForeign(err) {
+			return id, err
+		}
+	}
+	return id, nil
+}
+
+func readMeta(fsys disk.FS, dir string, id *Identity) (meta, error) {
+	path := filepath.Join(dir, metaFile)
+	m, found, err := readParsed(fsys, path, parseMeta)
+	if found {
+		if err := id.merge(m.Identity); err != nil {
+			return m, &foreignFile{path, err}
+		}
+	}
+	return m, err
+}

@@ -1,0 +1,206 @@
+package logstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
+)
+
+// Open locks the directories, creating those that are missing, and loads their
+// logs. What it does not understand it refuses by the file's name, before it
+// changes anything. A directory that cannot be read stays offline.
+func Open(opts Options) (*Store, error) {
+	s, err := open(opts)
+	if err != nil {
+		return nil, err
+	}
+	s.start()
+	return s, nil
+}
+
+// open is Open without the background work.
+func open(opts Options) (*Store, error) {
+	opts = opts.withDefaults()
+	s := &Store{
+		opts: opts, fs: opts.FS, files: fileCache{fs: opts.FS, limit: opts.MaxOpenFiles}, clean: true,
+		logs: map[string]map[int32]*Log{}, moves: map[ID]*move{}, preferred: map[ID]*logDir{},
+		expiryDue: make(chan struct{}, 1), agesChanged: make(chan struct{}, 1), anyMove: make(chan struct{}, 1),
+		cleanerTuned: make(chan struct{}, 1),
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.metrics = newMetrics(s)
+	s.Tune(opts.Tuning)
+	for _, path := range opts.Dirs {
+		path, err := filepath.Abs(path)
+		if err != nil {
+			return nil, err
+		}
+		if s.dirAt(path) != nil {
+			return nil, fmt.Errorf("log directory %s is named twice", path)
+		}
+		s.dirs = append(s.dirs, newLogDir(s, path))
+	}
+	owner := Identity{opts.BrokerID, opts.ClusterID}
+	surveys, err := s.survey(&owner)
+	if err == nil {
+		err = s.load(surveys, owner)
+	}
+	if err != nil {
+		for _, l := range s.Logs() {
+			l.close(errClosed)
+		}
+		s.unlock()
+		return nil, err
+	}
+	return s, nil
+}
+
+// survey locks and reads every directory. If it refuses one, it takes back the
+// lock files that it made.
+func (s *Store) survey(owner *Identity) (surveys map[*logDir]*dirSurvey, err error) {
+	surveys = map[*logDir]*dirSurvey{}
+	var all []*dirSurvey
+	for _, d := range s.dirs {
+		path := filepath.Join(d.path, lockFile)
+		_, statErr := s.fs.Stat(path)
+		d.lock, err = s.fs.Lock(path)
+		if errors.Is(err, disk.ErrLocked) {
+			return nil, fmt.Errorf("log directory %s is in use by another broker: %w", d.path, err)
+		}
+		if err == nil && errors.Is(statErr, os.ErrNotExist) {
+			defer func() {
+				if surveys == nil {
+					_ = s.fs.Remove(path) // an empty lock file is harmless
+				}
+			}()
+		}
+		var survey *dirSurvey
+		if err = missingIsFine(err); err == nil {
+			survey, err = surveyDir(s.fs, d.path, owner)
+		}
+		switch {
+		case isForeign(err):
+			return nil, err
+		case err != nil:
+			_ = d.fail(err)
+		default:
+			surveys[d], all = survey, append(all, survey)
+		}
+	}
+	if err := checkDistinct(all); err != nil {
+		return nil, err
+	}
+	return surveys, nil
+}
+
+func (s *Store) load(surveys map[*logDir]*dirSurvey, owner Identity) error {
+	each := func(step func(*logDir, *dirSurvey) error) {
+		var wg sync.WaitGroup
+		for _, d := range s.online() {
+			wg.Go(func() {
+				if err := step(d, surveys[d]); err != nil {
+					_ = d.fail(err)
+				}
+			})
+		}
+		wg.Wait()
+	}
+	each(func(d *logDir, survey *dirSurvey) error {
+		if survey.meta.directoryID == "" || d.lock == nil {
+			if err := d.create(); err != nil {
+				return err
+			}
+		}
+		return d.claim(survey, owner)
+	})
+	present := map[ID]bool{}
+	for _, survey := range surveys {
+		for _, l := range survey.logs {
+			present[l.id] = true
+		}
+	}
+	resume := s.adoptFutures(surveys, present)
+	s.findLost(surveys, present)
+	for _, survey := range surveys {
+		s.clean = s.clean && (survey.clean || survey.running == nil && len(survey.logs) == 0)
+	}
+	each((*logDir).load)
+	each((*logDir).begin)
+	if len(s.online()) == 0 {
+		errs := []error{errors.New("no log directory can be used")}
+		for _, d := range s.dirs {
+			errs = append(errs, d.offline())
+		}
+		return errors.Join(errs...)
+	}
+	for id, d := range resume {
+		_ = s.Move(id, d.path) // it fails only if a directory has
+	}
+	return nil
+}
+
+// adoptFutures deals with the moves that the last stop interrupted, before
+// logs are loaded. It returns those to begin again.
+func (s *Store) adoptFutures(surveys map[*logDir]*dirSurvey, present map[ID]bool) map[ID]*logDir {
+	resume := map[ID]*logDir{}
+	allOnline := len(s.online()) == len(s.dirs)
+	for _, d := range s.online() {
+		survey := surveys[d]
+		for _, future := range survey.futures {
+			var err error
+			switch {
+			case present[future.id]:
+				resume[future.id] = d
+				err = d.retire(future.id, future.path)
+			case allOnline:
+				present[future.id], survey.clean = true, false
+				survey.logs = append(survey.logs, future)
+				err = d.adopt(future)
+			}
+			if err != nil {
+				_ = d.fail(err)
+			}
+		}
+	}
+	return resume
+}
+
+// adopt makes a move's copy the log. Its source was retired, or has been lost; then
+// the copy may be short, so it is torn before it takes the name that would hide that.
+func (d *logDir) adopt(future *logSurvey) error {
+	fsys, from, h := d.store.fs, future.path, future.health.value()
+	h.Torn = true
+	future.path, future.health = filepath.Join(d.path, future.id.String()), &h
+	if err := disk.Replace(fsys, filepath.Join(from, healthFile), h.encode()); err != nil && !isFull(err) {
+		return err
+	}
+	return errors.Join(fsys.Rename(from, future.path), fsys.SyncDir(d.path))
+}
+
+// findLost brings back, empty, each log that a checkpoint knows records of
+// and no directory holds. Recovery then marks it as damaged. Kafka can leave
+// such entries behind when it crashes, so those do not count.
+func (s *Store) findLost(surveys map[*logDir]*dirSurvey, present map[ID]bool) {
+	if len(s.online()) < len(s.dirs) {
+		return
+	}
+	for d, survey := range surveys {
+		for id := range survey.offsets[recoveryPoints] {
+			saved := survey.checkpointed(id)
+			if present[id] || !id.valid() || !survey.clean && survey.running == nil || saved.highest() <= saved[logStarts] {
+				continue
+			}
+			present[id] = true
+			lost := &logSurvey{id: id, path: filepath.Join(d.path, id.String())}
+			if err := errors.Join(s.fs.MkdirAll(lost.path), s.fs.SyncDir(d.path)); err != nil {
+				_ = d.fail(err)
+			}
+			survey.logs = append(survey.logs, lost)
+		}
+	}
+}
