@@ -32,6 +32,8 @@ type socketReader struct {
 	into    []byte
 	n       int
 	err     error
+	// lingering says that the deadline is the window's, and the flush is still to come.
+	lingering bool
 }
 
 func newSocketReader(c *Conn) *socketReader {
@@ -57,15 +59,33 @@ func (r *socketReader) Read(p []byte) (int, error) {
 }
 
 func (r *socketReader) readWithin(p []byte, patience time.Duration) (int, error) {
-	r.into, r.n, r.err = p, 0, nil
-	err := r.SetReadDeadline(deadline(patience))
-	if err == nil {
-		err = r.conn.raw.Read(r.attempt)
+	r.into, r.n, r.err, r.lingering = p, 0, nil, false
+	err := r.readUntil(deadline(patience))
+	if r.lingering && errors.Is(err, os.ErrDeadlineExceeded) {
+		if err = r.conn.Flush(); err == nil {
+			err = r.readUntil(deadline(patience))
+		}
 	}
 	if r.into = nil; err != nil {
 		return 0, err
 	}
 	return r.n, r.err
+}
+
+func (r *socketReader) readUntil(limit time.Time) error {
+	if err := r.SetReadDeadline(limit); err != nil {
+		return err
+	}
+	return r.conn.raw.Read(r.attempt)
+}
+
+// idle is called when there is nothing to read.
+func (r *socketReader) idle() error {
+	if until := r.conn.linger(); !until.IsZero() {
+		r.lingering = true
+		return r.SetReadDeadline(until)
+	}
+	return r.conn.Flush()
 }
 
 // tryRead reports false to wait until the socket is readable.
@@ -76,7 +96,7 @@ func (r *socketReader) tryRead(fd uintptr) bool {
 		case errors.Is(err, unix.EINTR):
 			continue
 		case errors.Is(err, unix.EAGAIN):
-			r.err = r.conn.Flush()
+			r.err = r.idle()
 			return r.err != nil
 		case err != nil:
 			r.err = &net.OpError{Op: "read", Net: "tcp", Err: err}
