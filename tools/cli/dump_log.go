@@ -20,7 +20,7 @@ func dumpLogCommand() command {
 		classic:  "kafka-dump-log.sh",
 		classes:  []string{"kafka.tools.DumpLogSegments"},
 		summary:  "Print segments, indexes and producer snapshots.",
-		examples: []string{"kafka-dump-log.sh --files data/first-0/00000000000000000000.log --print-data-log"},
+		examples: []string{"kafka-dump-log.sh --files data/dev/broker-1/first-0/00000000000000000000.log --print-data-log"},
 		flags: []cli.Flag{
 			text("files", "the `FILES` to print, with commas between"),
 			toggle("deep-iteration", "print each record too"),
