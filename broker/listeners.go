@@ -22,7 +22,7 @@ func (s *Server) listen(ctx context.Context) error {
 	settings := s.config.Broker()
 	s.advertised = slices.Clone(settings.AdvertisedListeners)
 	for _, l := range settings.Listeners {
-		socket, err := new(net.ListenConfig).Listen(ctx, "tcp", l.Address())
+		socket, err := server.Listen(ctx, l.Address())
 		if err != nil {
 			return fmt.Errorf("cannot open listener %s: %w", l, err)
 		}

@@ -11,3 +11,9 @@ func (c *Conn) cork(on bool) {
 	}
 	_ = c.raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_CORK, value) })
 }
+
+// sendUnpaced takes a listening socket's connections off the system's congestion control, which
+// may be one that paces packets with a timer. Reno is the one that any user may choose.
+func sendUnpaced(fd uintptr) {
+	_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+}
