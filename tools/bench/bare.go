@@ -1,48 +1,54 @@
 package main
 
 import (
-	"bufio"
+	"context"
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"math"
 	"net"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/net/server"
 	"github.com/zurau-mq/zurau/net/wire"
 )
 
-const bareReady = "listening"
+const (
+	// bareCommand is the first argument of a bare loop's process. The others are its contender,
+	// its plaintext and TLS addresses, and its followers' addresses.
+	bareCommand = "serve-bare"
+	bareReady   = "listening"
+	// windowPatience is how long the loop waits for the rest of a connection's requests in flight.
+	windowPatience = 5 * time.Millisecond
+)
 
-// bareLoop is the most that any broker could do here. It reads the socket, checks
-// checksums, decompresses, and writes or sends files, with no broker's logic.
+// bareLoop is the most that any broker could do here. It reads the socket, checks checksums,
+// decompresses, and writes or sends files, with no broker's logic. It knows the load's shape.
 type bareLoop struct {
-	codec *batch.Codec
-	files sync.Map // by name, for appending
+	codec     *batch.Codec
+	fsync     bool
+	followers []string
+	files     sync.Map // *bareFile by name
 }
 
-// serveBare listens on a plaintext address and a TLS one.
-func serveBare(addrs string) error {
-	plainAddr, secureAddr, _ := strings.Cut(addrs, ",")
+func serveBare(ctx context.Context, args []string) error {
 	key, keyErr := tls.LoadX509KeyPair(keyFile, keyFile)
-	plain, plainErr := net.Listen("tcp", plainAddr)
-	secure, secureErr := tls.Listen("tcp", secureAddr, &tls.Config{Certificates: []tls.Certificate{key}})
+	plain, plainErr := server.Listen(ctx, args[1])
+	secure, secureErr := server.Listen(ctx, args[2])
 	if err := errors.Join(keyErr, plainErr, secureErr); err != nil {
 		return err
 	}
 	fmt.Println(bareReady)
-	loop, failed := &bareLoop{codec: batch.NewCodec()}, make(chan error)
+	loop, failed := &bareLoop{codec: batch.NewCodec(), fsync: contender(args[0]) == bareFsync, followers: args[3:]}, make(chan error)
 	go func() { failed <- loop.accept(plain) }()
-	go func() { failed <- loop.accept(secure) }()
+	go func() {
+		failed <- loop.accept(tls.NewListener(secure, &tls.Config{Certificates: []tls.Certificate{key}}))
+	}()
 	return <-failed
 }
 
@@ -53,111 +59,91 @@ func (b *bareLoop) accept(l net.Listener) error {
 			return err
 		}
 		go func() {
-			defer conn.Close()
-			fmt.Fprintln(os.Stderr, b.serve(conn))
+			c := &bareConn{bareLoop: b, Conn: conn, writers: map[barePartition]*bareWriter{}, readers: map[barePartition]*bareReader{}}
+			defer c.close()
+			fmt.Fprintln(os.Stderr, c.serve())
 		}()
 	}
 }
 
-func (b *bareLoop) serve(conn net.Conn) error {
-	r, w := bufio.NewReader(conn), bufio.NewWriter(conn)
-	readers := map[string]*os.File{}
-	defer func() {
-		for _, file := range readers {
-			_ = file.Close()
-		}
-	}()
-	frame, reply := make([]byte, 4), []byte(nil)
+type barePartition struct {
+	topic string
+	index int32
+}
+
+func (p barePartition) fileName() string { return fmt.Sprint(p.topic, "-", p.index) }
+
+// bareConn is one connection to the bare loop.
+type bareConn struct {
+	*bareLoop
+	net.Conn
+	writers map[barePartition]*bareWriter
+	written []*bareWriter // by the requests in hand
+	readers map[barePartition]*bareReader
+	peers   []net.Conn
+	request kmsg.ProduceRequest
+}
+
+func (c *bareConn) close() {
+	for _, conn := range append(c.peers, c.Conn) {
+		conn.Close()
+	}
+	for _, r := range c.readers {
+		r.close()
+	}
+}
+
+// serve handles together all the requests that one read brings. Where they will wait for a disk or
+// a follower, it first waits for all that the load keeps in flight.
+func (c *bareConn) serve() error {
+	var frames [][]byte
+	buf, lingering := make([]byte, 0, mib), false
 	for {
-		if _, err := io.ReadFull(r, frame[:4]); err != nil {
+		n, err := c.Read(buf[len(buf):cap(buf)])
+		late := errors.Is(err, os.ErrDeadlineExceeded)
+		if err != nil && !late {
 			return err
 		}
-		size := int(binary.BigEndian.Uint32(frame))
-		frame = slices.Grow(frame[:0], size)[:size]
-		if _, err := io.ReadFull(r, frame); err != nil {
-			return err
+		buf = buf[:len(buf)+n]
+		var used int
+		if frames, used = splitFrames(frames[:0], buf); used == 0 {
+			continue
 		}
-		header, rest, err := wire.ParseRequestHeader(frame)
-		if err != nil {
-			return err
+		if (c.fsync || len(c.followers) > 0) && len(frames) < inFlight && !late {
+			lingering, _ = true, c.SetReadDeadline(time.Now().Add(windowPatience))
+			continue
 		}
-		if header.Key == kmsg.Fetch {
-			err = fetchBare(conn, readers, rest)
-		} else if reply, err = b.produce(reply[:0], rest); err == nil {
-			// Replies to requests that came together leave together.
-			if _, err = w.Write(reply); r.Buffered() == 0 || size > r.Size() {
-				err = w.Flush()
-			}
+		if lingering {
+			lingering, _ = false, c.SetReadDeadline(time.Time{})
 		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func fileName(topic string, partition int32) string {
-	return topic + "-" + strconv.Itoa(int(partition))
-}
-
-func (b *bareLoop) produce(dst, rest []byte) ([]byte, error) {
-	req := kmsg.ProduceRequest{Version: produceVersion}
-	if err := wire.DecodeRequest(&req, rest); err != nil {
-		return nil, err
-	}
-	for _, p := range req.Topics[0].Partitions {
-		records := batch.Batch(p.Records)
-		var err error
-		if records.Compression() == batch.None {
-			err = records.CheckCRC()
+		if kmsg.Key(binary.BigEndian.Uint16(frames[0])) == kmsg.Fetch {
+			err = c.fetch(frames)
 		} else {
-			_, err = b.codec.Validate(records, &batch.Rules{Version: produceVersion, MaxBytes: math.MaxInt32, MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64})
-		}
-		if err == nil {
-			err = b.append(fileName(req.Topics[0].Topic, p.Partition), records)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return wire.AppendResponse(dst, 0, &kmsg.ProduceResponse{Version: produceVersion, Topics: []kmsg.ProduceResponseTopic{{}}})
-}
-
-func (b *bareLoop) append(name string, data []byte) error {
-	file, ok := b.files.Load(name)
-	if !ok {
-		opened, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-		if err != nil {
-			return err
-		}
-		file, _ = b.files.LoadOrStore(name, opened)
-	}
-	_, err := file.(*os.File).Write(data)
-	return err
-}
-
-// fetchBare answers with a length and the next bytes of each file, which go by sendfile.
-func fetchBare(conn net.Conn, readers map[string]*os.File, rest []byte) (err error) {
-	req := kmsg.FetchRequest{Version: fetchVersion}
-	if err := wire.DecodeRequest(&req, rest); err != nil {
-		return err
-	}
-	partitions := req.Topics[0].Partitions
-	if _, err := conn.Write(binary.BigEndian.AppendUint32(nil, uint32(len(partitions))*uint32(partitions[0].PartitionMaxBytes))); err != nil {
-		return err
-	}
-	for _, p := range partitions {
-		name := fileName(req.Topics[0].Topic, p.Partition)
-		if readers[name] == nil {
-			readers[name], err = os.Open(name)
-		} else if p.FetchOffset == 0 {
-			_, err = readers[name].Seek(0, io.SeekStart)
-		}
-		if err == nil {
-			_, err = io.CopyN(conn, readers[name], int64(p.PartitionMaxBytes))
+			err = c.produce(frames, buf[:used])
 		}
 		if err != nil {
 			return err
 		}
+		buf = buf[:copy(buf, buf[used:])]
 	}
-	return nil
+}
+
+// splitFrames appends the whole frames that data begins with, and says how many bytes they take.
+func splitFrames(frames [][]byte, data []byte) (_ [][]byte, used int) {
+	for rest := data; len(rest) >= 4; rest = data[used:] {
+		end := 4 + int(binary.BigEndian.Uint32(rest))
+		if end > len(rest) {
+			break
+		}
+		frames, used = append(frames, rest[4:end]), used+end
+	}
+	return frames, used
+}
+
+func decodeFrame(req kmsg.Request, frame []byte) error {
+	_, rest, err := wire.ParseRequestHeader(frame)
+	if err != nil {
+		return err
+	}
+	return wire.DecodeRequest(req, rest)
 }

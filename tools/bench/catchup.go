@@ -41,8 +41,10 @@ func coldBacklog(ctx context.Context, g *rig) (sample, error) {
 
 // evict drops the run's files from the page cache.
 func (g *rig) evict() error {
-	pattern := filepath.Join(g.bareDir, topicPrefix+"*")
-	if g.cluster != nil {
+	var pattern string
+	if g.cluster == nil {
+		pattern = g.bare.files()
+	} else {
 		pattern = filepath.Join(g.cluster.Brokers[0].LogDirs()[0], topicPrefix+"*", "*.log")
 	}
 	paths, err := filepath.Glob(pattern)

@@ -17,7 +17,10 @@ const clockTick = 10 * time.Millisecond
 
 func (g *rig) pids() (pids []int) {
 	if g.cluster == nil {
-		return []int{g.bare.Pid()}
+		for _, p := range g.bare.processes {
+			pids = append(pids, p.Pid())
+		}
+		return pids
 	}
 	for _, b := range g.cluster.Running() {
 		pids = append(pids, b.Process().Pid())

@@ -36,6 +36,9 @@ func main() {
 }
 
 func run(ctx context.Context) error {
+	if len(os.Args) > 1 && os.Args[1] == bareCommand {
+		return serveBare(ctx, os.Args[2:])
+	}
 	var p plan
 	flag.IntVar(&p.runs, "runs", 3, "runs of each row; the median counts")
 	flag.DurationVar(&p.duration, "time", 2*time.Second, "length of a run")
@@ -44,7 +47,6 @@ func run(ctx context.Context) error {
 	only := flag.String("only", "", "measure only these contenders, such as zurau,zurau-fsync,bare")
 	chart := flag.String("chart", "", "write the ratios to this SVG file")
 	quick := flag.Bool("quick", false, "one short run of each row after a short warm-up: this flatters Zurau")
-	bareAddr := flag.String("serve-bare", "", "be the bare loop, on these two addresses")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: make bench ARGS='[flags] [ROW...]'")
 		flag.PrintDefaults()
@@ -52,13 +54,10 @@ func run(ctx context.Context) error {
 			if r.long {
 				r.title += " (only when named)"
 			}
-			fmt.Fprintf(os.Stderr, "  %-12s %s\n", r.name, r.title)
+			fmt.Fprintf(os.Stderr, "  %-18s %s\n", r.name, r.title)
 		}
 	}
 	flag.Parse()
-	if *bareAddr != "" {
-		return serveBare(*bareAddr)
-	}
 	if *quick {
 		p.runs, p.duration, p.warmUp = 1, time.Second, 10*time.Second
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,12 +21,15 @@ const (
 	zurauFsyncNoCopies contender = "zurau-fsync-no-copies" // as zurau-fsync, likewise
 	zurauACLs          contender = "zurau-acls"            // as zurau, with 10,000 ACLs
 	bare               contender = "bare"
+	bareFsync          contender = "bare-fsync"
 	// These two are clients of zurau.
 	kcat      contender = "kcat"
 	javaTools contender = "java-tools"
 )
 
-func (c contender) isZurau() bool { return c != kafka && c != kafkaFsync && c != bare }
+func (c contender) isBare() bool { return c == bare || c == bareFsync }
+
+func (c contender) isZurau() bool { return c != kafka && c != kafkaFsync && !c.isBare() }
 
 // sample holds one run's figures by their units.
 type sample map[string]float64
@@ -40,14 +42,16 @@ type row struct {
 	disturbs bool
 	// long work runs only when it is named. secure work needs a TLS listener.
 	long, secure bool
-	// runs, if set, is the most runs of slow work. It is a warm-up only for want of another.
-	runs    int
+	// slow work takes its own time, not a run's. It is a warm-up only for want of another.
+	slow bool
+	// once is for work that is its own repetition.
+	once    bool
 	measure func(context.Context, *rig) (sample, error)
 	targets []target
 }
 
 func (r *row) wants(who contender) bool {
-	return slices.ContainsFunc(r.targets, func(t target) bool { return t.ours == who || t.theirs == who || t.bounded && who == bare })
+	return slices.ContainsFunc(r.targets, func(t target) bool { return t.ours == who || t.theirs == who || t.ceiling() == who })
 }
 
 type resultKey struct {
@@ -62,7 +66,7 @@ func measureAll(ctx context.Context, p plan, chosen []*row) (results, error) {
 	all := results{}
 	var failures []error
 	for _, brokers := range []int{1, 3} {
-		for _, sharing := range [][]contender{{kafka, kafkaFsync}, {zurau, kcat, javaTools}, {zurauFsync}, {zurauNoCopies}, {zurauFsyncNoCopies}, {zurauACLs}, {bare}} {
+		for _, sharing := range [][]contender{{kafka, kafkaFsync}, {zurau, kcat, javaTools}, {zurauFsync}, {zurauNoCopies}, {zurauFsyncNoCopies}, {zurauACLs}, {bare}, {bareFsync}} {
 			var jobs []job
 			for _, r := range chosen {
 				for _, who := range sharing {
@@ -91,11 +95,11 @@ func (all results) measureOn(ctx context.Context, p plan, jobs []job) (err error
 	}
 	defer func() { err = errors.Join(err, g.close()) }()
 	steady := slices.DeleteFunc(slices.Clone(jobs), func(j job) bool { return j.disturbs })
-	if err := warmUp(ctx, p, g, slices.DeleteFunc(slices.Clone(steady), func(j job) bool { return j.runs > 0 && len(steady) > 1 })); err != nil {
+	if err := warmUp(ctx, p, g, slices.DeleteFunc(slices.Clone(steady), func(j job) bool { return j.slow && len(steady) > 1 })); err != nil {
 		return err
 	}
 	for _, j := range append(steady, slices.DeleteFunc(jobs, func(j job) bool { return !j.disturbs })...) {
-		for i := range min(p.runs, cmp.Or(j.runs, p.runs)) {
+		for i := 0; i < p.runs && (i == 0 || !j.once); i++ {
 			g.profile = ""
 			if i == 0 && p.profile != "" {
 				g.profile = fmt.Sprintf("%s/%s-%s.prof", p.profile, j.name, j.who)
@@ -118,7 +122,7 @@ func warmUp(ctx context.Context, p plan, g *rig, jobs []job) error {
 		return nil
 	}
 	total := p.warmUp * time.Duration(min(jobs[0].brokers, 2))
-	if jobs[0].who.isZurau() || jobs[0].who == bare {
+	if jobs[0].who.isZurau() || jobs[0].who.isBare() {
 		// Only ZooKeeper is a JVM, and only copies of offsets keep it busy.
 		if jobs = slices.DeleteFunc(jobs, func(j job) bool { return j.name != "commits" }); len(jobs) == 0 {
 			return nil

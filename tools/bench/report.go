@@ -25,6 +25,17 @@ type target struct {
 
 const bareShare = 0.85
 
+// ceiling is the bare loop that bounds the target, if one does.
+func (t target) ceiling() contender {
+	switch {
+	case !t.bounded:
+		return ""
+	case t.ours == zurauFsync:
+		return bareFsync
+	}
+	return bare
+}
+
 // moreIsBetter is true of rates. Every other figure is a cost.
 func moreIsBetter(unit string) bool { return strings.HasSuffix(unit, "/s") }
 
@@ -65,10 +76,7 @@ func report(w io.Writer, chosen []*row, all results) (missed int) {
 		for _, t := range r.targets {
 			ours, oursText := figure(all[resultKey{r.name, t.ours}], t.unit)
 			theirs, theirsText := figure(all[resultKey{r.name, t.theirs}], t.unit)
-			ceiling, bareText := math.NaN(), ""
-			if t.bounded {
-				ceiling, bareText = figure(all[resultKey{r.name, bare}], t.unit)
-			}
+			ceiling, bareText := figure(all[resultKey{r.name, t.ceiling()}], t.unit)
 			ratio, verdict, met := t.judge(ours, theirs, ceiling)
 			if !met {
 				missed, verdict = missed+1, verdict+": **missed**"

@@ -23,13 +23,11 @@ import (
 
 // rig is a running contender.
 type rig struct {
-	cluster *harness.Cluster // nil for the bare loop
-	// The bare loop's process, address and folder.
-	bare              *harness.Process
-	bareAddr, bareDir string
-	secureAddr        string
-	tls               *tls.Config
-	idleMemory        float64
+	cluster    *harness.Cluster // nil for the bare loop
+	bare       *bareCluster
+	secureAddr string
+	tls        *tls.Config
+	idleMemory float64
 
 	// What follows belongs to the current run.
 	who      contender
@@ -43,8 +41,12 @@ type rig struct {
 
 func startRig(ctx context.Context, who contender, brokers int, secure bool) (_ *rig, err error) {
 	g := new(rig)
-	if who == bare {
-		return g, g.startBare(ctx)
+	if who.isBare() {
+		g.bare = new(bareCluster)
+		if g.secureAddr, g.tls, err = g.bare.start(ctx, who, brokers); err != nil {
+			return nil, errors.Join(err, g.close())
+		}
+		return g, nil
 	}
 	opts := harness.Options{ZooKeeper: harness.Apache, Production: true, Settings: map[string]string{
 		"log.segment.delete.delay.ms":              "0",
@@ -88,27 +90,6 @@ func freeAddr(ports *harness.Ports) (string, error) {
 	return net.JoinHostPort("127.0.0.1", fmt.Sprint(port)), err
 }
 
-func (g *rig) startBare(ctx context.Context) error {
-	var ports harness.Ports
-	defer ports.Release()
-	var errs [5]error
-	var self string
-	self, errs[0] = os.Executable()
-	g.bareAddr, errs[1] = freeAddr(&ports)
-	g.secureAddr, errs[2] = freeAddr(&ports)
-	if g.bareDir, errs[3] = os.MkdirTemp("", "zurau-bare-"); errs[3] == nil {
-		g.tls, errs[4] = writeKey(g.bareDir)
-	}
-	err := errors.Join(errs[:]...)
-	if err != nil {
-		return err
-	}
-	if g.bare, err = (harness.Command{Args: []string{self, "-serve-bare", g.bareAddr + "," + g.secureAddr}, Dir: g.bareDir}).Start(); err != nil {
-		return err
-	}
-	return g.bare.WaitForOutput(ctx, bareReady)
-}
-
 // dialer connects to addr, or to the only broker's TLS listener.
 func (g *rig) dialer(addr string, secure bool) func(context.Context) (net.Conn, error) {
 	return func(ctx context.Context) (net.Conn, error) {
@@ -123,8 +104,7 @@ func (g *rig) close() error {
 	if g.cluster != nil {
 		return errors.Join(g.cluster.Crashed(), g.cluster.Close())
 	}
-	g.bare.Kill()
-	return os.RemoveAll(g.bareDir)
+	return g.bare.close()
 }
 
 // run measures once, and then deletes what that wrote.
@@ -165,7 +145,7 @@ func (g *rig) create(ctx context.Context, want harness.Topic) (topic, error) {
 	t := topic{name: fmt.Sprint(topicPrefix, g.serial)}
 	g.topics = append(g.topics, t.name)
 	if g.cluster == nil {
-		t.leaders = slices.Repeat([]string{g.bareAddr}, want.Partitions)
+		t.leaders = slices.Repeat(g.bare.addrs, want.Partitions/len(g.bare.addrs))
 		return t, nil
 	}
 	if want.Name = t.name; g.who == kafkaFsync {
@@ -182,12 +162,7 @@ func (g *rig) deleteTopics(ctx context.Context) error {
 	names := g.topics
 	g.topics = nil
 	if g.cluster == nil {
-		files, _ := filepath.Glob(filepath.Join(g.bareDir, topicPrefix+"*"))
-		var err error
-		for _, file := range files {
-			err = errors.Join(err, os.Truncate(file, 0)) // the loop keeps them open
-		}
-		return err
+		return g.bare.empty()
 	}
 	if len(names) == 0 {
 		return nil
