@@ -29,28 +29,7 @@ func (d *logDir) loadLog(dir *dirSurvey, s *logSurvey, synced bool) (*Log, error
 	l.saved = saved.highest()
 	l.start.Store(saved[logStarts])
 	r := newRecovery(dir, s, saved, l.config.Load().Compact)
-
-	files, err := l.finishSwaps(s.files)
-	var orphans []string
-	if err == nil {
-		orphans, err = l.listSegments(files, &r)
-	}
-	if len(planSwaps(s.files).swaps) > 0 {
-		r.vanished = nil // compaction was deleting them
-	}
-	if err == nil && !dir.clean {
-		err = l.distrustCache(r.trusted, synced)
-	}
-	if err == nil {
-		err = l.recover(&r)
-	}
-	// Only now: until the log is marked, they are all that shows a vanished segment.
-	for _, name := range orphans {
-		if err == nil {
-			err = missingIsFine(l.store.fs.Remove(filepath.Join(l.path, name)))
-		}
-	}
-	if err != nil {
+	if err := l.loadFiles(s.files, &r, dir.clean, synced); err != nil {
 		return l, err
 	}
 	l.firstDirty.Store(min(saved[firstDirtyOffsets], l.End()))
@@ -63,6 +42,36 @@ func (d *logDir) loadLog(dir *dirSurvey, s *logSurvey, synced bool) (*Log, error
 		l.logger().WithField("end", l.End()).Warn("The log's tail was lost in a crash, and has been cut")
 	}
 	return l, nil
+}
+
+// loadFiles makes the log's state from the listing of its directory.
+func (l *Log) loadFiles(listing []fs.DirEntry, r *recovery, clean, synced bool) error {
+	files, err := l.finishSwaps(listing)
+	if err != nil {
+		return err
+	}
+	orphans, err := l.listSegments(files, r)
+	if err != nil {
+		return err
+	}
+	if len(planSwaps(listing).swaps) > 0 {
+		r.vanished = nil // compaction was deleting them
+	}
+	if !clean {
+		if err := l.distrustCache(r.trusted, synced); err != nil {
+			return err
+		}
+	}
+	if err := l.recover(r); err != nil {
+		return err
+	}
+	// Only now: until the log is marked, they are all that shows a vanished segment.
+	for _, name := range orphans {
+		if err := missingIsFine(l.store.fs.Remove(filepath.Join(l.path, name))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // newRecovery decides how far a log's files can be believed.

@@ -273,9 +273,27 @@ func (m *move) switchOver() error {
 	if err := m.copyRest(); err != nil {
 		return err
 	}
-	// Both checkpoints name the log while either directory may turn out to hold it.
 	from := l.dir
+	if err := m.retireSource(); err != nil {
+		return err
+	}
+	for _, seg := range l.segments {
+		seg.closeFiles()
+		seg.reserved, seg.unchecked = seg.size, spans{{0, seg.size}}
+	}
+	l.dir, l.path, l.tail = m.to, filepath.Join(m.to.path, l.id.String()), nil
+	if err := errors.Join(s.fs.Rename(m.path, l.path), s.fs.SyncDir(m.to.path)); err != nil {
+		return m.to.fail(err)
+	}
+	return from.checkpoint()
+}
+
+// retireSource lists the log in the target directory instead of its own. Both
+// checkpoints name it while either directory may turn out to hold it.
+func (m *move) retireSource() error {
+	l, s, from := m.log, m.log.store, m.log.dir
 	from.saving.Lock()
+	defer from.saving.Unlock()
 	s.mu.Lock()
 	m.to.logs[l.id], m.to.sorted = l, nil
 	s.mu.Unlock()
@@ -284,31 +302,19 @@ func (m *move) switchOver() error {
 	if err == nil {
 		err = from.fault(from.retire(l.id, l.path))
 	}
-	stays, leaves := m.to, from
+	leaves := from
 	if err != nil {
-		stays, leaves = from, m.to
+		leaves = m.to
 	}
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	delete(leaves.logs, l.id)
 	leaves.sorted = nil
+	leaves.touch()
 	if err == nil || from.offline() != nil {
 		delete(s.moves, l.id) // the copy may be all there is
 	}
-	s.mu.Unlock()
-	from.saving.Unlock()
-	leaves.touch()
-	if err != nil {
-		return err
-	}
-	for _, seg := range l.segments {
-		seg.closeFiles()
-		seg.reserved, seg.unchecked = seg.size, spans{{0, seg.size}}
-	}
-	l.dir, l.path, l.tail = stays, filepath.Join(stays.path, l.id.String()), nil
-	if err := errors.Join(s.fs.Rename(m.path, l.path), s.fs.SyncDir(stays.path)); err != nil {
-		return stays.fail(err)
-	}
-	return from.checkpoint()
+	return err
 }
 
 // copyRest completes the copy, durably. It needs all of the log's locks.

@@ -120,17 +120,23 @@ func (r *Report) fill(ctx context.Context, fsys disk.FS, dir *dirSurvey, s *logS
 		}
 		r.Start = max(r.Start, bases[0])
 	}
+	r.judgeLosses(&rules, known)
+	return nil
+}
+
+// judgeLosses adds what is missing up to the end that the log is known to have
+// reached, and says whether a crash explains it all.
+func (r *Report) judgeLosses(rules *recovery, known int64) {
 	if n := len(r.Losses); n > 0 && r.Losses[n-1].From == r.End {
 		r.Losses[n-1].To = max(r.End, known)
 	} else if r.End < known && r.Start < known {
-		r.Losses = append(r.Losses, Loss{File: s.path, From: r.End, To: known, Cause: errMissing.Error()})
+		r.Losses = append(r.Losses, Loss{File: r.Path, From: r.End, To: known, Cause: errMissing.Error()})
 	}
 	if len(r.Losses) > 0 && !rules.nothingTorn && r.Losses[0].From >= rules.durable {
 		for i := range r.Losses {
 			r.Losses[i].Torn = true
 		}
 	}
-	return nil
 }
 
 // checkSnapshots also returns the segments' bases.

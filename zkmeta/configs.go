@@ -29,7 +29,7 @@ const DefaultEntity = "<default>"
 type Entity string
 
 // TopicEntity is the entity of a topic.
-func TopicEntity(topic string) Entity { return Entity(TopicConfigs + "/" + EscapeName(topic)) }
+func TopicEntity(topic string) Entity { return Entity(TopicConfigs + "/" + escapeName(topic)) }
 
 // Split returns the entity's kind, and the rest of its path.
 func (e Entity) Split() (kind, name string) {

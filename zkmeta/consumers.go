@@ -8,7 +8,7 @@ import (
 )
 
 // GroupPath is the path of a consumer group's znode.
-func GroupPath(group string) string { return consumersPath + "/" + EscapeName(group) }
+func GroupPath(group string) string { return consumersPath + "/" + escapeName(group) }
 
 // ConsumerIDsPath is the znode whose children are a group's old consumers.
 func ConsumerIDsPath(group string) string { return GroupPath(group) + "/ids" }
@@ -16,7 +16,7 @@ func ConsumerIDsPath(group string) string { return GroupPath(group) + "/ids" }
 func ownersPath(group string) string { return GroupPath(group) + "/owners" }
 
 func (tp TopicPartition) below(dir string) string {
-	return dir + "/" + EscapeName(tp.Topic) + "/" + itoa(tp.Partition)
+	return dir + "/" + escapeName(tp.Topic) + "/" + itoa(tp.Partition)
 }
 
 // Groups lists the groups that have a znode, sorted.
@@ -64,7 +64,7 @@ func parseConsumer(node Node) (Consumer, error) {
 // RegisterConsumer adds an old consumer to a group for the life of the session.
 func (s *Session) RegisterConsumer(ctx context.Context, group string, c Consumer) error {
 	data := encode(consumerJSON{1, c.Subscription, c.Pattern, timestamp()})
-	_, err := s.createWithParents(ctx, CreateOp(ConsumerIDsPath(group)+"/"+EscapeName(c.ID), data, Ephemeral))
+	_, err := s.createWithParents(ctx, CreateOp(ConsumerIDsPath(group)+"/"+escapeName(c.ID), data, Ephemeral))
 	return err
 }
 
@@ -88,7 +88,7 @@ func (s *Session) ClaimPartitions(ctx context.Context, group string, owners map[
 	var dirs []string
 	var creates [][]Op
 	for tp, owner := range owners {
-		dirs = append(dirs, ownersPath(group)+"/"+EscapeName(tp.Topic))
+		dirs = append(dirs, ownersPath(group)+"/"+escapeName(tp.Topic))
 		creates = append(creates, []Op{CreateOp(tp.below(ownersPath(group)), []byte(owner), Ephemeral)})
 	}
 	if err := s.EnsurePaths(ctx, dirs...); err != nil {

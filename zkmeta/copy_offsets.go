@@ -13,7 +13,7 @@ type offsetTimesJSON struct {
 	Modified map[int32]int64 `json:"modified"`
 }
 
-func offsetTimesOf(group string) string { return offsetTimesPath + "/" + EscapeName(group) }
+func offsetTimesOf(group string) string { return offsetTimesPath + "/" + escapeName(group) }
 
 // stampsForCopy returns the writes that must follow all offsets in a copy.
 func (s *Session) stampsForCopy(ctx context.Context) ([]Op, error) {
@@ -36,7 +36,7 @@ func (s *Session) stampsForCopy(ctx context.Context) ([]Op, error) {
 				stamps = append(stamps, SetOp(offsetTopicPath(tree.group, name), encode(stamp), AnyVersion))
 			}
 			if modified := topic.timesOfOthers(); len(modified) > 0 {
-				own = append(own, CreateOp(offsetTimesOf(tree.group)+"/"+EscapeName(name), encode(offsetTimesJSON{ownFormat, modified}), Persistent))
+				own = append(own, CreateOp(offsetTimesOf(tree.group)+"/"+escapeName(name), encode(offsetTimesJSON{ownFormat, modified}), Persistent))
 			}
 		}
 		if own != nil {
@@ -73,7 +73,7 @@ func (s *Session) restoreTimes(ctx context.Context, group string, partitions []T
 		}
 	}
 	_, err := readPresent(ctx, topics, func(ctx context.Context, topic string) (offsetTimesJSON, error) {
-		return getAs(ctx, s, offsetTimesOf(group)+"/"+EscapeName(topic), func(node Node) (j offsetTimesJSON, err error) {
+		return getAs(ctx, s, offsetTimesOf(group)+"/"+escapeName(topic), func(node Node) (j offsetTimesJSON, err error) {
 			err = decodeOwn(node.Data, &j)
 			for _, i := range unchanged[topic] {
 				stat := &offsets[i].Value.Stat

@@ -10,17 +10,17 @@ import (
 // escapeMark opens an escaped name.
 const escapeMark = "%%"
 
-// EscapeName returns the znode name for an id, such as a group's. An id that is
+// escapeName returns the znode name for an id, such as a group's. An id that is
 // a valid name stays as it is, as old consumers expect. Any other is
 // percent-encoded behind "%%". No two ids share a name.
-func EscapeName(id string) string {
+func escapeName(id string) string {
 	if zkpath.ValidName(id) && !strings.HasPrefix(id, escapeMark) {
 		return id
 	}
 	return escapeMark + url.PathEscape(id)
 }
 
-// UnescapeName undoes EscapeName.
+// UnescapeName undoes escapeName.
 func UnescapeName(name string) string {
 	if rest, ok := strings.CutPrefix(name, escapeMark); ok {
 		if id, err := url.PathUnescape(rest); err == nil {

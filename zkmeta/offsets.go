@@ -58,7 +58,7 @@ func offsetsPath(group string) string { return GroupPath(group) + "/offsets" }
 // OffsetPath is the znode of a group's offset in a partition.
 func OffsetPath(group string, tp TopicPartition) string { return tp.below(offsetsPath(group)) }
 
-func offsetTopicPath(group, topic string) string { return offsetsPath(group) + "/" + EscapeName(topic) }
+func offsetTopicPath(group, topic string) string { return offsetsPath(group) + "/" + escapeName(topic) }
 
 // removeTopicOffsets deletes every group's offset znodes in topics that are being
 // deleted, lest they count in a later topic of that name. A znode that may not

@@ -10,8 +10,8 @@ import (
 	"github.com/go-zookeeper/zk"
 )
 
-// ErrSASL reports a tree that only an identity from ZooKeeper's SASL may write.
-var ErrSASL = errors.New("the znodes are secured with ZooKeeper's SASL, by which Zurau cannot log in: " +
+// errSASL reports a tree that only an identity from ZooKeeper's SASL may write.
+var errSASL = errors.New("the znodes are secured with ZooKeeper's SASL, by which Zurau cannot log in: " +
 	"open them with Kafka's zookeeper-security-migration.sh --zookeeper.acl unsecure, then move to digest or TLS (see docs/security.md)")
 
 func (s *Session) getACL(ctx context.Context, path string) ([]zk.ACL, error) {
@@ -42,7 +42,7 @@ func (s *Session) schemes(ctx context.Context, path string, perm int32) ([]strin
 	return mapped(acl, func(e zk.ACL) string { return e.Scheme }), ignore(err, ErrNoNode)
 }
 
-// CheckProtection fails with ErrSASL where that would keep a broker from
+// CheckProtection fails with errSASL where that would keep a broker from
 // registering. It reports whether anyone may read the users' credentials.
 func (s *Session) CheckProtection(ctx context.Context) (open bool, err error) {
 	writers, err := s.schemes(ctx, BrokersPath, zk.PermCreate)
@@ -50,7 +50,7 @@ func (s *Session) CheckProtection(ctx context.Context) (open bool, err error) {
 		return false, err
 	}
 	if slices.Equal(slices.Compact(writers), []string{"sasl"}) {
-		return false, ErrSASL
+		return false, errSASL
 	}
 	readers, err := s.schemes(ctx, configPath+"/"+UserConfigs, zk.PermRead)
 	return slices.Contains(readers, "world"), err

@@ -342,7 +342,7 @@ func FuzzNames(f *testing.F) {
 		f.Add(id)
 	}
 	f.Fuzz(func(t *testing.T, id string) {
-		if name := EscapeName(id); !zkpath.ValidName(name) || UnescapeName(name) != id {
+		if name := escapeName(id); !zkpath.ValidName(name) || UnescapeName(name) != id {
 			t.Errorf("%q is escaped as %q", id, name)
 		}
 		equal(t, Desanitize(Sanitize(id)), id)
@@ -350,6 +350,6 @@ func FuzzNames(f *testing.F) {
 }
 
 func TestNamesAreKafkas(t *testing.T) {
-	equal(t, EscapeName("grüße 100%"), "grüße 100%")
+	equal(t, escapeName("grüße 100%"), "grüße 100%")
 	equal(t, Sanitize("CN=a b*~+.-_/é"), "CN%3Da%20b%2A%7E%2B.-_%2F%C3%A9")
 }

@@ -32,7 +32,7 @@ type topicJSON struct {
 }
 
 // TopicPath is the path of a topic's znode.
-func TopicPath(topic string) string { return TopicsPath + "/" + EscapeName(topic) }
+func TopicPath(topic string) string { return TopicsPath + "/" + escapeName(topic) }
 
 func (t Topic) encode() []byte {
 	partitions := make(Assignment, len(t.Partitions))
@@ -116,7 +116,7 @@ func (s *Session) UpdateTopics(ctx context.Context, term Term, topics []Topic) (
 	return s.Apply(ctx, term, changes)
 }
 
-func deletionMarkPath(topic string) string { return DeleteTopicsPath + "/" + EscapeName(topic) }
+func deletionMarkPath(topic string) string { return DeleteTopicsPath + "/" + escapeName(topic) }
 
 // MarkForDeletion asks the controller to delete topics. A topic gets ErrNoNode
 // if it does not exist, and ErrNodeExists if it is marked already.

@@ -52,8 +52,14 @@ func (c *Codec) Filter(dst []byte, b Batch, f Filter) ([]byte, error) {
 	case stamp:
 		horizon = f.Horizon
 	}
+	return s.rebuild(dst, &j, horizon, had || stamp)
+}
+
+// rebuild appends the kept records of a magic 2 batch, with a delete horizon if timed.
+func (s *selection) rebuild(dst []byte, j *job, horizon int64, timed bool) ([]byte, error) {
+	b := s.batch
 	w := rebuilder(j.spare(), b)
-	if had || stamp {
+	if timed {
 		w.buf[posAttributes+1] |= attrDeleteHorizon
 		w.buf.putInt64(posBaseTimestamp, horizon)
 	}

@@ -12,10 +12,10 @@ type Marker struct {
 	CoordinatorEpoch int32
 }
 
-// ErrNoMarker is Marker's error for a batch that is sound but ends no
+// errNoMarker is Marker's error for a batch that is sound but ends no
 // transaction: data, a control batch that compaction has emptied, or one of
 // another type.
-var ErrNoMarker = errors.New("the batch holds no transaction marker")
+var errNoMarker = errors.New("the batch holds no transaction marker")
 
 const markerCommit = 1 // the type in a control record's key; 0 is abort
 
@@ -34,7 +34,7 @@ func NewMarker(producerID int64, producerEpoch int16, m Marker, timestamp int64)
 // Marker reads a control batch's marker. Brokers never compress one.
 func (b Batch) Marker() (Marker, error) {
 	if !b.Control() || b.Count() == 0 {
-		return Marker{}, ErrNoMarker
+		return Marker{}, errNoMarker
 	}
 	if b.Compression() != None {
 		return Marker{}, invalidf("A control batch is compressed.")
@@ -46,7 +46,7 @@ func (b Batch) Marker() (Marker, error) {
 	key, value := kbin.Reader{Src: r.Key}, kbin.Reader{Src: r.Value}
 	keyVersion, kind := key.Int16(), key.Uint16()
 	if kind > markerCommit {
-		return Marker{}, ErrNoMarker
+		return Marker{}, errNoMarker
 	}
 	valueVersion, epoch := value.Int16(), value.Int32()
 	if !key.Ok() || !value.Ok() || keyVersion < 0 || valueVersion < 0 {

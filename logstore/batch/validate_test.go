@@ -239,7 +239,7 @@ func TestCoordinatorsWriteMarkersAndBatchesWithoutSequence(t *testing.T) {
 	wantRecords(t, clientRead(t, NewMarker(7, 2, Marker{true, 5}, now)), []seen{{0, now, "'\x00\x00\x00\x01'", "'\x00\x00\x00\x00\x00\x05'", ""}})
 	w := NewBuilder(Producer{ID: 7, Sequence: NoProducer, Transactional: true})
 	w.Add(now, []byte("k"), nil)
-	if _, err := must(c.Validate(w.Finish(), rules)).Marker(); !errors.Is(err, ErrNoMarker) {
+	if _, err := must(c.Validate(w.Finish(), rules)).Marker(); !errors.Is(err, errNoMarker) {
 		t.Errorf("data gave %v", err)
 	}
 }

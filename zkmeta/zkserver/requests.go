@@ -119,21 +119,6 @@ func (c *conn) read(op int32, path string, watch bool, out *writer) code {
 	return ok
 }
 
-func (r *reader) change(op int32) change {
-	c := change{op: op, path: r.string()}
-	switch op {
-	case opCreate, opCreate2:
-		c.data, c.acl, c.flags = r.buffer(), r.acl(), r.int32()
-	case opSetData:
-		c.data, c.version = r.buffer(), r.int32()
-	case opSetACL:
-		c.acl, c.version = r.acl(), r.int32()
-	default:
-		c.version = r.int32()
-	}
-	return c
-}
-
 func (c *conn) write(op int32, r *reader, out *writer) code {
 	size := len(r.rest)
 	ch := r.change(op)
