@@ -143,8 +143,16 @@ func printACLs(c *call, sorted []auth.ACL) {
 	}
 }
 
+// looksLikePattern is true of a name such as orders* or a,b. A denial of it would protect nothing.
+func looksLikePattern(r auth.Resource) bool {
+	return r.Name != auth.Wildcard && (strings.Contains(r.Name, "*") || r.Type == kmsg.ACLResourceTypeTopic && strings.ContainsAny(r.Name, ",|"))
+}
+
 func addACLs(c *call, store aclStore, targets []aclTarget) error {
 	for _, target := range targets {
+		if looksLikePattern(target.Resource) {
+			c.notef("Warning: %q is taken as it stands. Repeat the option for each name, or give a prefix with --resource-pattern-type prefixed.", target.Name)
+		}
 		c.printf("Adding ACLs for resource `%s`:%s\n", describeResource(target.Resource), describeEntries(target.entries))
 		acls := make([]auth.ACL, len(target.entries))
 		for i, e := range target.entries {

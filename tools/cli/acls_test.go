@@ -8,6 +8,8 @@ func TestACLsAreAddedListedAndRemovedBothWays(t *testing.T) {
 		read   = "(principal=User:CN=a,O=b, host=*, operation=READ, permissionType=ALLOW)"
 		denial = "(principal=User:c, host=10.0.0.1, operation=WRITE, permissionType=DENY)"
 	)
+	c.run("acls $Z --add --deny-principal User:c --topic ord*").exits(0, `"ord*" is taken as it stands`)
+	c.run("acls $Z --remove --force --topic ord*").exits(0).lacks("Warning")
 	for _, way := range []string{"acls $B", "acls $Z"} {
 		c.run(way + " --add --allow-principal User:CN=a,O=b --consumer --topic orders --group g").exits(0)
 		c.run(way + " --add --deny-principal User:c --deny-host 10.0.0.1 --operation Write --topic ord --resource-pattern-type prefixed").exits(0)

@@ -36,6 +36,11 @@ func readConfigChange(c *call) (change configChange, err error) {
 	} else {
 		change.set, err = parseBracketedPairs(c.String("add-config"))
 	}
+	for _, key := range change.unset {
+		if _, set := change.set[key]; set {
+			return change, usagef("%s is both added and deleted.", key)
+		}
+	}
 	if err == nil && c.Bool("alter") && len(change.set)+len(change.unset) == 0 {
 		err = usagef("At least one of --add-config, --add-config-file, or --delete-config must be specified with --alter.")
 	}

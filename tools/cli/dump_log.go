@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -78,6 +79,9 @@ func (d *dump) file(path string) error {
 	if printer == nil {
 		d.notef("Ignoring unknown file %s", path)
 		return nil
+	}
+	if _, err := os.Stat(path); err != nil {
+		return errors.Unwrap(err) // The caller names the path.
 	}
 	number, _, _ := strings.Cut(filepath.Base(path), ".")
 	base, err := strconv.ParseInt(number, 10, 64)

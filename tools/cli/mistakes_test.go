@@ -25,6 +25,7 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 	}
 	c.run("consumer-groups $B --group g --reset-offsets --from-file", writeFile(t, "first,1,0")).exits(1, "no partition 1")
 	c.run("consumer-groups $Z --group g --delete --topic frist").exits(0, "has no offsets there").lacks("Deleted")
+	c.run("dump-log --files none.log").exits(1, "none.log: no such file")
 	c.run("topics --list --zookeeper $ADDR/kafka").exits(1, "has no chroot /kafka")
 	c.run("reassign-partitions $B --verify --reassignment-json-file", writeFile(t, `{"partitions":[{"topic":"first","partition":0,"replicas":[1],"log_dirs":["ANY"]}]}`)).
 		exits(1, `"any" or an absolute path`)
