@@ -31,6 +31,9 @@ type window struct {
 	open     bool
 	from     moment
 	occupied time.Time
+	// recorded is the position of the record that last left the group empty. The
+	// next coordinator opens the window there, which may be later than from.
+	recorded int64
 }
 
 // yields reports whether a value that another writes to a topic's znodes replaces the log's.
@@ -42,9 +45,10 @@ func (m *Machine) covers(stamped int64, have committed) bool {
 	return stamped >= max(have.since.position, m.window.from.position) && stamped <= m.position
 }
 
-// needsStamp reports whether a znode's next value should count, but would not for want of a stamp.
+// needsStamp reports whether a znode's next value should count, but would not
+// for want of a stamp: here, or at the next coordinator.
 func (m *Machine) needsStamp(topic string, stamped int64, have committed) bool {
-	return m.yields(topic) && !m.covers(stamped, have)
+	return m.yields(topic) && (!m.covers(stamped, have) || stamped < m.window.recorded)
 }
 
 // restamp has the mirror look at the offsets that the members have let go of.

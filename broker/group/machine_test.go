@@ -273,6 +273,22 @@ func TestForeignOffsets(t *testing.T) {
 				set offset=7
 				join b => b generation 3 range leads 1` + resumesAt("7") + `
 				set offset=8` + resumesAt("7"),
+			"a stamp just before the last leave's record is renewed for the next coordinator": used + `
+				hold
+				commit a offset=51
+				leave a
+				next => a ok
+				stamp
+				release => a ok
+				restamp
+				set offset=7
+				failover` + resumesAt("7"),
+			"so is one from before a member came and went unread": copied + `
+				join b => b generation 1 range leads 1
+				leave b => b ok
+				restamp
+				set offset=7
+				failover` + resumesAt("7"),
 			"the last leave waits for its record, and does without it": used + `
 				hold
 				leave a

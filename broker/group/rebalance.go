@@ -198,7 +198,13 @@ func (m *Machine) assign(list []kmsg.SyncGroupRequestGroupAssignment) {
 
 // storeGroup writes the group's record. A nil assignment stands for the members' present one.
 func (m *Machine) storeGroup(assignment map[string][]byte, done func(error)) {
-	w := &Write{committed: m.restamp, done: func(err error) { done(storeError(err)) }}
+	empty := m.state == Empty
+	w := &Write{done: func(err error) { done(storeError(err)) }, committed: func() {
+		if empty {
+			m.window.recorded = m.position
+		}
+		m.restamp()
+	}}
 	w.add(groupKey(m.id), m.groupValue(assignment))
 	m.write(w)
 }

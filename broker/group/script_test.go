@@ -124,6 +124,17 @@ func (s *stage) do(c script.Command) {
 		s.step(PartitionsDeleted{partitionOf(c): true})
 	case "stamp":
 		s.stamped = c.Int("1", s.m.position)
+	case "restamp": // as the mirror does where the znode already has the offset
+		if tp := partitionOf(c); s.m.needsStamp(tp.Topic, s.stamped, s.m.offsets[tp]) {
+			s.stamped = s.m.position
+		}
+	case "next": // only the first write that is held commits
+		held := s.pending.Drop()
+		s.pending.Hold(true)
+		for _, w := range held[1:] {
+			s.pending.Append(w)
+		}
+		s.commit(held[0])
 	case "set": // by a ZooKeeper whose clock is ahead by skew
 		s.znode = Foreign{partitionOf(c), c.Int("offset", 0), s.znode.Zxid + 1, s.now.Add(c.Duration("skew", 0)).UnixMilli(), s.stamped}
 	case "scan":
