@@ -3,7 +3,9 @@ package admin
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -18,7 +20,7 @@ type Configs struct {
 	// Settings give the secret for passwords.
 	Settings *config.Broker
 	// Check is set when Settings are those of the running broker whose settings
-	// change. It may refuse what they would become.
+	// change. It may refuse what the TLS settings would become.
 	Check func(*config.Broker) error
 	// Replace drops the settings that the edits do not name.
 	Replace bool
@@ -81,7 +83,7 @@ func BrokerEntity(id int32) zkmeta.Entity {
 func (c Configs) AlterBroker(ctx context.Context, id int32, edits []config.Edit) error {
 	return c.update(ctx, BrokerEntity(id), func(values config.Properties) error {
 		err := c.Settings.EditStored(values, id != AllBrokers, edits)
-		if err == nil && c.Check != nil {
+		if err == nil && c.Check != nil && c.mayChangeTLS(edits) {
 			var next *config.Broker
 			if next, err = c.Settings.Preview(values, id != AllBrokers); err == nil {
 				err = c.Check(next)
@@ -107,4 +109,10 @@ func (c Configs) RotatePasswords(ctx context.Context) error {
 		}
 		return err
 	})
+}
+
+// mayChangeTLS keeps a key store that waits on the disk for a restart from holding
+// up other changes, such as a reassignment's throttle.
+func (c Configs) mayChangeTLS(edits []config.Edit) bool {
+	return c.Replace || slices.ContainsFunc(edits, func(e config.Edit) bool { return strings.Contains(e.Key, "ssl.") })
 }

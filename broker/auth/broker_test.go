@@ -2,6 +2,7 @@ package auth_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -29,6 +30,22 @@ func TestBrokerRefusesAKeyStoreOfAnotherSubject(t *testing.T) {
 		results, err := kadm.NewClient(client).AlterBrokerConfigs(t.Context(), []kadm.AlterConfig{change}, 1)
 		if err != nil || (results[0].Err == nil) != (fault == "") || !strings.Contains(fmt.Sprint(results), fault) {
 			t.Errorf("a key store of %s: %v, %v", subject, results, err)
+		}
+	}
+
+	// A store put in place for the next restart holds up only the changes that name TLS.
+	admin, staged := kadm.NewClient(client), auth.KeyStoreOf(t, "broker")
+	location := kadm.AlterConfig{Name: "listener.name.ssl.ssl.keystore.location", Value: &staged}
+	for i, step := range []struct {
+		change  kadm.AlterConfig
+		refused bool
+	}{{location, false}, {kadm.AlterConfig{Name: "leader.replication.throttled.rate", Value: new("1000")}, false}, {location, true}} {
+		results, err := admin.AlterBrokerConfigs(t.Context(), []kadm.AlterConfig{step.change}, 1)
+		if err != nil || (results[0].Err != nil) != step.refused {
+			t.Errorf("step %d, %s: %v, %v", i, step.change.Name, results, err)
+		}
+		if err := os.Rename(auth.KeyStoreOf(t, "other"), staged); err != nil {
+			t.Fatal(err)
 		}
 	}
 }
