@@ -37,6 +37,22 @@ func TestAClientThatFallsShortIsWaitedForOnce(t *testing.T) {
 	}
 }
 
+func TestAClientThatSendsByTheClockIsSeldomWaitedFor(t *testing.T) {
+	for _, inFlight := range []int{3, 4, 7} {
+		w, waits := window{lap: time.Millisecond}, 0
+		for range 2000 {
+			if w.add(16<<10, inFlight); !w.lingerUntil().IsZero() {
+				waits++
+				w.add(16<<10, inFlight+1) // the next comes whether or not there was a reply
+			}
+			w.flushed(inFlight)
+		}
+		if waits > 10 {
+			t.Errorf("with %d in flight, %d flushes of 2,000 waited", inFlight, waits)
+		}
+	}
+}
+
 // The disk here serves one flush at a time. The client begins as two groups that take turns.
 func TestRequestsThatTakeTurnsComeToShareAFlush(t *testing.T) {
 	const inFlight = 5
