@@ -36,8 +36,11 @@ const (
 type Write struct {
 	// Records is one valid batch of magic 2. Its offset and epoch are set in place.
 	Records []byte
-	Epoch   int32
-	Origin  Origin
+	// Joined allows several from a client instead. They are written only if they can go at once:
+	// into one segment, and from one producer in order, outside a transaction and none a retry.
+	Joined bool
+	Epoch  int32
+	Origin Origin
 	// Verify demands Guard of a transaction's first write.
 	Verify bool
 	Guard  Guard
@@ -58,6 +61,9 @@ type Appended struct {
 // AppendAsLeader gives a batch the next offsets and writes it, if its
 // producer's state allows. It does not wait for the disk: see Sync.
 func (l *Log) AppendAsLeader(w Write) (Appended, error) {
+	if w.Joined {
+		return l.appendJoined(&w)
+	}
 	b, err := batch.Next(w.Records)
 	if err != nil {
 		return Appended{}, err
@@ -85,6 +91,42 @@ func (l *Log) AppendAsLeader(w Write) (Appended, error) {
 		return Appended{}, err
 	}
 	return Appended{First: b.BaseOffset(), Last: b.LastOffset(), Timestamp: b.MaxTimestamp()}, nil
+}
+
+var errNotJoined = refuse(kerr.InvalidRecord, "These batches must be written one by one.")
+
+func (l *Log) appendJoined(w *Write) (Appended, error) {
+	now, cfg := time.Now().UnixMilli(), l.config.Load()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.writable(); err != nil {
+		return Appended{}, err
+	}
+	first, next := batch.Batch(w.Records), l.End()
+	var last batch.Batch
+	for b := range batch.All(w.Records) {
+		if b.Magic() != 2 || b.Transactional() || last != nil && !b.Follows(last) {
+			return Appended{}, errNotJoined
+		}
+		if last == nil && b.HasProducer() {
+			if earlier, err := l.producers.admit(b, w); err != nil || earlier.Duplicate {
+				return Appended{}, errNotJoined
+			}
+		}
+		b.SetBaseOffset(next)
+		b.SetLeaderEpoch(w.Epoch)
+		last, next = b, b.NextOffset()
+	}
+	if err := l.makeRoom(first, cfg, now); err != nil {
+		return Appended{}, l.dir.fault(err)
+	}
+	if s := l.active(); !s.takes(last, s.size+int64(len(w.Records)-len(last)), cfg) {
+		return Appended{}, errNotJoined
+	}
+	if err := l.write(w.Records, now); err != nil {
+		return Appended{}, err
+	}
+	return Appended{First: first.BaseOffset(), Last: last.LastOffset(), Timestamp: last.MaxTimestamp()}, nil
 }
 
 // AppendAsFollower writes batches as the leader sent them, after checking

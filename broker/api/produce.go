@@ -23,9 +23,16 @@ type produceState struct {
 	topic           string // the last one named: most requests repeat it
 	transactionalID string
 	refused         refusedSequences
+	joining         joining
 	// held are the partitions written since the connection last flushed. Their fsyncs and
 	// followers wait for that, which is when no more requests have come.
 	held []*replica.Partition
+}
+
+// flushWrites carries out all that the connection has put off.
+func (c *call) flushWrites() {
+	c.appendJoined()
+	c.produce.release()
 }
 
 func (s *produceState) release() {
@@ -42,6 +49,7 @@ type producing struct {
 	listener string
 	writes   []write
 	throttle time.Duration
+	deadline time.Time
 	reply    pending
 	waiting  atomic.Int32
 
@@ -53,6 +61,7 @@ type producing struct {
 type write struct {
 	request   *producing
 	tp        metadata.TopicPartition
+	data      replica.Write // its records are valid until it is appended
 	partition *replica.Partition
 	appended  replica.Appended
 	err       error
@@ -70,7 +79,7 @@ var errInternalTopic = wire.Errorf(kerr.InvalidTopicException, "Cannot append to
 // transactional id, v7 zstd, v8 errors by record and v10 the leader's address.
 func (r *Records) produce(c *call, rest []byte) error {
 	if c.conn.OnFlush == nil {
-		c.conn.OnFlush = c.produce.release
+		c.conn.OnFlush = c.flushWrites
 	}
 	req := &c.produce.request
 	defer req.forget()
@@ -79,30 +88,44 @@ func (r *Records) produce(c *call, rest []byte) error {
 	}
 	p := producings.Get().(*producing)
 	p.records, p.listener = r, c.listener
-	waits := p.appendAll(c, req)
+	p.deadline = c.began.Add(time.Duration(req.timeoutMillis) * time.Millisecond)
 	throttle := r.ProduceQuota.Record(c.principal, c.clientID, c.size)
 	p.throttle = throttle
+	p.authorize(c, req)
+	if req.joinable(c.version) {
+		p.reply = c.later()
+		c.produce.joining.add(p)
+		return c.pause(throttle)
+	}
 
+	c.appendJoined() // they came first
+	taken := 0
+	for i := range p.writes {
+		if w := &p.writes[i]; w.err == nil && w.append(c) {
+			taken++
+		}
+	}
 	switch {
 	case req.acks == 0:
 		// Closing is the only way to tell such a producer to refresh its metadata.
-		if slices.ContainsFunc(p.writes, func(w write) bool { return w.err != nil }) {
+		if taken < len(p.writes) {
 			c.hangUp("a write with acks=0 failed")
 		}
 		p.release()
-	case req.acks == 1 || waits == 0:
+	case req.acks == 1 || taken == 0:
 		err := c.reply(p.respond(c.version))
 		if p.release(); err != nil {
 			return err
 		}
 	default:
-		p.await(c, waits, c.began.Add(time.Duration(req.timeoutMillis)*time.Millisecond))
+		p.reply = c.later()
+		p.await()
 	}
 	return c.pause(throttle)
 }
 
-// appendAll appends each entry, and returns how many were taken.
-func (p *producing) appendAll(c *call, req *produceRequest) (taken int32) {
+// authorize makes a write of each entry, and fails those that the client may not make.
+func (p *producing) authorize(c *call, req *produceRequest) {
 	state := &c.produce
 	if state.transactionalID != string(req.transactionalID) {
 		state.transactionalID = string(req.transactionalID)
@@ -118,23 +141,21 @@ func (p *producing) appendAll(c *call, req *produceRequest) (taken int32) {
 			allowed = c.mayTopic(state.topic)
 		}
 		w := write{
-			request:  p,
-			tp:       metadata.TopicPartition{Topic: state.topic, Partition: entry.partition},
-			appended: replica.Appended{BaseOffset: -1, LogAppendTime: -1, LogStart: -1},
-			err:      kerr.TransactionalIDAuthorizationFailed,
-		}
-		if mayTransact {
-			w.err = p.append(c, &w, allowed, replica.Write{
+			request: p,
+			tp:      metadata.TopicPartition{Topic: state.topic, Partition: entry.partition},
+			data: replica.Write{
 				Records: entry.records, Acks: req.acks, Version: c.version, TransactionalID: state.transactionalID,
 				Held: req.transactionalID == nil,
-			})
+			},
+			appended: replica.Appended{BaseOffset: -1, LogAppendTime: -1, LogStart: -1},
 		}
-		if w.err == nil {
-			taken++
+		if !mayTransact {
+			w.err = kerr.TransactionalIDAuthorizationFailed
+		} else if !allowed {
+			w.err = kerr.TopicAuthorizationFailed
 		}
 		p.writes = append(p.writes, w)
 	}
-	return taken
 }
 
 func (e produceEntry) transactional() bool {
@@ -142,55 +163,65 @@ func (e produceEntry) transactional() bool {
 	return err == nil && b.Transactional()
 }
 
-func (p *producing) append(c *call, w *write, allowed bool, data replica.Write) (err error) {
-	w.partition, err = p.records.partition(allowed, w.tp.Topic, w.tp.Partition)
+// append gives an authorized write to its partition, and reports whether that took it.
+func (w *write) append(c *call) bool {
+	if w.err = w.find(); w.err == nil {
+		w.err = w.attempt(c)
+	}
+	if errors.Is(w.err, kerr.NotLeaderForPartition) {
+		c.produce.release()
+		if w.partition = w.request.records.Replicas.AwaitLead(c.ctx, w.tp, c.began.Add(leadPatience)); w.partition != nil {
+			w.err = w.attempt(c)
+		}
+	}
+	return w.settle(c)
+}
+
+// settle takes note of a write that has been refused, and reports whether it was taken.
+func (w *write) settle(c *call) bool {
+	if w.err != nil {
+		w.appended.BaseOffset, w.appended.LogAppendTime = -1, -1
+		if !c.produce.refused.note(w.tp, w.data.Records, w.err) {
+			c.hangUp("too many refused producers")
+		}
+	}
+	return w.err == nil
+}
+
+// find looks up the partition, or says why the write cannot go there.
+func (w *write) find() (err error) {
+	w.partition, err = w.request.records.Replicas.Partition(w.tp.Topic, w.tp.Partition)
 	switch {
-	case errors.Is(err, kerr.TopicAuthorizationFailed):
-		return err
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
-	case data.Acks < -1 || data.Acks > 1:
+	case w.data.Acks < -1 || w.data.Acks > 1:
 		return kerr.InvalidRequiredAcks
 	case metadata.IsInternal(w.tp.Topic):
 		return errInternalTopic
 	}
-	if err == nil {
-		err = w.append(c, data)
-	}
-	if errors.Is(err, kerr.NotLeaderForPartition) {
-		c.produce.release()
-		if w.partition = p.records.Replicas.AwaitLead(c.ctx, w.tp, c.began.Add(leadPatience)); w.partition != nil {
-			err = w.append(c, data)
-		}
-	}
-	if err != nil {
-		w.appended.BaseOffset, w.appended.LogAppendTime = -1, -1
-		if !c.produce.refused.note(w.tp, data.Records, err) {
-			c.hangUp("too many refused producers")
-		}
-	}
 	return err
 }
 
-func (w *write) append(c *call, data replica.Write) (err error) {
-	if err := c.produce.refused.check(w.tp, w.partition, data.Records); err != nil {
+func (w *write) attempt(c *call) (err error) {
+	if err := c.produce.refused.check(w.tp, w.partition, w.data.Records); err != nil {
 		return err
 	}
-	if data.Held {
+	if w.data.Held {
 		c.produce.held = append(c.produce.held, w.partition)
 	} else {
 		c.produce.release() // a transaction's write may wait for its coordinator
 	}
-	w.appended, err = w.partition.Append(c.ctx, data)
+	w.appended, err = w.partition.Append(c.ctx, w.data)
 	return err
 }
 
-// await answers once the replicas have each of the waits batches.
-func (p *producing) await(c *call, waits int32, deadline time.Time) {
-	p.reply = c.later()
-	p.waiting.Store(waits + 1) // one for this loop, which still reads p
+// await answers once the replicas have each batch that was taken.
+func (p *producing) await() {
+	p.waiting.Store(1) // for this loop, which still reads p
 	for i := range p.writes {
-		if w := &p.writes[i]; w.err == nil {
-			w.partition.Await(w.appended, deadline, w)
+		w := &p.writes[i]
+		if w.data.Records = nil; w.err == nil {
+			p.waiting.Add(1)
+			w.partition.Await(w.appended, p.deadline, w)
 		}
 	}
 	p.done()
