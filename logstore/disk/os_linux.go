@@ -16,7 +16,7 @@ func (OS) SyncAll(dir string) error {
 	return errors.Join(d.control("syncfs", unix.Syncfs), d.Close())
 }
 
-func (f *osFile) Sync() error { return f.control("fdatasync", unix.Fdatasync) }
+func (f *osFile) Sync() error { return f.control("fdatasync", fdatasync) }
 
 func (f *osFile) Reserve(offset, length int64) error {
 	err := f.control("fallocate", func(fd int) error {
