@@ -25,6 +25,7 @@ type linePacker struct {
 	spare  *shipment
 	busy   bool // the sender has a shipment
 	turn   int  // of the round robin
+	dealt  int  // the bytes that it has dealt out
 	record lineRecord
 	probe  kgo.Record // carries a key to the partitioner
 }
@@ -122,7 +123,7 @@ func (p *linePacker) pack(delivery context.Context, line []byte, number int64) e
 	if err := p.parser.parse(line, &p.record); err != nil {
 		return fmt.Errorf("%w on line number %d: '%.200s'", err, number, printable(string(line)))
 	}
-	partition := p.choose()
+	partition := p.choose(len(line))
 	if !p.open.fits(partition, len(line)+recordOverhead*(1+len(p.record.Headers))) {
 		if err := p.ship(delivery); err != nil {
 			return err
@@ -135,7 +136,14 @@ func (p *linePacker) pack(delivery context.Context, line []byte, number int64) e
 	return nil
 }
 
-func (p *linePacker) choose() int32 {
+// A turn of the round robin is one line at first. In a large input it becomes a run of lines,
+// or each shipment would cost every partition an fsync for a few of them.
+const (
+	linewiseBytes = 8 << 20
+	turnBytes     = 256 << 10
+)
+
+func (p *linePacker) choose(size int) int32 {
 	route := p.open.route
 	switch {
 	case p.partition >= 0:
@@ -144,7 +152,11 @@ func (p *linePacker) choose() int32 {
 		p.probe.Key = p.record.Key
 		return int32(p.keyed.Partition(&p.probe, len(route.leaders)))
 	}
-	if p.turn++; p.turn >= len(route.available) {
+	before := p.dealt
+	if p.dealt += size; before < linewiseBytes || before/turnBytes < p.dealt/turnBytes {
+		p.turn++
+	}
+	if p.turn >= len(route.available) {
 		p.turn %= len(route.available)
 	}
 	return route.available[p.turn]

@@ -127,6 +127,25 @@ func TestPartitionIsRoundRobinWithoutAKey(t *testing.T) {
 	equal(e, "the partitions' values", dealt, []string{"0 3 6", "1 4 7", "2 5 8"})
 }
 
+func TestALargeInputGoesRoundInRuns(t *testing.T) {
+	e := shared(t)
+	topic := e.topic(harness.Topic{Partitions: 3, Replicas: 1})
+	var values []string
+	for i := range 12 << 10 {
+		values = append(values, fmt.Sprintf("%01024d", i))
+	}
+	topic.pipe(values, "")
+	var all []string
+	for _, records := range topic.read() {
+		e.assert(len(records) > 4096-256 && len(records) < 4096+256, "a partition has %d lines of 12,288", len(records))
+		late := valuesOf(records[len(records)-400:])
+		at := slices.Index(values, late[0])
+		e.assert(late[1] == values[at+1] || late[2] == values[slices.Index(values, late[1])+1], "the late lines are dealt one by one")
+		all = append(all, valuesOf(records)...)
+	}
+	e.assert(slices.Equal(slices.Sorted(slices.Values(all)), values), "the lines differ")
+}
+
 func TestAcks0IsAtMostOnce(t *testing.T) {
 	e := shared(t)
 	topic := e.topic(harness.Topic{})
