@@ -95,7 +95,11 @@ func (all results) measureOn(ctx context.Context, p plan, jobs []job) (err error
 	}
 	defer func() { err = errors.Join(err, g.close()) }()
 	steady := slices.DeleteFunc(slices.Clone(jobs), func(j job) bool { return j.disturbs })
-	if err := warmUp(ctx, p, g, slices.DeleteFunc(slices.Clone(steady), func(j job) bool { return j.slow && len(steady) > 1 })); err != nil {
+	warming := slices.DeleteFunc(slices.Clone(steady), func(j job) bool { return j.slow })
+	if len(warming) == 0 {
+		warming = slices.Clone(steady)
+	}
+	if err := warmUp(ctx, p, g, warming); err != nil {
 		return err
 	}
 	for _, j := range append(steady, slices.DeleteFunc(jobs, func(j job) bool { return !j.disturbs })...) {

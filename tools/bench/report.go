@@ -117,7 +117,7 @@ func (t target) judge(ours, theirs, ceiling float64) (ratioText, verdict string,
 		return ratioText, "at most " + number(t.most), math.IsNaN(ours) || ours <= t.most
 	case want == 0:
 		return ratioText, "", true
-	case reach < want && want > 1 && ratio < want:
+	case reach < want && want > 1 && ratio < want && ours <= ceiling: // a loop that is passed is no ceiling
 		want = max(1, reach)
 		verdict = " (by bare)"
 	}
