@@ -21,7 +21,7 @@ import (
 const (
 	handshakeTime = 10 * time.Second
 	// Requests that keep coming are served without a flush until they weigh this much.
-	gatherBytes = 512 << 10
+	gatherBytes = 1 << 20
 )
 
 // ErrHangUp closes a connection without a warning in the log. It may be wrapped.
@@ -43,7 +43,8 @@ type Conn struct {
 	server    *Server
 	tcp       *net.TCPConn
 	raw       syscall.RawConn
-	socket    net.Conn
+	plain     *plainSocket
+	socket    net.Conn // plain, or TLS over it
 	ctx       context.Context
 	cancel    context.CancelFunc
 	held      int // of the server's budget
@@ -152,7 +153,8 @@ func (c *Conn) serve(l Listener) (err error) {
 }
 
 func (c *Conn) secure(config *tls.Config) (err error) {
-	c.socket = newSocketReader(c)
+	c.plain = newPlainSocket(c)
+	c.socket = c.plain
 	if c.raw, err = c.tcp.SyscallConn(); err != nil || config == nil {
 		return err
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/zurau-mq/zurau/net/wire"
 )
 
 const (
@@ -21,11 +23,13 @@ const (
 	crowdedTime = time.Second
 )
 
-// socketReader is the connection's socket, below any TLS. It flushes the connection only when
+// plainSocket is the connection's socket, below any TLS. It flushes the connection only when
 // there is nothing to read, so that requests which come together are answered together.
-type socketReader struct {
+type plainSocket struct {
 	*net.TCPConn
 	conn *Conn
+	// collected, if set, takes what is written. It is set only while no other goroutine writes.
+	collected *wire.Buffer
 
 	// attempt is tryRead, made once. The rest are its argument and results.
 	attempt func(fd uintptr) bool
@@ -36,13 +40,13 @@ type socketReader struct {
 	lingering bool
 }
 
-func newSocketReader(c *Conn) *socketReader {
-	r := &socketReader{TCPConn: c.tcp, conn: c}
+func newPlainSocket(c *Conn) *plainSocket {
+	r := &plainSocket{TCPConn: c.tcp, conn: c}
 	r.attempt = r.tryRead
 	return r
 }
 
-func (r *socketReader) Read(p []byte) (int, error) {
+func (r *plainSocket) Read(p []byte) (int, error) {
 	c := r.conn
 	if c.held == 0 {
 		return r.readWithin(p, c.Limits.Idle)
@@ -58,7 +62,7 @@ func (r *socketReader) Read(p []byte) (int, error) {
 	return 0, fmt.Errorf("a large request is too slow in coming, and holds %d bytes", c.held)
 }
 
-func (r *socketReader) readWithin(p []byte, patience time.Duration) (int, error) {
+func (r *plainSocket) readWithin(p []byte, patience time.Duration) (int, error) {
 	r.into, r.n, r.err, r.lingering = p, 0, nil, false
 	err := r.readUntil(deadline(patience))
 	if r.lingering && errors.Is(err, os.ErrDeadlineExceeded) {
@@ -72,7 +76,7 @@ func (r *socketReader) readWithin(p []byte, patience time.Duration) (int, error)
 	return r.n, r.err
 }
 
-func (r *socketReader) readUntil(limit time.Time) error {
+func (r *plainSocket) readUntil(limit time.Time) error {
 	if err := r.SetReadDeadline(limit); err != nil {
 		return err
 	}
@@ -80,7 +84,7 @@ func (r *socketReader) readUntil(limit time.Time) error {
 }
 
 // idle is called when there is nothing to read.
-func (r *socketReader) idle() error {
+func (r *plainSocket) idle() error {
 	if until := r.conn.linger(); !until.IsZero() {
 		r.lingering = true
 		return r.SetReadDeadline(until)
@@ -89,7 +93,7 @@ func (r *socketReader) idle() error {
 }
 
 // tryRead reports false to wait until the socket is readable.
-func (r *socketReader) tryRead(fd uintptr) bool {
+func (r *plainSocket) tryRead(fd uintptr) bool {
 	for {
 		n, err := unix.Read(int(fd), r.into)
 		switch {

@@ -16,7 +16,7 @@ func TestOnlyABulkSenderIsWaitedFor(t *testing.T) {
 		"nothing new":               {5, 0, 64 << 10, false},
 		"small requests":            {5, 2, 200, false},
 		"two in flight":             {2, 1, 64 << 10, false},
-		"more than a flush gathers": {5, 1, 200 << 10, false},
+		"more than a flush gathers": {5, 1, 300 << 10, false},
 	} {
 		w := window{size: c.size, lap: time.Hour}
 		for i := range c.come {

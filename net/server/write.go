@@ -16,8 +16,8 @@ const (
 	sendfileBytes = 32 << 10
 	// From this size on, a range fills its packets, and holding them back only slows it.
 	corkBytes = 256 << 10
-	// joinBytes is the size of the pieces in which parts are handed to TLS.
-	joinBytes = 64 << 10
+	// joinBytes is the size of the pieces in which parts are handed to TLS. Encrypted, one fits 128 KiB.
+	joinBytes = 112 << 10
 )
 
 // Part is a piece of a reply.
@@ -85,15 +85,35 @@ func (c *Conn) writeJoined(parts []Part) error {
 			n := min(len(rest), joinBytes-len(buf.B))
 			buf.B, rest = append(buf.B, rest[:n]...), rest[n:]
 			if len(buf.B) == joinBytes {
-				if _, err := c.socket.Write(buf.B); err != nil {
+				if err := c.writeRecords(buf.B); err != nil {
 					return err
 				}
 				buf.B = buf.B[:0]
 			}
 		}
 	}
-	_, err := c.socket.Write(buf.B)
+	return c.writeRecords(buf.B)
+}
+
+// writeRecords encrypts data, and sends all its TLS records with one system call.
+func (c *Conn) writeRecords(data []byte) error {
+	records := wire.GetBuffer(len(data) + len(data)/8)
+	defer records.Release()
+	c.plain.collected = records
+	_, err := c.socket.Write(data)
+	if c.plain.collected = nil; err == nil {
+		_, err = c.tcp.Write(records.B)
+	}
 	return err
+}
+
+// Write sends to the socket, unless writeRecords is collecting.
+func (r *plainSocket) Write(p []byte) (int, error) {
+	if r.collected == nil {
+		return r.TCPConn.Write(p)
+	}
+	r.collected.B = append(r.collected.B, p...)
+	return len(p), nil
 }
 
 func (c *Conn) sendFile(p Part) error {

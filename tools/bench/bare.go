@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -47,7 +48,7 @@ func serveBare(ctx context.Context, args []string) error {
 	loop, failed := &bareLoop{codec: batch.NewCodec(), fsync: contender(args[0]) == bareFsync, followers: args[3:]}, make(chan error)
 	go func() { failed <- loop.accept(plain) }()
 	go func() {
-		failed <- loop.accept(tls.NewListener(secure, &tls.Config{Certificates: []tls.Certificate{key}}))
+		failed <- loop.accept(tls.NewListener(bufferedListener{secure}, &tls.Config{Certificates: []tls.Certificate{key}}))
 	}()
 	return <-failed
 }
@@ -64,6 +65,30 @@ func (b *bareLoop) accept(l net.Listener) error {
 			fmt.Fprintln(os.Stderr, c.serve())
 		}()
 	}
+}
+
+// bufferedListener gives connections that read and write many TLS records at a time.
+type bufferedListener struct{ net.Listener }
+
+func (l bufferedListener) Accept() (net.Conn, error) {
+	const size = 128 << 10
+	conn, err := l.Listener.Accept()
+	return &bufferedConn{conn, bufio.NewReaderSize(conn, size), bufio.NewWriterSize(conn, size)}, err
+}
+
+type bufferedConn struct {
+	net.Conn
+	r *bufio.Reader
+	w *bufio.Writer
+}
+
+func (c *bufferedConn) Write(p []byte) (int, error) { return c.w.Write(p) }
+
+func (c *bufferedConn) Read(p []byte) (int, error) {
+	if err := c.w.Flush(); err != nil {
+		return 0, err
+	}
+	return c.r.Read(p)
 }
 
 type barePartition struct {
@@ -94,9 +119,10 @@ func (c *bareConn) close() {
 }
 
 // serve handles together all the requests that one read brings. Where they will wait for a disk or
-// a follower, it first waits for all that the load keeps in flight.
+// a follower, or a read brings one TLS record, it first waits for all that the load keeps in flight.
 func (c *bareConn) serve() error {
 	var frames [][]byte
+	_, secure := c.Conn.(*tls.Conn)
 	buf, lingering := make([]byte, 0, mib), false
 	for {
 		n, err := c.Read(buf[len(buf):cap(buf)])
@@ -109,14 +135,15 @@ func (c *bareConn) serve() error {
 		if frames, used = splitFrames(frames[:0], buf); used == 0 {
 			continue
 		}
-		if (c.fsync || len(c.followers) > 0) && len(frames) < inFlight && !late {
+		fetching := kmsg.Key(binary.BigEndian.Uint16(frames[0])) == kmsg.Fetch
+		if (c.fsync || len(c.followers) > 0 || secure && !fetching) && len(frames) < inFlight && !late {
 			lingering, _ = true, c.SetReadDeadline(time.Now().Add(windowPatience))
 			continue
 		}
 		if lingering {
 			lingering, _ = false, c.SetReadDeadline(time.Time{})
 		}
-		if kmsg.Key(binary.BigEndian.Uint16(frames[0])) == kmsg.Fetch {
+		if fetching {
 			err = c.fetch(frames)
 		} else {
 			err = c.produce(frames, buf[:used])
