@@ -85,7 +85,8 @@ func ReadProperties(path string) (Properties, error) {
 }
 
 // fromEnvironment takes the variables that name a setting or nearly do. In a
-// name, _ is a dot, __ an underscore and ___ a hyphen, as in Kafka's images.
+// name, _ is a dot, __ an underscore and ___ a hyphen, as in Kafka's images. Start
+// scripts have many short KAFKA_ variables of their own, which are no misspellings.
 func fromEnvironment(environ []string) Properties {
 	values := Properties{}
 	separators := strings.NewReplacer("___", "-", "__", "_", "_", ".")
@@ -103,7 +104,7 @@ func fromEnvironment(environ []string) Properties {
 					}
 				}
 			case name == "KAFKA_LOG_DIR": // start scripts mean the text logs by it, not the data
-			case lookup(key) != nil || prefix == "ZURAU_" && suggestion(key) != "":
+			case lookup(key) != nil || suggestion(key) != "" && (prefix == "ZURAU_" || strings.Count(key, ".") > 1):
 				values[key] = text
 			}
 		}
