@@ -214,12 +214,12 @@ func (w *write) attempt(c *call) (err error) {
 	return err
 }
 
-// await answers once the replicas have each batch that was taken.
+// await answers once the replicas have each batch that was taken with acks=all.
 func (p *producing) await() {
 	p.waiting.Store(1) // for this loop, which still reads p
 	for i := range p.writes {
 		w := &p.writes[i]
-		if w.data.Records = nil; w.err == nil {
+		if w.data.Records = nil; w.err == nil && w.data.Acks != 1 {
 			p.waiting.Add(1)
 			w.partition.Await(w.appended, p.deadline, w)
 		}

@@ -14,11 +14,11 @@ import (
 const (
 	minJoinBytes = 4 << 10
 	maxJoinBytes = 64 << 10
-	// A larger request leaves no room for a second before the connection flushes.
+	// Few larger requests come before the connection flushes.
 	maxJoinRequestBytes = 256 << 10
 )
 
-// joining holds a connection's acks=all requests until it flushes. It is only a faster way to
+// joining holds a connection's requests until it flushes. It is only a faster way to
 // the same result: what a partition cannot take whole is appended batch by batch.
 type joining struct {
 	requests []*producing
@@ -35,7 +35,7 @@ type run struct {
 // joinable reports whether the request is of the kind that bulk producers send.
 func (req *produceRequest) joinable(version int16) bool {
 	const firstWithAllCodecs = 7
-	if req.acks != -1 || req.transactionalID != nil || version < firstWithAllCodecs || len(req.entries) == 0 {
+	if req.acks == 0 || req.transactionalID != nil || version < firstWithAllCodecs || len(req.entries) == 0 {
 		return false
 	}
 	total := 0
