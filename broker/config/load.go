@@ -96,7 +96,7 @@ func fromEnvironment(environ []string) Properties {
 			rest, ok := strings.CutPrefix(name, prefix)
 			key := separators.Replace(strings.ToLower(rest))
 			switch {
-			case !ok:
+			case !ok || strings.HasPrefix(key, "cfg."):
 			case name == "KAFKA_OPTS" && prefix == "KAFKA_":
 				for option := range strings.FieldsSeq(text) {
 					if path, ok := strings.CutPrefix(option, "-Djava.security.auth.login.config="); ok {
