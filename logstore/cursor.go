@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/logstore/disk"
 )
 
 // cursor stands between two batches of a segment.
@@ -14,6 +15,8 @@ type cursor struct {
 	// next is the least offset that the batch at pos may begin with, and limit
 	// the least that no batch of the segment may reach.
 	next, limit int64
+	// mayBeCold has it wait for the disk before each jump. See disk.Load.
+	mayBeCold bool
 }
 
 // badBatch is the error for bytes of a segment that are no valid batch.
@@ -77,6 +80,9 @@ func (c *cursor) jump(index *entries, n int) {
 		}
 		if at.done() {
 			continue
+		}
+		if c.mayBeCold {
+			disk.Load(c.data, at.pos, at.pos+1)
 		}
 		if b, err := at.peek(); err == nil {
 			c.pos, c.next = at.pos, b.BaseOffset()

@@ -5,10 +5,15 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
 )
 
 // chunkBytes is how much background work reads at a time.
 const chunkBytes = 1 << 20
+
+// coldReadBytes is the size of read from which asking the kernel for its pages costs next to nothing.
+const coldReadBytes = 64 << 10
 
 // While too many files are pinned, reads are copied. These bound all copies
 // together, but for the one that crosses the bound. Followers may go further,
@@ -237,6 +242,7 @@ func (l *Log) readSegment(r readRequest) (_ Slice, more bool, _ error) {
 	}
 	defer v.unpin()
 
+	v.mayBeCold = r.maxBytes >= coldReadBytes
 	if err := v.seek(&v.index, r.offset); err != nil {
 		return Slice{}, false, err
 	}
@@ -279,6 +285,7 @@ func (v *view) reach(r readRequest) (cursor, error) {
 }
 
 func (l *Log) checkCRCs(v *view, r span) error {
+	disk.Load(v.data, r.from, r.to)
 	for c := v.cursor; c.pos < r.to; {
 		b, err := c.check()
 		if err != nil {

@@ -53,3 +53,6 @@ func lock(fd int) error { return unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) }
 
 // readInLargePieces has nothing to ask of macOS.
 func readInLargePieces([]byte) {}
+
+// Load does nothing: macOS has no call that waits for a mapping's pages.
+func Load([]byte, int64, int64) {}

@@ -41,3 +41,10 @@ func lock(fd int) error {
 // readInLargePieces makes a fault on a cold mapping read megabytes, into large pages, which is
 // several times cheaper than page by page. A kernel that cannot do so refuses, and loses nothing.
 func readInLargePieces(mapping []byte) { _ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) }
+
+// Load waits until a range of a mapping's bytes is in memory. A goroutine that waits for the disk
+// in a page fault keeps its processor, and holds up every garbage collection. One that waits here
+// does neither. A failure is left for the read to meet.
+func Load(mapping []byte, from, to int64) {
+	_ = unix.Madvise(mapping[from&^int64(os.Getpagesize()-1):to], unix.MADV_POPULATE_READ)
+}
