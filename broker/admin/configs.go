@@ -83,9 +83,9 @@ func BrokerEntity(id int32) zkmeta.Entity {
 func (c Configs) AlterBroker(ctx context.Context, id int32, edits []config.Edit) error {
 	return c.update(ctx, BrokerEntity(id), func(values config.Properties) error {
 		err := c.Settings.EditStored(values, id != AllBrokers, edits)
-		if err == nil && c.Check != nil && c.mayChangeTLS(edits) {
+		if err == nil && c.Check != nil {
 			var next *config.Broker
-			if next, err = c.Settings.Preview(values, id != AllBrokers); err == nil {
+			if next, err = c.Settings.Preview(values, id != AllBrokers); err == nil && c.mayChangeTLS(edits) {
 				err = c.Check(next)
 			}
 		}
