@@ -27,7 +27,7 @@ func TestLoopbackConnectionsAreNotPaced(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer file.Close()
+	defer file.Close() //nolint:errcheck // a copy of the socket
 	if name, err := unix.GetsockoptString(int(file.Fd()), unix.IPPROTO_TCP, unix.TCP_CONGESTION); name != "reno" {
 		t.Errorf("the congestion control is %q, %v", name, err)
 	}

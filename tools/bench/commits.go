@@ -96,12 +96,7 @@ func (c *committing) committer(ctx context.Context, g *rig, first int) (worker, 
 		}
 	}
 	send := func(ctx context.Context, group int, offset int64) error {
-		req := &kmsg.OffsetCommitRequest{Version: 8, Group: groupName(group), Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{{Topic: c.topic}}}
-		for p := range int32(groupPartitions) {
-			req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: p, Offset: offset, LeaderEpoch: -1})
-		}
-		_, err := insist(ctx, conns[c.coordinators[group]], req, func(r *kmsg.OffsetCommitResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode })
-		return err
+		return commitOffset(ctx, conns[c.coordinators[group]], groupName(group), c.topic, groupPartitions, offset)
 	}
 	for group := first; group < groups; group += committers {
 		if err := send(ctx, group, 0); err != nil {
@@ -125,6 +120,16 @@ func (c *committing) committer(ctx context.Context, g *rig, first int) (worker, 
 			c.newest.Store(&commit{turn % groups, offset, time.Now()})
 		}
 	}, nil
+}
+
+// commitOffset commits one offset for a topic's first partitions.
+func commitOffset(ctx context.Context, conn *client.Conn, group, topic string, partitions int32, offset int64) error {
+	req := &kmsg.OffsetCommitRequest{Version: 8, Group: group, Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{{Topic: topic}}}
+	for p := range partitions {
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: p, Offset: offset, LeaderEpoch: -1})
+	}
+	_, err := insist(ctx, conn, req, func(r *kmsg.OffsetCommitResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode })
+	return err
 }
 
 // probe follows one commit after another into ZooKeeper.

@@ -38,7 +38,11 @@ func sleepUntil(due time.Time) {
 }
 
 // tailing times records from when each was due to be sent until each consumer has it.
-type tailing struct{ consumers int }
+type tailing struct {
+	consumers int
+	// groups makes each consumer a group that commits once a second.
+	groups bool
+}
 
 func (n tailing) measure(ctx context.Context, g *rig) (sample, error) {
 	const interval = time.Second / 500
@@ -94,6 +98,13 @@ func (n tailing) measure(ctx context.Context, g *rig) (sample, error) {
 			return 0, err
 		})
 	}
+	for i := 0; n.groups && i < n.consumers; i++ {
+		w, err := g.committingEachSecond(ctx, groupName(i), t.name, time.Duration(i)*time.Second/time.Duration(n.consumers))
+		if err != nil {
+			return nil, err
+		}
+		workers = append(workers, w)
+	}
 	s, err := g.drive(ctx, "records", workers)
 	if err != nil {
 		return nil, err
@@ -106,6 +117,25 @@ func (n tailing) measure(ctx context.Context, g *rig) (sample, error) {
 	s[stepUnit] = slices.Max(tenths) / tenths[0]
 	s.addLatencies(slices.Concat(latencies...))
 	return s, nil
+}
+
+// committingEachSecond commits for a group once, and returns the worker that goes on after a delay.
+func (g *rig) committingEachSecond(ctx context.Context, group, topic string, delay time.Duration) (worker, error) {
+	addr, err := g.coordinator(ctx, groupCoordinator, group)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := g.dial(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context, deadline time.Time) (_ float64, err error) {
+		for due, offset := time.Now().Add(delay), int64(1); err == nil && due.Before(deadline); due, offset = due.Add(time.Second), offset+1 {
+			time.Sleep(time.Until(due))
+			err = commitOffset(ctx, conn, group, topic, 1, offset)
+		}
+		return 0, err
+	}, commitOffset(ctx, conn, group, topic, 1, 0)
 }
 
 // tail reads total records after the first, and returns how long after it was due each came.

@@ -70,7 +70,7 @@ func rows() []*row {
 		{name: "lz4", title: "One broker, lz4 batches of 16 KB of text", brokers: 1, measure: with(func(w *writing) { w.codec = batch.LZ4 }).measure, targets: twice},
 		{name: "zstd", title: "The same in zstd", brokers: 1, measure: with(func(w *writing) { w.codec = batch.Zstd }).measure, targets: twice},
 		{name: "idempotent", title: "One broker, idempotent producers, 16 KB batches", brokers: 1, measure: with(func(w *writing) { w.idempotent = true }).measure, targets: twice},
-		{name: "tail", title: "20 consumers tail one partition at 500 records/s", brokers: 1, measure: tailing{consumers: 20}.measure,
+		{name: "tail", title: "20 groups tail one partition at 500 records/s", brokers: 1, measure: tailing{consumers: 20, groups: true}.measure,
 			targets: []target{equal(p99Unit, 2), byDefault(p99Unit, 0)}},
 		{name: "backlog", title: "Consumers drain 1.5 GiB from the disk while producers write 50 MiB/s", brokers: 1, slow: true, measure: coldBacklog, targets: twice},
 		{name: "catch-up", title: "A new replica copies 1.5 GiB", brokers: 3, slow: true, measure: newReplica, targets: []target{equal("MiB/s", 2), byDefault("MiB/s", 0)}},
