@@ -87,7 +87,7 @@ func (l *Log) AppendAsLeader(w Write) (Appended, error) {
 	}
 	b.SetBaseOffset(l.End())
 	b.SetLeaderEpoch(w.Epoch)
-	if err := l.write(b, now); err != nil {
+	if err := l.write(b, l.config.Load(), now); err != nil {
 		return Appended{}, err
 	}
 	return Appended{First: b.BaseOffset(), Last: b.LastOffset(), Timestamp: b.MaxTimestamp()}, nil
@@ -123,7 +123,7 @@ func (l *Log) appendJoined(w *Write) (Appended, error) {
 	if s := l.active(); !s.takes(last, s.size+int64(len(w.Records)-len(last)), cfg) {
 		return Appended{}, errNotJoined
 	}
-	if err := l.write(w.Records, now); err != nil {
+	if err := l.write(w.Records, cfg, now); err != nil {
 		return Appended{}, err
 	}
 	return Appended{First: first.BaseOffset(), Last: last.LastOffset(), Timestamp: last.MaxTimestamp()}, nil
@@ -154,7 +154,7 @@ func (l *Log) AppendAsFollower(records []byte, fetchEpoch int32) error {
 	if first.BaseOffset() < l.End() {
 		return refuse(kerr.OffsetOutOfRange, "A batch at offset %d cannot follow the end %d of %s.", first.BaseOffset(), l.End(), l.id)
 	}
-	return l.write(records, now)
+	return l.write(records, l.config.Load(), now)
 }
 
 func soundBatches(records []byte, fetchEpoch int32) ([]byte, error) {
@@ -189,10 +189,9 @@ func (l *Log) writable() error {
 }
 
 // write appends whole batches, with one system call for each segment they reach.
-func (l *Log) write(records []byte, now int64) error {
+func (l *Log) write(records []byte, cfg *Config, now int64) error {
 	l.writingSince.Store(now * int64(time.Millisecond))
 	defer l.writingSince.Store(0)
-	cfg := l.config.Load()
 	for len(records) > 0 {
 		if err := l.makeRoom(records, cfg, now); err != nil {
 			return l.dir.fault(err)

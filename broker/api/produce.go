@@ -92,7 +92,7 @@ func (r *Records) produce(c *call, rest []byte) error {
 	throttle := r.ProduceQuota.Record(c.principal, c.clientID, c.size)
 	p.throttle = throttle
 	p.authorize(c, req)
-	if req.joinable(c.version) {
+	if req.joinable(c.version) && r.joiningBytes.Load() < maxJoiningBytes {
 		p.reply = c.later()
 		c.produce.joining.add(p)
 		return c.pause(throttle)

@@ -16,6 +16,8 @@ const (
 	maxJoinBytes = 64 << 10
 	// Few larger requests come before the connection flushes.
 	maxJoinRequestBytes = 256 << 10
+	// maxJoiningBytes bounds the copies of all connections, which would pile up before a slow disk.
+	maxJoiningBytes = 32 << 20
 )
 
 // joining holds a connection's requests until it flushes. It is only a faster way to
@@ -35,7 +37,7 @@ type run struct {
 // joinable reports whether the request is of the kind that bulk producers send.
 func (req *produceRequest) joinable(version int16) bool {
 	const firstWithAllCodecs = 7
-	if req.acks == 0 || req.transactionalID != nil || version < firstWithAllCodecs || len(req.entries) == 0 {
+	if req.acks != -1 && req.acks != 1 || req.transactionalID != nil || version < firstWithAllCodecs || len(req.entries) == 0 {
 		return false
 	}
 	total := 0
@@ -61,6 +63,7 @@ func (j *joining) add(p *producing) {
 			at, j.runs = len(j.runs), append(j.runs, run{tp: w.tp, records: wire.GetBuffer(len(w.data.Records))})
 		}
 		r := &j.runs[at]
+		p.records.joiningBytes.Add(int64(len(w.data.Records)))
 		r.records, r.writes = r.records.Append(w.data.Records), append(r.writes, w)
 	}
 }
@@ -80,6 +83,7 @@ func (c *call) appendJoined() {
 				w.append(c)
 			}
 		}
+		r.writes[0].request.records.joiningBytes.Add(-int64(len(r.records.B)))
 		r.records.Release()
 	}
 	for _, p := range j.requests {
@@ -90,7 +94,8 @@ func (c *call) appendJoined() {
 // appendWhole reports false if the batches are still to be appended.
 func (r *run) appendWhole(c *call) bool {
 	first := r.writes[0]
-	if len(r.writes) == 1 || len(c.produce.refused) > 0 || first.find() != nil {
+	mixed := slices.ContainsFunc(r.writes, func(w *write) bool { return w.data.Acks != first.data.Acks })
+	if len(r.writes) == 1 || mixed || len(c.produce.refused) > 0 || first.find() != nil {
 		return false
 	}
 	joined := first.data

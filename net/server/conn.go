@@ -131,7 +131,7 @@ func (c *Conn) serve(l Listener) (err error) {
 		return err
 	}
 	defer session.Close()
-	defer c.Flush() //nolint:errcheck // what was answered before the end is still owed, if it can be sent
+	defer c.finish()
 	frames := wire.NewFrameReader(source{c})
 	defer frames.Release()
 	for {

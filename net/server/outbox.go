@@ -68,6 +68,10 @@ func (c *Conn) Fill(t Ticket, frame []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.fill(t, frame)
+	c.startWriter()
+}
+
+func (c *Conn) startWriter() {
 	if c.ready != nil && !c.writing && c.err == nil {
 		c.writing = true
 		c.writers.Add(1)
@@ -133,13 +137,13 @@ func (c *Conn) Flush() error {
 	return c.err
 }
 
-// linger writes the replies that are ready, and says until when the rest of a flush had better wait.
+// linger has the replies that are ready written, and says until when the rest of a flush had better wait.
 func (c *Conn) linger() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	until := c.window.lingerUntil()
 	if !until.IsZero() {
-		c.flush()
+		c.startWriter()
 	}
 	return until
 }
@@ -192,6 +196,14 @@ func (c *Conn) Drain() error {
 	defer c.mu.Unlock()
 	c.await(func() bool { return len(c.slots) == 0 && c.ready == nil && !c.writing })
 	return c.err
+}
+
+// finish sends what has been answered before the connection ends, if it can be sent.
+func (c *Conn) finish() {
+	c.release()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.await(func() bool { return c.ready == nil && !c.writing })
 }
 
 // await writes and waits until done, or until the connection fails.

@@ -3,10 +3,14 @@ package e2e
 import (
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/logstore/batch"
@@ -40,6 +44,8 @@ func bulkSteps(rng *rand.Rand, producer batch.Producer, n int) (steps []bulkStep
 			step.records = plain("small")
 		case kind == 4:
 			step.records, step.acks = plain(strings.Repeat("y", 9000)), 1
+		case kind == 6:
+			step.records, step.acks = full(producer), 2
 		case kind == 5:
 			step.records = plain(strings.Repeat("z", 9000))
 		default:
@@ -92,4 +98,63 @@ func TestPipelinedWritesEndAsTheyWouldOneByOne(t *testing.T) {
 		}
 		e.assert(slices.Equal(fast.values(), slow.values()), "case %d: the records differ", i)
 	}
+}
+
+func TestEachPipelinedWriteIsJudgedByItsOwnAcks(t *testing.T) {
+	e := own(t, harness.Options{Brokers: 2})
+	topic := e.topic(harness.Topic{Replicas: 2, Config: settings{"min.insync.replicas": "2"}})
+	e.ok(e.Broker(e.others(topic.leader)[0]).Stop(e.ctx))
+	e.wait("the leader to be alone", func() error {
+		return differ("the reply", topic.produce(plain("probe"), func(r *kmsg.ProduceRequest) { r.TimeoutMillis = 100 }).ErrorCode, kerr.NotEnoughReplicas.Code)
+	})
+	end := topic.storedEnd(topic.leader)
+	records := plain(strings.Repeat("x", 9000))
+	equal(e, "the replies", topic.play([]bulkStep{{records, 1}, {records, -1}, {records, 1}}, 3),
+		[]string{fmt.Sprint(0, end, 0), fmt.Sprint(kerr.NotEnoughReplicas.Code, -1, 0), fmt.Sprint(0, end+1, 0)})
+}
+
+func TestAWriteBeforeAHalfCloseIsAnswered(t *testing.T) {
+	e := shared(t)
+	topic := e.topic(harness.Topic{Replicas: 1})
+	for i := range int64(50) {
+		conn := e.dial(topic.leader)
+		reply := send(e, conn, topic.produceRequest(plain(strings.Repeat("x", 9000)), acks(1)))
+		e.ok(conn.Conn.(*net.TCPConn).CloseWrite())
+		equal(e, "the offset", reply().Topics[0].Partitions[0].BaseOffset, i)
+	}
+}
+
+func TestABulkProducerIsStoredOnceThroughFailovers(t *testing.T) {
+	const perRound, rounds = 8000, 3
+	e := own(t, harness.Options{Brokers: 3})
+	topic := e.topic(harness.Topic{Replicas: 3})
+	producer := e.client(kgo.DefaultProduceTopic(topic.name), kgo.ProducerBatchMaxBytes(16<<10), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	value := func(i int) string { return fmt.Sprintf("%01000d", i) }
+	var acknowledged, misplaced atomic.Int64
+	for round := range rounds {
+		halfway := make(chan struct{})
+		for i := round * perRound; i < (round+1)*perRound; i++ {
+			producer.Produce(e.ctx, kgo.StringRecord(value(i)), func(r *kgo.Record, err error) {
+				if err != nil || r.Offset != int64(i) {
+					misplaced.Add(1)
+				}
+				if acknowledged.Add(1)%perRound == perRound/2 {
+					close(halfway)
+				}
+			})
+		}
+		<-halfway
+		old := topic.leader
+		old.Kill()
+		e.ok(producer.Flush(e.ctx))
+		e.ok(old.Start(e.ctx))
+		topic.waitForISR(1, 2, 3)
+	}
+	equal(e, "the writes that failed or went astray", misplaced.Load(), 0)
+	stored := topic.values()
+	equal(e, "the records", len(stored), rounds*perRound)
+	for i, got := range stored {
+		e.assert(got == value(i), "offset %d holds another record", i)
+	}
+	e.ok(e.WaitIdentical(e.ctx, topic.name))
 }
