@@ -2,143 +2,16 @@ package logstore
 
 import (
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/zurau-mq/zurau/logstore/disk"
 )
 
-const (
-	// flushBytes is the unflushed tail that a busy log is flushed at. An idle
-	// one is flushed whatever it has.
-	flushBytes = 1 << 20
-	// manySyncs is the count from which one sync of the volume is cheaper.
-	manySyncs = 1024
-	// ioWorkers is how many files of a directory are worked on at once.
-	ioWorkers = 16
-)
-
-// Sync returns when all that was appended before the call is durable.
-// Appends go on meanwhile, and callers that wait together share one fsync.
-func (l *Log) Sync() error {
-	target := l.End()
-	if l.Durable() >= target {
-		return nil
-	}
-	l.syncing.Lock()
-	defer l.syncing.Unlock()
-	if l.Durable() >= target {
-		return nil
-	}
-	var room [2]*handle
-	files, newNames, end, err := l.takeUnsynced(room[:0])
-	if err != nil {
-		return err
-	}
-	begun := time.Now()
-	l.syncingSince.Store(begun.UnixNano())
-	for _, h := range files {
-		if err == nil {
-			err = h.file.Sync()
-		}
-		h.unpin()
-	}
-	if err == nil && newNames {
-		err = l.store.fs.SyncDir(l.path)
-	}
-	l.syncingSince.Store(0)
-	if isShortage(err) {
-		// Only opening the directory can have failed so.
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.newNames = true
-		return l.dir.fault(err)
-	}
-	if err != nil {
-		return l.dir.fail(err)
-	}
-	l.store.metrics.fsync.Observe(time.Since(begun).Seconds())
-	return l.raiseDurable(end)
-}
-
-// raiseDurable needs syncing.
-func (l *Log) raiseDurable(end int64) error {
-	err := l.dir.offline()
-	if err == nil && end > l.Durable() {
-		l.durable.Store(end)
-	}
-	return err
-}
-
-// takeUnsynced pins the files that have been written since it was last called.
-func (l *Log) takeUnsynced(files []*handle) (_ []*handle, newNames bool, end int64, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.usable(); err != nil {
-		return nil, false, 0, err
-	}
-	segments := l.segments[l.segmentAt(l.Durable()):]
-	for _, s := range segments {
-		if !s.unsynced {
-			continue
-		}
-		h, err := l.pinSegment(s)
-		if err != nil {
-			for _, h := range files {
-				h.unpin()
-			}
-			return nil, false, 0, l.dir.fault(err)
-		}
-		files = append(files, h)
-	}
-	for _, s := range segments {
-		s.unsynced = false
-	}
-	newNames, l.newNames = l.newNames, false
-	return files, newNames, l.End(), nil
-}
-
-// FlushDue reports whether flush.messages asks for a Sync now.
-func (l *Log) FlushDue() bool { return l.End()-l.Durable() >= max(1, l.config.Load().FlushMessages) }
-
-// watch shows the watchdog that the disk is being waited for, until done.
-func watch(since *atomic.Int64) (done func()) {
-	since.Store(time.Now().UnixNano())
-	return func() { since.Store(0) }
-}
-
-// barrier gathers files and directories, to make them durable together.
-type barrier struct{ files, dirs []string }
-
-func (d *logDir) sync(b barrier) error {
-	fsys := d.store.fs
-	if len(b.files)+len(b.dirs) >= manySyncs {
-		return d.syncFailed(fsys.SyncAll(d.path))
-	}
-	var g errgroup.Group
-	g.SetLimit(ioWorkers)
-	for _, path := range b.files {
-		g.Go(func() error { return withFile(fsys, path, os.O_RDWR, disk.File.Sync) })
-	}
-	for _, path := range b.dirs {
-		g.Go(func() error { return fsys.SyncDir(path) })
-	}
-	return d.syncFailed(g.Wait())
-}
-
-// syncFailed takes the directory offline after any failed sync, also for lack
-// of space: the kernel has dropped the writes, and a retry would hide that.
-func (d *logDir) syncFailed(err error) error {
-	if err == nil || isShortage(err) {
-		return d.fault(err)
-	}
-	return d.fail(err)
-}
+// flushBytes is the unflushed tail that a busy log is flushed at. An idle
+// one is flushed whatever it has.
+const flushBytes = 1 << 20
 
 // flushing is one log's part in a flush.
 type flushing struct {
