@@ -185,7 +185,8 @@ func (p *Partition) Release() {
 	effects := buf[:0]
 	p.mu.Lock()
 	if p.held && p.leader != nil {
-		if effects = append(effects, Effect{Kind: WakeFollowers}); p.durable() < p.log.End() {
+		// Also if a flush of the log has made the writes durable: the Leader has not heard of that.
+		if effects = append(effects, Effect{Kind: WakeFollowers}); p.m.flushBeforeAck {
 			effects = append(effects, Effect{Kind: Sync})
 		}
 	}

@@ -470,3 +470,13 @@ func diskAllocations(t *testing.T, data []byte) float64 {
 		at += int64(n)
 	})
 }
+
+func TestHeldWriteIsAnsweredWhenAFlushHasMadeItDurable(t *testing.T) {
+	a := startAlone(t)
+	p, w := a.assign(3, 1), oneRecord(batch.Builder{})
+	w.Held = true
+	done := a.produce(p, w, 20*time.Second)
+	must(t, p.log.Sync()) // as the log's background work does
+	p.Release()
+	must(t, <-done)
+}
