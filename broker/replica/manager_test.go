@@ -480,3 +480,16 @@ func TestHeldWriteIsAnsweredWhenAFlushHasMadeItDurable(t *testing.T) {
 	p.Release()
 	must(t, <-done)
 }
+
+func TestOnlyAProposalThatIsSentAgainHoldsBackOthers(t *testing.T) {
+	for code, want := range map[*kerr.Error]bool{kerr.NewLeaderElected: false, kerr.FencedLeaderEpoch: false, kerr.UnknownServerError: true} {
+		p := startAloneNow(t).assign(3, 1, 2)
+		p.mu.Lock()
+		p.leader.propose([]int32{1}, -1, -1, nil)
+		sent := p.leader.Proposal()
+		p.mu.Unlock()
+		if again := p.answered(sent, Answer{Code: code.Code}); again != want {
+			t.Errorf("after %s it is sent again: %v", code.Message, again)
+		}
+	}
+}

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -86,8 +87,7 @@ func (s *proposer) send(ctx context.Context, brokerEpoch int64, open map[metadat
 				if sent, ok := open[id]; ok {
 					delete(open, id)
 					answer := Answer{Code: r.ErrorCode, LeaderEpoch: r.LeaderEpoch, PartitionEpoch: r.PartitionEpoch, ISR: r.ISR}
-					sent.partition.answered(sent.Proposal, answer)
-					settled = settled && r.ErrorCode == 0
+					settled = !sent.partition.answered(sent.Proposal, answer) && settled
 				}
 			}
 		}
@@ -128,15 +128,18 @@ func (s *proposer) request(brokerEpoch int64, proposals map[metadata.TopicPartit
 	return req, names
 }
 
-func (p *Partition) answered(sent *Proposal, a Answer) {
+// answered reports whether the proposal has failed and is to be sent again. Other refusals are
+// final, such as the one that ends a reassignment, and are no reason to hold back later proposals.
+func (p *Partition) answered(sent *Proposal, a Answer) (again bool) {
 	p.mu.Lock()
 	if p.leader == nil || p.leader.Proposal() != sent {
 		p.mu.Unlock()
-		return
+		return false
 	}
 	before := p.leader.assigned.ISR
 	effects := p.leader.Answered(time.Now(), sent, a, nil)
 	after := p.leader.assigned.ISR
+	again = a.Code != 0 && slices.ContainsFunc(effects, func(e Effect) bool { return e.Kind == Propose })
 	p.noteReplication(after)
 	p.settle(effects)
 
@@ -150,4 +153,5 @@ func (p *Partition) answered(sent *Proposal, a Answer) {
 		p.logger().WithFields(logrus.Fields{"was": before, "isr": after}).
 			Warn("A follower is more than replica.lag.time.max.ms behind, and has left the ISR.")
 	}
+	return again
 }
