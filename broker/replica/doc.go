@@ -18,6 +18,7 @@
 //	Partition.mu       the Leader, waiters and watchers; never held across a write
 //	leaves             the queues of fetchers, syncer, proposer and clock
 //
-// A Follower belongs to its fetcher's goroutine. Waiters are called under no lock of a partition,
+// A Follower belongs to its fetcher's goroutine, which lends it to another for a large write.
+// Waiters are called under no lock of a partition,
 // one at a time and in the order of the log. Watchers are woken under Partition.mu.
 package replica

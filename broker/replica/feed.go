@@ -3,11 +3,13 @@ package replica
 import (
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/logstore"
@@ -23,7 +25,8 @@ type feed struct {
 
 	awaited bool // the fetcher waits for its fsync; guarded by fetcher.mu
 
-	// The rest belongs to the fetcher's goroutine.
+	// The rest belongs to the fetcher's goroutine, or to the writer that it waits for.
+	taking  sync.Mutex
 	machine *Follower
 	effects []Effect
 	active  bool  // on the fetcher's active list
@@ -69,6 +72,26 @@ func (s *feed) maxBytes() int32 {
 		return int32(s.p.m.followerThrottle.portion(int(limit)))
 	}
 	return limit
+}
+
+// parallelBytes is the size from which a partition's records are written beside the next one's.
+// Such replies come when a replica catches up, which one processor would hold back.
+const parallelBytes = 512 << 10
+
+// take has the leader's answer carried out, now or by one of the writers. A reply that names the
+// partition twice waits its turn.
+func (s *feed) take(now time.Time, r *kmsg.FetchResponseTopicPartition, writers *errgroup.Group) {
+	s.taking.Lock()
+	work := func() error {
+		defer s.taking.Unlock()
+		s.fetched(now, r)
+		return nil
+	}
+	if len(r.RecordBatches) >= parallelBytes {
+		writers.Go(work)
+	} else {
+		_ = work()
+	}
 }
 
 // fetched takes the leader's answer to a fetch. Its records are written before it returns.

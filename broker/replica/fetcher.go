@@ -3,12 +3,14 @@ package replica
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/net/client"
@@ -320,16 +322,19 @@ func (f *fetcher) take(resp *kmsg.FetchResponse) error {
 	f.outage, f.warned = backoff{}, false
 
 	now := time.Now()
+	var writers errgroup.Group
+	writers.SetLimit(runtime.GOMAXPROCS(0))
 	for t := range resp.Topics {
 		topic := &resp.Topics[t]
 		for i := range topic.Partitions {
 			r := &topic.Partitions[i]
 			if s := f.session.known[f.session.key(topic.Topic, topic.TopicID, r.Partition)].feed; s != nil {
-				s.fetched(now, r)
 				f.activate(s)
+				s.take(now, r, &writers)
 			}
 		}
 	}
+	_ = writers.Wait() // each feed has dealt with its own errors
 	if !f.session.advance(resp.SessionID) {
 		f.restart()
 	}
