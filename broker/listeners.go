@@ -40,7 +40,7 @@ func (s *Server) listen(ctx context.Context) error {
 // serve starts answering requests.
 func (s *Server) serve(context.Context) error {
 	settings := s.config.Broker()
-	handler := api.New(api.Options{Authorizer: s.authorizer, Metrics: s.metrics}, s.routes()...)
+	handler := api.New(api.Options{Authorizer: s.authorizer, Cluster: s.cluster, HoldsLogs: len(s.store.Logs()) > 0, Metrics: s.metrics}, s.routes()...)
 	connections := server.New(server.Options{Limits: s.limits, HeldBytes: settings.QueuedMaxRequestBytes, Log: s.log, Metrics: s.metrics})
 	s.onStop(connections.Close)
 	for _, l := range s.listeners {

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/net/server"
 )
 
@@ -46,20 +47,27 @@ func serve[R kmsg.Request](key kmsg.Key, maxVersion int16, handle func(*call, R)
 type Options struct {
 	// Authorizer is nil when everything is allowed.
 	Authorizer *auth.Authorizer
-	Metrics    prometheus.Registerer
+	Cluster    *metadata.Cache
+	// HoldsLogs says that the broker started with partitions on its disks.
+	HoldsLogs bool
+	Metrics   prometheus.Registerer
 }
 
 // Handler serves the routes that it was given, and advertises only those.
 type Handler struct {
 	routes       []*Route // by key
 	authorizer   *auth.Authorizer
+	briefing     briefing
 	failedLogins prometheus.Counter
 }
 
 // New returns a handler of the families' routes, and of ApiVersions and SASL.
 // A route without a rule is neither served nor advertised.
 func New(opts Options, families ...[]Route) *Handler {
-	h := &Handler{routes: make([]*Route, kmsg.MaxKey+1), authorizer: opts.Authorizer}
+	h := &Handler{
+		routes: make([]*Route, kmsg.MaxKey+1), authorizer: opts.Authorizer,
+		briefing: briefing{cluster: opts.Cluster, expectTopics: opts.HoldsLogs},
+	}
 	latency := promauto.With(opts.Metrics).NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "zurau_request_seconds",
 		Help:    "Time from reading a request to having its reply.",

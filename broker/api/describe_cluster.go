@@ -24,7 +24,7 @@ func (m Cluster) describeCluster(c *call, req *kmsg.DescribeClusterRequest) kmsg
 		resp.ErrorCode, resp.ErrorMessage = kerr.UnsupportedEndpointType.Code, new("Unsupported endpoint type")
 		return resp
 	}
-	cluster := m.snapshot(c)
+	cluster := m.Cache.Load()
 	resp.ClusterID, resp.ControllerID = m.ID, -1
 	for _, b := range cluster.Brokers {
 		if e, ok := b.Endpoint(c.listener); ok {

@@ -16,8 +16,8 @@ import (
 	"github.com/zurau-mq/zurau/net/wire"
 )
 
-// metadataPatience is how long a request waits for the controller's first word,
-// or for a topic that it created. A client that is told to come back takes longer.
+// metadataPatience is how long a request waits for a topic that it created. A
+// client that is told to come back takes longer.
 const metadataPatience = time.Second
 
 // Cluster serves the requests in which clients find their way.
@@ -34,24 +34,10 @@ func (m Cluster) Routes() []Route {
 	return []Route{serve(kmsg.Metadata, 12, m.metadata), serve(kmsg.DescribeCluster, 1, m.describeCluster)}
 }
 
-func (m Cluster) snapshot(c *call) *metadata.Snapshot {
-	return m.await(c, func(s *metadata.Snapshot) bool { return len(s.Brokers) > 0 })
-}
-
-func (m Cluster) await(c *call, ok func(*metadata.Snapshot) bool) *metadata.Snapshot {
-	if s := m.Cache.Load(); ok(s) {
-		return s
-	}
-	ctx, cancel := context.WithTimeout(c.ctx, metadataPatience)
-	defer cancel()
-	s, _ := m.Cache.Await(ctx, ok) // else the reply says what is missing
-	return s
-}
-
 // metadata serves v0-12. In v0 an empty list means every topic, and later a null
 // one does. v4 lets the client forbid creating topics; v12 may name them by id.
 func (m Cluster) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
-	resp, cluster := kmsg.NewPtrMetadataResponse(), m.snapshot(c)
+	resp, cluster := kmsg.NewPtrMetadataResponse(), m.Cache.Load()
 	hasID := func(t kmsg.MetadataRequestTopic) bool { return !metadata.TopicID(t.TopicID).IsZero() }
 	nameless := func(t kmsg.MetadataRequestTopic) bool { return t.Topic == nil }
 	switch byID := slices.ContainsFunc(req.Topics, hasID); {
@@ -133,7 +119,9 @@ func (m Cluster) topicsByName(c *call, cluster *metadata.Snapshot, req *kmsg.Met
 		}
 	}
 	if len(created) > 0 {
-		cluster = m.await(c, func(s *metadata.Snapshot) bool {
+		ctx, cancel := context.WithTimeout(c.ctx, metadataPatience)
+		defer cancel()
+		cluster, _ = m.Cache.Await(ctx, func(s *metadata.Snapshot) bool { // else the reply says what is missing
 			return !slices.ContainsFunc(created, func(name string) bool { return s.Topics[name] == nil })
 		})
 	}

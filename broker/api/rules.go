@@ -37,6 +37,8 @@ type rule struct {
 	maxBytes int
 	// overlaps lets it start while earlier requests of its kind await their replies.
 	overlaps bool
+	// early lets a client's request be served before the broker knows the cluster.
+	early bool
 }
 
 // brokersOnly reports whether ClusterAction is the only right that bears on the request.
@@ -45,9 +47,9 @@ func (r *rule) brokersOnly() bool {
 }
 
 var rules = map[kmsg.Key]rule{
-	kmsg.ApiVersions:          {maxBytes: 64 << 10},
-	kmsg.SASLHandshake:        {maxBytes: loginBytes},
-	kmsg.SASLAuthenticate:     {maxBytes: loginBytes},
+	kmsg.ApiVersions:          {maxBytes: 64 << 10, early: true},
+	kmsg.SASLHandshake:        {maxBytes: loginBytes, early: true},
+	kmsg.SASLAuthenticate:     {maxBytes: loginBytes, early: true},
 	kmsg.Metadata:             {topic: opDescribe, cluster: opDescribe},
 	kmsg.DescribeCluster:      {cluster: opDescribe},
 	kmsg.Produce:              {topic: opWrite, transaction: opWrite, maxBytes: anyBytes, overlaps: true},

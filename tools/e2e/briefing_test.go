@@ -1,0 +1,72 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/tools/harness"
+)
+
+// unbriefed restarts a broker while the controller is frozen, and returns both. Kafka
+// answers UNKNOWN_TOPIC_OR_PARTITION to each request below, so the brokers are Zurau's.
+func unbriefed(t *testing.T) (_ *topic, restarted, controller *harness.Broker) {
+	t.Helper()
+	e := own(t, harness.Options{Kinds: []harness.Kind{harness.Zurau, harness.Zurau}, Settings: settings{"zookeeper.session.timeout.ms": "40000"}})
+	topic := e.topic(harness.Topic{})
+	controller = e.controller()
+	restarted = e.Broker(e.others(controller)[0])
+	e.ok(restarted.Stop(e.ctx))
+	controller.Pause()
+	e.Cleanup(controller.Resume)
+	e.ok(restarted.Launch(e.ctx))
+	e.wait("its registration", func() error {
+		_, err := restarted.Registration(e.ctx)
+		return err
+	})
+	return topic, restarted, controller
+}
+
+// requestsOn names a topic's first partition in requests whose refusal some clients take for final.
+func requestsOn(topic string) []kmsg.Request {
+	return []kmsg.Request{
+		&kmsg.TxnOffsetCommitRequest{Version: 3, TransactionalID: "t", Group: "g", Generation: -1,
+			Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: topic, Partitions: make([]kmsg.TxnOffsetCommitRequestTopicPartition, 1)}}},
+		&kmsg.OffsetCommitRequest{Version: 8, Group: "g", Generation: -1,
+			Topics: []kmsg.OffsetCommitRequestTopic{{Topic: topic, Partitions: make([]kmsg.OffsetCommitRequestTopicPartition, 1)}}},
+		&kmsg.OffsetFetchRequest{Group: "g", Topics: []kmsg.OffsetFetchRequestTopic{{Topic: topic, Partitions: []int32{0}}}},
+		&kmsg.AddPartitionsToTxnRequest{Version: 3, TransactionalID: "t", Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: topic, Partitions: []int32{0}}}},
+		&kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}}},
+	}
+}
+
+func TestBrokerWithoutAControllerDeniesNoTopic(t *testing.T) {
+	topic, restarted, _ := unbriefed(t)
+	e := topic.e
+	conns := map[string]*harness.Conn{}
+	for _, req := range requestsOn(topic.name) {
+		conn := e.dial(restarted)
+		ask(e, conn, kmsg.NewPtrApiVersionsRequest())
+		must(conn.Send(req))(e)
+		conns[kmsg.NameForKey(req.Key())] = conn
+	}
+	equal(e, "the number of brokers in its metadata", len(ask(e, restarted, metadataRequest(9)).Brokers), 0)
+	for name, conn := range conns {
+		err := conn.WaitClosed(e.ctx)
+		e.assert(err == nil, "%s: %v", name, err)
+	}
+}
+
+func TestRequestsWaitForTheControllersAccount(t *testing.T) {
+	topic, restarted, controller := unbriefed(t)
+	e := topic.e
+	// A Java controller that takes office begins like this.
+	ask(e, restarted, &kmsg.UpdateMetadataRequest{Version: 5, ControllerID: controller.ID, BrokerEpoch: -1,
+		LiveBrokers: []kmsg.UpdateMetadataRequestLiveBroker{{ID: controller.ID}}})
+
+	reply := send(e, e.dial(restarted), requestsOn(topic.name)[0].(*kmsg.TxnOffsetCommitRequest))
+	ask(e, e.dial(restarted), kmsg.NewPtrApiVersionsRequest())
+	controller.Resume()
+	e.code("the commit", reply().Topics[0].Partitions[0].ErrorCode, kerr.NotCoordinator)
+}
