@@ -82,16 +82,16 @@ const parallelBytes = 512 << 10
 // partition twice waits its turn.
 func (s *feed) take(now time.Time, r *kmsg.FetchResponseTopicPartition, writers *errgroup.Group) {
 	s.taking.Lock()
-	work := func() error {
-		defer s.taking.Unlock()
+	if len(r.RecordBatches) < parallelBytes {
 		s.fetched(now, r)
+		s.taking.Unlock()
+		return
+	}
+	writers.Go(func() error {
+		s.fetched(now, r)
+		s.taking.Unlock()
 		return nil
-	}
-	if len(r.RecordBatches) >= parallelBytes {
-		writers.Go(work)
-	} else {
-		_ = work()
-	}
+	})
 }
 
 // fetched takes the leader's answer to a fetch. Its records are written before it returns.
