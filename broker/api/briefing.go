@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/net/server"
 )
 
-// briefingPatience is how long a request waits for the controller to describe the cluster.
+// briefingPatience is how long a request waits for the controller to name the brokers, and then the topics.
 const briefingPatience = 3 * time.Second
 
 // briefing keeps clients waiting until a broker that has just started knows the cluster. It is back
@@ -21,20 +22,34 @@ type briefing struct {
 	over         atomic.Bool
 }
 
-// await reports false if no controller has been heard from in time.
-func (b *briefing) await(ctx context.Context) bool {
+// admits waits until a request of that size can be served, or reports false.
+func (b *briefing) admits(ctx context.Context, size int) bool {
 	if b.over.Load() {
 		return true
 	}
-	ctx, cancel := context.WithTimeout(ctx, briefingPatience)
-	defer cancel()
-	// If the topics never come, they were deleted while the broker was away.
-	known, _ := b.cluster.Await(ctx, func(s *metadata.Snapshot) bool {
-		return len(s.Brokers) > 0 && (len(s.Topics) > 0 || !b.expectTopics)
-	})
-	if len(known.Brokers) == 0 {
-		return false
+	if !b.complete(b.cluster.Load()) {
+		// Large requests that waited would hold the memory that the controller's needs.
+		if size > server.FreeBytes || !b.await(ctx, hasBrokers) {
+			return false
+		}
+		// Topics that never come were deleted while the broker was away.
+		if !b.await(ctx, b.complete) && ctx.Err() != nil {
+			return false
+		}
 	}
 	b.over.Store(true)
 	return true
 }
+
+func (b *briefing) await(ctx context.Context, ok func(*metadata.Snapshot) bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, briefingPatience)
+	defer cancel()
+	_, err := b.cluster.Await(ctx, ok)
+	return err == nil
+}
+
+func (b *briefing) complete(s *metadata.Snapshot) bool {
+	return hasBrokers(s) && (len(s.Topics) > 0 || !b.expectTopics)
+}
+
+func hasBrokers(s *metadata.Snapshot) bool { return len(s.Brokers) > 0 }

@@ -77,8 +77,7 @@ func (c *call) Serve(frame []byte) error {
 		return fmt.Errorf("client %q sent %s of %d bytes; the limit is %d", c.clientID, route.key.Name(), c.size, route.rule.maxBytes)
 	case route.rule.brokersOnly() && c.size > strangerBytes && !c.mayCluster():
 		return fmt.Errorf("%s sent %s of %d bytes without the right ClusterAction", c.principal, route.key.Name(), c.size)
-	case route.rule.early || route.rule.brokersOnly() || c.handler.briefing.await(c.ctx):
-	case route.key != kmsg.Metadata: // its reply names no broker, so the client asks another
+	case !route.rule.early && !route.rule.brokersOnly() && !c.handler.briefing.admits(c.ctx, c.size):
 		return fmt.Errorf("%s cannot be served: no controller has reached this broker at its advertised.listeners yet", route.key.Name())
 	}
 	if err := route.handle(c, rest); err != nil {

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,6 +40,7 @@ type Shard interface {
 // Table holds a Shard for each partition of an internal topic that the broker
 // leads. It is that topic's replica.Listener.
 type Table[S Shard] struct {
+	broker  int32
 	topic   string
 	cluster *metadata.Cache
 	log     *logrus.Entry
@@ -58,8 +60,8 @@ type term[S Shard] struct {
 
 // NewTable returns an empty table. open makes a shard without blocking; its
 // context ends with the lead.
-func NewTable[S Shard](topic string, cluster *metadata.Cache, log *logrus.Entry, open func(context.Context, *replica.Journal) S) *Table[S] {
-	return &Table[S]{topic: topic, cluster: cluster, log: log, open: open, terms: map[int32]*term[S]{}}
+func NewTable[S Shard](broker int32, topic string, cluster *metadata.Cache, log *logrus.Entry, open func(context.Context, *replica.Journal) S) *Table[S] {
+	return &Table[S]{broker: broker, topic: topic, cluster: cluster, log: log, open: open, terms: map[int32]*term[S]{}}
 }
 
 // Elected starts to load a partition.
@@ -165,6 +167,9 @@ func (t *Table[S]) All() (shards []S) {
 // COORDINATOR_LOAD_IN_PROGRESS if any is left out.
 func (t *Table[S]) Loaded(ctx context.Context) (shards []S, err error) {
 	deadline := time.Now().Add(loadPatience)
+	if t.behind() {
+		err = kerr.CoordinatorLoadInProgress
+	}
 	for _, tm := range t.current() {
 		if !Await(ctx, tm.loaded, time.Until(deadline)) {
 			err = kerr.CoordinatorLoadInProgress
@@ -173,6 +178,16 @@ func (t *Table[S]) Loaded(ctx context.Context) (shards []S, err error) {
 		}
 	}
 	return shards, err
+}
+
+// behind reports whether the cluster knows the broker to lead a partition that it has not been
+// given. One that starts hears of the cluster first.
+func (t *Table[S]) behind() bool {
+	topic := t.cluster.Load().Topics[t.topic]
+	return topic != nil && slices.ContainsFunc(topic.Partitions, func(p metadata.Partition) bool {
+		_, given := t.Get(p.Index)
+		return p.Leader == t.broker && !given
+	})
 }
 
 func (t *Table[S]) current() (terms []*term[S]) {

@@ -2,10 +2,9 @@ package group
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
@@ -59,7 +58,7 @@ func New(o Options) *Coordinator {
 			CommitTimeout: o.Config.OffsetsCommitTimeout, OffsetsRetention: o.Config.OffsetsRetention,
 		},
 	}
-	c.shards = coordinator.NewTable(metadata.OffsetsTopic, o.Cluster, o.Log, c.openShard)
+	c.shards = coordinator.NewTable(o.Config.BrokerID, metadata.OffsetsTopic, o.Cluster, o.Log, c.openShard)
 	if o.Config.OffsetsZookeeperCopy {
 		c.mirror = newMirror(ctx, o.ZooKeeper, o.Log, c.metrics)
 	}
@@ -125,7 +124,7 @@ func (c *Coordinator) Join(ctx context.Context, req *kmsg.JoinGroupRequest, clie
 		return joinError(req.MemberID, kerr.InvalidSessionTimeout)
 	}
 	_, resp, err := ask(ctx, c, req.Group, func(reply func(*kmsg.JoinGroupResponse)) Event {
-		return Join{req, clientID, clientHost, newUUID(), reply}
+		return Join{req, clientID, clientHost, newNonce(time.Now()), reply}
 	})
 	if err != nil {
 		return joinError(req.MemberID, err)
@@ -134,13 +133,6 @@ func (c *Coordinator) Join(ctx context.Context, req *kmsg.JoinGroupRequest, clie
 		c.metrics.rebalances.Inc()
 	}
 	return resp
-}
-
-// newUUID returns random text in the form that ends Kafka's member ids.
-func newUUID() string {
-	var b [16]byte
-	rand.Read(b[:])
-	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 }
 
 // Sync returns when the member has its assignment, or is refused.

@@ -73,7 +73,7 @@ func New(o Options) *Coordinator {
 		}),
 	}
 	c.ctx, c.stop = context.WithCancel(context.Background())
-	c.shards = coordinator.NewTable(metadata.TransactionsTopic, o.Cluster, o.Log, c.openShard)
+	c.shards = coordinator.NewTable(o.ID, metadata.TransactionsTopic, o.Cluster, o.Log, c.openShard)
 	c.markers, c.checks = newCourier(c.spawn, c.sendMarkers), newCourier(c.spawn, c.sendChecks)
 	return c
 }

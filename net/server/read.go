@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// A frame up to freeBytes does not count against the server's budget, so
+	// FreeBytes is the size up to which a frame does not count against the server's budget, so
 	// that small requests are served while large ones wait.
-	freeBytes = 16 << 10
+	FreeBytes = 16 << 10
 	// A frame that holds some of the budget may stall for stallTime. While others wait for
 	// the budget, it has only crowdedTime to fill what it holds.
 	stallTime   = 30 * time.Second
@@ -124,7 +124,7 @@ func (s source) Hold(size int) error {
 	case size == 0 && s.held > 0:
 		budget.give(s.Conn, s.held)
 		s.held = 0
-	case size > max(freeBytes, s.held):
+	case size > max(FreeBytes, s.held):
 		for freed := budget.take(s.Conn, size-s.held); freed != nil; freed = budget.take(s.Conn, size-s.held) {
 			if err := s.Flush(); err != nil {
 				return err

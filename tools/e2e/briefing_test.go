@@ -38,6 +38,7 @@ func requestsOn(topic string) []kmsg.Request {
 		&kmsg.OffsetFetchRequest{Group: "g", Topics: []kmsg.OffsetFetchRequestTopic{{Topic: topic, Partitions: []int32{0}}}},
 		&kmsg.AddPartitionsToTxnRequest{Version: 3, TransactionalID: "t", Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: topic, Partitions: []int32{0}}}},
 		&kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}}},
+		&kmsg.MetadataRequest{Version: 9, Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}},
 	}
 }
 
@@ -51,7 +52,6 @@ func TestBrokerWithoutAControllerDeniesNoTopic(t *testing.T) {
 		must(conn.Send(req))(e)
 		conns[kmsg.NameForKey(req.Key())] = conn
 	}
-	equal(e, "the number of brokers in its metadata", len(ask(e, restarted, metadataRequest(9)).Brokers), 0)
 	for name, conn := range conns {
 		err := conn.WaitClosed(e.ctx)
 		e.assert(err == nil, "%s: %v", name, err)
@@ -69,4 +69,21 @@ func TestRequestsWaitForTheControllersAccount(t *testing.T) {
 	ask(e, e.dial(restarted), kmsg.NewPtrApiVersionsRequest())
 	controller.Resume()
 	e.code("the commit", reply().Topics[0].Partitions[0].ErrorCode, kerr.NotCoordinator)
+}
+
+func TestRestartedBrokerListsItsGroupsOrSaysThatItLoads(t *testing.T) {
+	e := own(t, harness.Options{Kinds: []harness.Kind{harness.Zurau}})
+	g, b := e.group(), e.Broker(1)
+	e.code("a commit", g.commit(e.topic(harness.Topic{}), 1), nil)
+	for range 3 {
+		e.ok(b.Stop(e.ctx))
+		e.ok(b.Launch(e.ctx))
+		var first *kmsg.ListGroupsResponse
+		e.wait("a list of groups", func() (err error) {
+			first, err = (&kmsg.ListGroupsRequest{Version: 4}).RequestWith(e.ctx, b)
+			return err
+		})
+		e.assert(len(first.Groups) == 1 || first.ErrorCode == kerr.CoordinatorLoadInProgress.Code, "the first list is %+v", first)
+		e.ok(b.WaitReady(e.ctx))
+	}
 }
