@@ -136,6 +136,11 @@ func (r *roster) find(id string, instanceID *string) (*member, error) {
 	mb := r.byID[id]
 	if instanceID != nil {
 		if mb = r.byInstance[*instanceID]; mb != nil && mb.id != id {
+			// An id that is given out during a rebalance is stored only at its end. If the group was
+			// loaded from the log in between, its holder must join again: to be fenced would end it.
+			if issuedAfter(id, mb.id) {
+				return nil, kerr.UnknownMemberID
+			}
 			return nil, kerr.FencedInstanceID
 		}
 	}

@@ -113,6 +113,26 @@ func TestStaticMemberReturnsWithoutARebalance(t *testing.T) {
 	e.code("its predecessor's heartbeat", old.heartbeat(), kerr.FencedInstanceID)
 }
 
+// Its new id was not stored, so Kafka fences it, and the application ends.
+func TestStaticMemberThatRestartedInARebalanceOutlivesItsCoordinator(t *testing.T) {
+	e := own(t, harness.Options{Brokers: 1})
+	g := e.group()
+	old, reborn := g.member(time.Minute), g.member(time.Minute)
+	for _, m := range []*member{old, reborn} {
+		m.Version, m.InstanceID = 5, new("instance")
+	}
+	g.form(old)
+	e.code("the join that begins a rebalance", old.join().ErrorCode, nil)
+	e.code("the restarted member's join", reborn.join().ErrorCode, nil)
+	e.ok(g.coordinator.Stop(e.ctx))
+	e.ok(g.coordinator.Start(e.ctx))
+	e.code("its heartbeat", e.settled(reborn.heartbeat), byKind(kerr.UnknownMemberID, kerr.FencedInstanceID))
+
+	reborn.MemberID = ""
+	e.code("its next join", reborn.join().ErrorCode, nil)
+	e.code("its predecessor's heartbeat", old.heartbeat(), kerr.FencedInstanceID)
+}
+
 func TestBadGroupRequestIsRefusedAndTheGroupGoesOn(t *testing.T) {
 	e := shared(t)
 	g, topic := e.group(), e.topic(harness.Topic{})
