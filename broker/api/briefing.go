@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -11,6 +12,8 @@ import (
 
 // briefingPatience is how long a request waits for the controller to name the brokers, and then the topics.
 const briefingPatience = 3 * time.Second
+
+var errUnbriefed = errors.New("no controller has reached this broker at its advertised.listeners yet")
 
 // briefing keeps clients waiting until a broker that has just started knows the cluster. It is back
 // before they have noticed its absence, and would tell them that their topics do not exist, which

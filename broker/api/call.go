@@ -78,7 +78,7 @@ func (c *call) Serve(frame []byte) error {
 	case route.rule.brokersOnly() && c.size > strangerBytes && !c.mayCluster():
 		return fmt.Errorf("%s sent %s of %d bytes without the right ClusterAction", c.principal, route.key.Name(), c.size)
 	case !route.rule.early && !route.rule.brokersOnly() && !c.handler.briefing.admits(c.ctx, c.size):
-		return fmt.Errorf("%s cannot be served: no controller has reached this broker at its advertised.listeners yet", route.key.Name())
+		return errUnbriefed
 	}
 	if err := route.handle(c, rest); err != nil {
 		return err

@@ -37,11 +37,14 @@ func (m Cluster) Routes() []Route {
 // metadata serves v0-12. In v0 an empty list means every topic, and later a null
 // one does. v4 lets the client forbid creating topics; v12 may name them by id.
 func (m Cluster) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
+	if !c.handler.briefing.admits(c.ctx, c.size) {
+		return m.comeBackLater(c, req)
+	}
 	resp, cluster := kmsg.NewPtrMetadataResponse(), m.Cache.Load()
 	hasID := func(t kmsg.MetadataRequestTopic) bool { return !metadata.TopicID(t.TopicID).IsZero() }
 	nameless := func(t kmsg.MetadataRequestTopic) bool { return t.Topic == nil }
 	switch byID := slices.ContainsFunc(req.Topics, hasID); {
-	case req.Topics == nil || req.Version == 0 && len(req.Topics) == 0:
+	case asksForAll(req):
 		for _, name := range slices.Sorted(maps.Keys(cluster.Topics)) {
 			if c.can(opDescribe, topicResource, name) {
 				resp.Topics = append(resp.Topics, c.describeTopic(cluster, cluster.Topics[name]))
@@ -74,6 +77,25 @@ func (m Cluster) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
 		if e, ok := b.Endpoint(c.listener); ok {
 			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: e.Host, Port: e.Port, Rack: b.Rack})
 		}
+	}
+	return resp
+}
+
+func asksForAll(req *kmsg.MetadataRequest) bool {
+	return req.Topics == nil || req.Version == 0 && len(req.Topics) == 0
+}
+
+// comeBackLater answers for a broker that does not know the cluster. A new client would take a
+// closed connection for a refused login, but a list of all topics has no place for an error.
+func (m Cluster) comeBackLater(c *call, req *kmsg.MetadataRequest) kmsg.Response {
+	if asksForAll(req) {
+		c.hungUp = errUnbriefed
+		return nil
+	}
+	resp := kmsg.NewPtrMetadataResponse()
+	resp.ClusterID = &m.ID
+	for _, t := range req.Topics {
+		resp.Topics = append(resp.Topics, absentTopic(t.Topic, t.TopicID, kerr.LeaderNotAvailable))
 	}
 	return resp
 }

@@ -37,7 +37,7 @@ type rule struct {
 	maxBytes int
 	// overlaps lets it start while earlier requests of its kind await their replies.
 	overlaps bool
-	// early lets a client's request be served before the broker knows the cluster.
+	// early lets a client's request reach its handler before the broker knows the cluster.
 	early bool
 }
 
@@ -50,7 +50,7 @@ var rules = map[kmsg.Key]rule{
 	kmsg.ApiVersions:          {maxBytes: 64 << 10, early: true},
 	kmsg.SASLHandshake:        {maxBytes: loginBytes, early: true},
 	kmsg.SASLAuthenticate:     {maxBytes: loginBytes, early: true},
-	kmsg.Metadata:             {topic: opDescribe, cluster: opDescribe},
+	kmsg.Metadata:             {topic: opDescribe, cluster: opDescribe, early: true},
 	kmsg.DescribeCluster:      {cluster: opDescribe},
 	kmsg.Produce:              {topic: opWrite, transaction: opWrite, maxBytes: anyBytes, overlaps: true},
 	kmsg.Fetch:                {topic: opRead, cluster: opClusterAction, maxBytes: largeBytes},

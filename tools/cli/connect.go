@@ -88,6 +88,10 @@ func (c *call) connectTo(seeds []string, props *properties, options ...kgo.Opt) 
 		client.Close()
 		return brokers{}, cmp.Or(c.ctx.Err(), whyNoBroker(c.ctx, seeds, err))
 	}
+	if len(client.kgo.DiscoveredBrokers()) == 0 {
+		client.Close()
+		return brokers{}, fmt.Errorf("The broker at %s has not heard from a controller. If it has just started, try again; else check that the other brokers, and it too, can reach its advertised.listeners.", strings.Join(seeds, " or "))
+	}
 	return client, nil
 }
 

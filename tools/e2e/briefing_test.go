@@ -38,7 +38,7 @@ func requestsOn(topic string) []kmsg.Request {
 		&kmsg.OffsetFetchRequest{Group: "g", Topics: []kmsg.OffsetFetchRequestTopic{{Topic: topic, Partitions: []int32{0}}}},
 		&kmsg.AddPartitionsToTxnRequest{Version: 3, TransactionalID: "t", Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: topic, Partitions: []int32{0}}}},
 		&kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}}},
-		&kmsg.MetadataRequest{Version: 9, Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}},
+		&kmsg.MetadataRequest{Version: 9},
 	}
 }
 
@@ -52,6 +52,11 @@ func TestBrokerWithoutAControllerDeniesNoTopic(t *testing.T) {
 		must(conn.Send(req))(e)
 		conns[kmsg.NameForKey(req.Key())] = conn
 	}
+	described := send(e, e.dial(restarted), metadataRequest(9, topic.name))
+	listed := e.shell("", "kafka-topics.sh --bootstrap-server %s --list", restarted.Addr)
+	equal(e, "the status of a listing", listed.Status, 1)
+	e.contains(listed.Stdout+listed.Stderr, "has not heard from a controller")
+	e.code("the topic's metadata", described().Topics[0].ErrorCode, kerr.LeaderNotAvailable)
 	for name, conn := range conns {
 		err := conn.WaitClosed(e.ctx)
 		e.assert(err == nil, "%s: %v", name, err)
