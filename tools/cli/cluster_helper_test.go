@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/zurau-mq/zurau/broker/embedded"
+	"github.com/zurau-mq/zurau/broker/metadata"
 )
 
 // A testCluster runs command lines in which $B and $Z stand for its addresses.
@@ -58,8 +59,28 @@ func (c testCluster) produce(input, flags string, more ...string) result {
 func (c testCluster) create(topic string, partitions int, flags ...string) {
 	c.t.Helper()
 	c.run(fmt.Sprintf("topics $B --create --topic %s --partitions %d", topic, partitions), flags...).exits(0)
-	for _, address := range c.Addrs() {
-		c.await("get-offsets --bootstrap-server "+address+" --topic "+topic, fmt.Sprintf("%s:%d:0", topic, partitions-1))
+	c.awaitLeaders(topic, partitions)
+	c.await("get-offsets $B --topic "+topic, fmt.Sprintf("%s:%d:0", topic, partitions-1))
+}
+
+// awaitLeaders waits until every broker knows a leader for each of so many partitions.
+func (c testCluster) awaitLeaders(topic string, partitions int) {
+	c.t.Helper()
+	c.awaitOnAll("the leaders of "+topic, func(s *metadata.Snapshot) bool {
+		known := s.Topics[topic]
+		return known != nil && len(known.Partitions) == partitions &&
+			!slices.ContainsFunc(known.Partitions, func(p metadata.Partition) bool { return p.Leader < 0 })
+	})
+}
+
+// awaitOnAll waits for each running broker's own metadata. A command cannot show that, since it
+// asks any broker, whichever it was given.
+func (c testCluster) awaitOnAll(what string, holds func(*metadata.Snapshot) bool) {
+	c.t.Helper()
+	for i := range c.Addrs() {
+		if b := c.Broker(int32(i + 1)); b != nil {
+			eventually(c.t, func() bool { return holds(b.Cluster().Load()) }, func() string { return fmt.Sprintf("broker %d never heard of %s", i+1, what) })
+		}
 	}
 }
 

@@ -2,32 +2,24 @@ package cli
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/zurau-mq/zurau/tools/harness"
 )
 
-// freePorts returns the first of n free ports, below those that the kernel hands out.
+// freePorts returns the first of n ports, which no other test takes until this one ends.
 func freePorts(t *testing.T, n int) int {
 	t.Helper()
-	for range 100 {
-		first, free := 12000+rand.N(8000), 0
-		for port := first; port < first+n; port++ {
-			if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
-				listener.Close()
-				free++
-			}
-		}
-		if free == n {
-			return first
-		}
-	}
-	t.Fatal("no free ports")
-	return 0
+	var ports harness.Ports
+	t.Cleanup(ports.Release)
+	first, err := ports.Reserve(n)
+	check(t, err)
+	return first
 }
 
 // program returns a function that runs zurau as a process, with its home and working directory in dir.
@@ -111,11 +103,15 @@ func TestClassicLaunchers(t *testing.T) {
 
 func TestDevKeepsItsData(t *testing.T) {
 	t.Parallel()
-	port := freePorts(t, 2)
-	// The status page's usual port is taken, here or by someone else.
-	if taken, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port+1-9092+8080)); err == nil {
-		defer taken.Close()
-	}
+	// The status page's usual port is taken.
+	var ports harness.Ports
+	t.Cleanup(ports.Release)
+	const toStatusPage = 1 - 9092 + 8080
+	port, err := ports.ReserveAt(0, 1, toStatusPage)
+	check(t, err)
+	taken, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port+toStatusPage))
+	check(t, err)
+	defer taken.Close()
 	line := fmt.Sprintf("zurau dev --dir %s --brokers 1 --zookeeper-port %d --base-port %d", t.TempDir(), port, port+1)
 	topic := fmt.Sprint(" --topic t --bootstrap-server 127.0.0.1:", port+1)
 	dev := start(t, line)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/zurau-mq/zurau/broker/embedded"
+	"github.com/zurau-mq/zurau/broker/metadata"
 )
 
 func planFor(t *testing.T, entries ...string) string {
@@ -16,6 +17,7 @@ func planFor(t *testing.T, entries ...string) string {
 func TestReassignPartitions(t *testing.T) {
 	c := startTestCluster(t, 3, nil)
 	c.run("topics $B --create --topic t --replica-assignment 1:2,1:2").exits(0)
+	c.awaitLeaders("t", 2)
 	c.produce(numbers(0, 50_000), "--topic t --producer-property batch.size=2048").exits(0)
 	const tool = "reassign-partitions $B "
 
@@ -76,6 +78,7 @@ func TestReassignToALogDirectory(t *testing.T) {
 func TestLeaderElections(t *testing.T) {
 	c := startTestCluster(t, 2, map[string]string{"auto.leader.rebalance.enable": "false"})
 	c.run("topics $B --create --topic t --replica-assignment 1:2").exits(0)
+	c.awaitLeaders("t", 1)
 	prefer := func(replicas string) {
 		c.run("reassign-partitions $B --execute" + planFor(t, `"partition":0,"replicas":[`+replicas+`]`)).exits(0)
 		c.await("topics $Z --describe", "Replicas: "+replicas)
@@ -93,6 +96,7 @@ func TestLeaderElections(t *testing.T) {
 func TestRebalanceShowsAPlanAndResumes(t *testing.T) {
 	c := startTestCluster(t, 3, nil)
 	c.run("topics $B --create --topic t --replica-assignment 1:2,1:2,1:2").exits(0)
+	c.awaitLeaders("t", 3)
 	c.produce(numbers(0, 50_000), "--topic t --producer-property batch.size=2048").exits(0)
 	c.run("rebalance $B").exits(0, "1 - 3 -> 2 3 -> 1", "3 - 0 -> 2 0 -> 1", "2 replicas to copy.", "Nothing has changed.")
 	c.run("rebalance $B --drain 1,2").exits(1, "partition t-0 has 2 replicas")
@@ -107,6 +111,7 @@ func TestRebalanceShowsAPlanAndResumes(t *testing.T) {
 	if err := c.StopBroker(t.Context(), 3); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, func() bool { return strings.Contains(c.run("rebalance $B").err, "give --drain 3") }, func() string { return "a broker that is down was passed over" })
+	c.awaitOnAll("broker 3's end", func(s *metadata.Snapshot) bool { return len(s.Brokers) == 2 })
+	c.run("rebalance $B").exits(1, "give --drain 3")
 	c.run("rebalance $B --drain 3 --execute").exits(0, "3 - 2 -> 0", "Done.")
 }

@@ -3,7 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"net"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -14,12 +14,12 @@ func TestTopicsBothWays(t *testing.T) {
 	for name, way := range map[string]string{"zk": "topics $Z ", "br": "topics $B "} {
 		way += "--topic " + name
 		c.run(way + " --create --replica-assignment 1:2,2:3 --config retention.ms=99999999").prints("Created topic " + name + ".\n")
+		c.awaitLeaders(name, 2)
 		c.run(way+" --create --partitions 1 --replication-factor 1").exits(1, "Error while executing topic command : Topic '"+name+"' already exists.")
 		c.run(way + " --create --partitions 1 --replication-factor 1 --if-not-exists").prints("")
 		c.run(way+"4 --create --partitions 1 --replication-factor 4").exits(1, "Replication factor: 4 larger than available brokers: 3.")
 		c.run(way+"! --create --partitions 1 --replication-factor 1").exits(1, name+"!")
 		c.run(way+"5 --create --partitions 1 --replication-factor 1 --config retention.mz=1").exits(1, "retention.mz")
-		c.await(way+" --describe", "Isr: 2,3")
 		described := regexp.MustCompile(`TopicId: \S{22}`).ReplaceAllString(c.run(way+" --describe").out, "TopicId: ID")
 		want := "Topic: T\tTopicId: ID\tPartitionCount: 2\tReplicationFactor: 2\tConfigs: retention.ms=99999999\n" +
 			"\tTopic: T\tPartition: 0\tLeader: 1\tReplicas: 1,2\tIsr: 1,2\n\tTopic: T\tPartition: 1\tLeader: 2\tReplicas: 2,3\tIsr: 2,3\n"
@@ -29,6 +29,7 @@ func TestTopicsBothWays(t *testing.T) {
 		c.run(way + " --describe --under-replicated-partitions").prints("")
 		c.run(way+" --alter --partitions 1").exits(1, "partitions")
 		c.run(way + " --alter --partitions 3 --replica-assignment 1:2,2:3,3:1").exits(0)
+		c.awaitLeaders(name, 3)
 		c.await(way+" --describe", "Partition: 2 Leader: 3 Replicas: 3,1")
 		c.run(way+"x --describe").exits(1, "Topic '"+name+"x' does not exist as expected")
 		c.run(way + "x --delete --if-exists").prints("")
@@ -64,21 +65,11 @@ func TestWrongAddressesAreExplained(t *testing.T) {
 	c := startTestCluster(t, 1, nil)
 	c.run("topics --list --bootstrap-server $ADDR").exits(1, "is ZooKeeper, not a broker")
 	c.run("topics --list --zookeeper", c.Addrs()[0]).exits(1, "is a broker, not ZooKeeper")
-	closed := freeAddress(t)
+	closed := fmt.Sprint("127.0.0.1:", freePorts(t, 1))
 	c.run("console-consumer --topic t --bootstrap-server", closed).exits(1, "No broker is listening at "+closed)
 	c.run("zookeeper-shell", closed, "ls", "/").exits(1, "No ZooKeeper is listening at "+closed)
 	c.run("topics $Z/nowhere --list").exits(1, "/nowhere")
 	c.run("topics $B --list --command-config", writeFile(t, "security.protocol=SLL\n")).exits(1, "security.protocol")
-}
-
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 func TestZooKeeperShell(t *testing.T) {

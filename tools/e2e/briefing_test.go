@@ -13,7 +13,11 @@ import (
 // answers UNKNOWN_TOPIC_OR_PARTITION to each request below, so the brokers are Zurau's.
 func unbriefed(t *testing.T) (_ *topic, restarted, controller *harness.Broker) {
 	t.Helper()
-	e := own(t, harness.Options{Kinds: []harness.Kind{harness.Zurau, harness.Zurau}, Settings: settings{"zookeeper.session.timeout.ms": "40000"}})
+	e := unstarted(t, harness.Options{Kinds: []harness.Kind{harness.Zurau, harness.Zurau}, Settings: settings{"zookeeper.session.timeout.ms": "40000"}})
+	for _, z := range e.ZooKeeper {
+		z.Settings["tickTime"] = "2000" // A session lasts at most 20 ticks, and the frozen controller must keep its own.
+	}
+	e.ok(e.Start(e.ctx))
 	topic := e.topic(harness.Topic{})
 	controller = e.controller()
 	restarted = e.Broker(e.others(controller)[0])

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -27,10 +28,20 @@ type Ports struct {
 
 // Reserve returns the first of n consecutive free ports.
 func (p *Ports) Reserve(n int) (int, error) {
+	distances := make([]int, n)
+	for i := range distances {
+		distances[i] = i
+	}
+	return p.ReserveAt(distances...)
+}
+
+// ReserveAt reserves a free port at each distance from the number that it returns.
+func (p *Ports) ReserveAt(distances ...int) (int, error) {
+	n, lowest, highest := len(distances), firstPort-slices.Min(distances), lastPort-slices.Max(distances)
 	for range 1000 {
-		first := firstPort + rand.IntN(lastPort-firstPort-n)
+		first := lowest + rand.IntN(highest-lowest)
 		var run Ports
-		for len(run.held) < n && run.hold(first+len(run.held)) {
+		for len(run.held) < n && run.hold(first+distances[len(run.held)]) {
 		}
 		if len(run.held) == n {
 			p.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -109,6 +110,9 @@ func numbered(topic string, partitions int32, first, end int64) (records []*kgo.
 // writer sends each record to the partition named in it.
 func (r *rig) writer(opts ...kgo.Opt) *kgo.Client {
 	r.Helper()
+	if slices.ContainsFunc(r.Brokers, func(b *harness.Broker) bool { return b.Kind == harness.Kafka }) {
+		opts = append(opts, kgo.UnknownTopicRetries(-1)) // Kafka denies every topic between its start and the controller's first word.
+	}
 	return r.client(append(opts, kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
 }
 

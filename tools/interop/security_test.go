@@ -130,12 +130,8 @@ func TestClientsConnectByEachMechanism(t *testing.T) {
 	for i, a := range attempts {
 		file := r.writeFile(fmt.Sprint(i, ".properties"), a.java+"\nbootstrap.servers="+a.addr)
 		files = append(files, file)
-		kcat := "echo kcat | kcat -P -t secret"
-		if !a.admitted {
-			kcat = "kcat -L -m 1"
-		}
 		for name, result := range map[string]harness.Result{
-			"kcat":     r.sh("%s -b %s -X ssl.ca.location=ca.crt %s", kcat, a.addr, a.kcat),
+			"kcat":     r.sh("echo kcat | kcat -P -t secret -b %s -X ssl.ca.location=ca.crt %s", a.addr, a.kcat),
 			"franz-go": r.sh("echo franz-go | kafka-console-producer.sh --bootstrap-server %s --producer.config %s --topic secret", a.addr, file),
 		} {
 			if a.admitted != (result.Status == 0) || !a.admitted && !regexp.MustCompile(`(?i)authentication|certificate|SSL|broken pipe|reset`).MatchString(result.Stderr) {
@@ -197,7 +193,7 @@ func TestSecuredKafkaIsReplacedOnItsOwnSettings(t *testing.T) {
 		r.createTopic(topic, 1)
 		seenOnAll := func(want bool) {
 			for _, witness := range r.Brokers {
-				r.wait(fmt.Sprintf("%s to show %s: %t", witness.Name, topic, want), func() error { return r.checkSees(witness, secure, topic, want) })
+				r.wait(fmt.Sprintf("%s to show %s: %t", witness.Name, topic, want), func() error { return r.checkSees(witness.Addr, secure, "alice-secret", topic, want) })
 			}
 		}
 		seenOnAll(false)
@@ -211,7 +207,7 @@ func TestSecuredKafkaIsReplacedOnItsOwnSettings(t *testing.T) {
 		r.ok(b.Stop(r.ctx))
 		b.Kind = harness.Zurau
 		r.rejoin(b, "load")
-		r.ok(r.checkSees(b, secure, "before", true))
+		r.ok(r.checkSees(b.Addr, secure, "alice-secret", "before", true))
 		if b.ID == 1 {
 			for _, writer := range r.Brokers[:2] {
 				grantThrough(writer, "literal-by-"+writer.Name, kmsg.ACLResourcePatternTypeLiteral)
@@ -232,15 +228,15 @@ func aclOfAlice(topic string, pattern kmsg.ACLResourcePatternType) *kmsg.CreateA
 }
 
 // checkSees fails unless the broker lets alice see the topic, or does not.
-func (r *rig) checkSees(b *harness.Broker, secure func(string) *tls.Config, topic string, want bool) error {
-	conn, err := client.Dialer{TLS: secure, SASL: must(auth.Login(auth.SCRAMSHA512, "alice", "alice-secret"))(r)}.Dial(r.ctx, b.Addr)
+func (r *rig) checkSees(addr string, secure func(string) *tls.Config, password config.Secret, topic string, want bool) error {
+	conn, err := client.Dialer{TLS: secure, SASL: must(auth.Login(auth.SCRAMSHA512, "alice", password))(r)}.Dial(r.ctx, addr)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	resp, err := conn.Do(r.ctx, &kmsg.MetadataRequest{Version: 9, Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}})
 	if err == nil && want != (resp.(*kmsg.MetadataResponse).Topics[0].ErrorCode == 0) {
-		return fmt.Errorf("%s answers %+v", b.Name, resp)
+		return fmt.Errorf("%s answers %+v", addr, resp)
 	}
 	return err
 }
@@ -314,6 +310,12 @@ func TestSecurityPageWorksAsTyped(t *testing.T) {
 		r.ok(r.spawn(host.Name, r.shellOn(host, "exec zurau broker config.yaml")).WaitForOutput(r.ctx, "broker started"))
 	}
 	run(first, addAlice)
+	// Each broker reads her password and rights from ZooKeeper in its own time, and a refusal is final.
+	keys := must(auth.ClientKeys(&config.Security{SSLTruststoreLocation: r.path("client/ca.crt")}, nil))(r)
+	for _, host := range network.Hosts[:3] {
+		secure := func(string) *tls.Config { return keys.Client(host.Name) }
+		r.wait(host.Name+" to know alice", func() error { return r.checkSees(host.IP+":9092", secure, "alice-password", "first", true) })
+	}
 	r.writeFile("client/alice.properties", aliceConfig)
 	if got := run(outside, useIt); got != "hello\n" {
 		t.Errorf("alice read %q", got)

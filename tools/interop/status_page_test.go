@@ -57,11 +57,32 @@ func (r *rig) browse(name, address string, refreshes int) string {
 
 func (r *rig) expectOnPage(dom string, texts ...string) {
 	r.Helper()
+	r.ok(lacks(dom, texts))
+}
+
+func lacks(page string, texts []string) error {
 	for _, text := range texts {
-		if !strings.Contains(dom, text) {
-			r.Fatalf("the page lacks %q:\n%s", text, dom)
+		if !strings.Contains(page, text) {
+			return fmt.Errorf("the page lacks %q:\n%s", text, page)
 		}
 	}
+	return nil
+}
+
+// expectInBrowser first waits until the broker serves the texts, since Chromium stays for a fixed number of refreshes.
+func (r *rig) expectInBrowser(name, address string, refreshes int, texts ...string) (dom string) {
+	r.Helper()
+	r.wait(address, func() error { return lacks(r.get(address), texts) })
+	dom = r.browse(name, address, refreshes)
+	r.expectOnPage(dom, texts...)
+	return dom
+}
+
+func (r *rig) get(address string) string {
+	r.Helper()
+	resp := must(http.Get(address))(r)
+	defer resp.Body.Close()
+	return string(must(io.ReadAll(resp.Body))(r))
 }
 
 func TestStatusPageInChromium(t *testing.T) {
@@ -71,6 +92,7 @@ func TestStatusPageInChromium(t *testing.T) {
 		must(r.CreateTopic(r.ctx, harness.Topic{Name: name, Partitions: partitions}))(r)
 	}
 	member := must(r.Client(kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"), kgo.AutoCommitInterval(time.Second)))(r)
+	defer member.Close()
 	ctx, stop := context.WithCancel(r.ctx)
 	var traffic sync.WaitGroup
 	defer traffic.Wait()
@@ -89,13 +111,12 @@ func TestStatusPageInChromium(t *testing.T) {
 	r.ok(kadm.NewClient(member).CommitAllOffsets(r.ctx, hostile, kadm.Offsets{"audit": {0: {Topic: "audit"}}}))
 	r.Broker(3).Kill()
 	r.ok(r.Broker(3).WaitDeregistered(r.ctx))
-	dom := r.browse("broker-down", site, 2)
-	r.expectOnPage(dom, "Broker 3 is down", "under-replicated", "&lt;img src=x")
+	dom := r.expectInBrowser("broker-down", site, 2, "Broker 3 is down", "under-replicated", "&lt;img src=x")
 	if strings.Contains(dom, "<img") {
 		t.Fatalf("a group's id became markup:\n%s", dom)
 	}
-	r.expectOnPage(r.browse("topic", site+"/topic?name=orders", 0), "out of sync")
-	r.expectOnPage(r.browse("group", site+"/group?id=billing", 0), "Owner", "cooperative-sticky")
+	r.expectInBrowser("topic", site+"/topic?name=orders", 0, "out of sync")
+	r.expectInBrowser("group", site+"/group?id=billing", 0, "Owner", "cooperative-sticky")
 }
 
 // It is not parallel, since it measures.
@@ -104,9 +125,7 @@ func TestStatusPageOf5000Partitions(t *testing.T) {
 	site := "http://" + r.Broker(1).HTTPAddr
 	must(r.CreateTopic(r.ctx, harness.Topic{Name: "wide", Partitions: 5000}))(r)
 	began := time.Now()
-	resp := must(http.Get(site))(r)
-	defer resp.Body.Close()
-	r.expectOnPage(string(must(io.ReadAll(resp.Body))(r)), "5,000")
+	r.expectOnPage(r.get(site), "5,000")
 	if took := time.Since(began); took > time.Second {
 		t.Errorf("the page took %v", took)
 	} else {
