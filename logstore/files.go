@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/zurau-mq/zurau/logstore/disk"
 )
 
@@ -26,6 +28,8 @@ type fileCache struct {
 	open  atomic.Int64 // also those that only a pin keeps open
 	// copied is the bytes that Slices hold in memory in place of a pin.
 	copied atomic.Int64
+	// loaders counts the reads ahead.
+	loaders *semaphore.Weighted
 
 	mu      sync.Mutex
 	handles []*handle

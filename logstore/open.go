@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/zurau-mq/zurau/logstore/disk"
 )
 
@@ -27,8 +29,9 @@ func Open(opts Options) (*Store, error) {
 func open(opts Options) (*Store, error) {
 	opts = opts.withDefaults()
 	s := &Store{
-		opts: opts, fs: opts.FS, files: fileCache{fs: opts.FS, limit: opts.MaxOpenFiles}, clean: true,
-		logs: map[string]map[int32]*Log{}, moves: map[ID]*move{}, preferred: map[ID]*logDir{},
+		opts: opts, fs: opts.FS, clean: true,
+		files: fileCache{fs: opts.FS, limit: opts.MaxOpenFiles, loaders: semaphore.NewWeighted(maxLoaders)},
+		logs:  map[string]map[int32]*Log{}, moves: map[ID]*move{}, preferred: map[ID]*logDir{},
 		expiryDue: make(chan struct{}, 1), agesChanged: make(chan struct{}, 1), anyMove: make(chan struct{}, 1),
 		cleanerTuned: make(chan struct{}, 1),
 	}

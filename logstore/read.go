@@ -254,6 +254,9 @@ func (l *Log) readSegment(r readRequest) (_ Slice, more bool, _ error) {
 		return Slice{next: r.offset}, false, err
 	}
 	found := span{v.pos, end.pos}
+	if v.mayBeCold {
+		v.readAhead(found)
+	}
 	if r.recheck || unchecked.overlaps(found) {
 		if err := l.checkCRCs(&v, found); err != nil {
 			return Slice{}, false, err

@@ -109,13 +109,14 @@ func (f *osFile) Size() (int64, error) {
 func (f *osFile) Map(length int) (Mapping, error) {
 	var m osMapping
 	err := f.control("mmap", func(fd int) (err error) {
-		m, err = unix.Mmap(fd, 0, length, unix.PROT_READ, unix.MAP_SHARED)
+		if m, err = unix.Mmap(fd, 0, length, unix.PROT_READ, unix.MAP_SHARED); err == nil {
+			readInLargePieces(fd, m)
+		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	readInLargePieces(m)
 	return m, nil
 }
 

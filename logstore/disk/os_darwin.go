@@ -52,7 +52,10 @@ func (f *osFile) DropCache() error {
 func lock(fd int) error { return unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) }
 
 // readInLargePieces has nothing to ask of macOS.
-func readInLargePieces([]byte) {}
+func readInLargePieces(int, []byte) {}
 
 // Load does nothing: macOS has no call that waits for a mapping's pages.
 func Load([]byte, int64, int64) {}
+
+// Resident takes every byte to be in memory, since Load could do nothing about one that is not.
+func Resident([]byte, int64) bool { return true }

@@ -3,6 +3,7 @@ package disk
 import (
 	"errors"
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -40,11 +41,23 @@ func lock(fd int) error {
 
 // readInLargePieces makes a fault on a cold mapping read megabytes, into large pages, which is
 // several times cheaper than page by page. A kernel that cannot do so refuses, and loses nothing.
-func readInLargePieces(mapping []byte) { _ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) }
+func readInLargePieces(fd int, mapping []byte) {
+	_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE)
+	_ = unix.Fadvise(fd, 0, 0, unix.FADV_SEQUENTIAL)
+}
 
 // Load waits until a range of a mapping's bytes is in memory. A goroutine that waits for the disk
 // in a page fault keeps its processor, and holds up every garbage collection. One that waits here
 // does neither. A failure is left for the read to meet.
 func Load(mapping []byte, from, to int64) {
-	_ = unix.Madvise(mapping[from&^int64(os.Getpagesize()-1):to], unix.MADV_POPULATE_READ)
+	_ = unix.Madvise(mapping[pageStart(from):to], unix.MADV_POPULATE_READ)
 }
+
+// Resident reports whether a mapping's byte is in memory, or if that cannot be told.
+func Resident(mapping []byte, pos int64) bool {
+	var state byte
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&mapping[pageStart(pos)])), 1, uintptr(unsafe.Pointer(&state)))
+	return errno != 0 || state&1 != 0
+}
+
+func pageStart(pos int64) int64 { return pos &^ int64(os.Getpagesize()-1) }
