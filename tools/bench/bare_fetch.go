@@ -6,31 +6,46 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"golang.org/x/sys/unix"
+
+	"github.com/zurau-mq/zurau/logstore/disk"
 )
 
-// bareSendfileBytes is the size from which sending a file's pages costs less than copying them.
-const bareSendfileBytes = 32 << 10
+const (
+	// bareSendfileBytes is the size from which sending a file's pages costs less than copying them.
+	bareSendfileBytes = 32 << 10
+	bareFileBytes     = 1 << 30
+)
 
-// bareReader goes through a partition's file in order.
+// bareReader goes through a partition's file in order. It loads all of it meanwhile, as fast as the disk can.
 type bareReader struct {
-	file   *os.File
-	mapped []byte
-	pos    int64
+	file    *os.File
+	mapping disk.Mapping
+	loading sync.WaitGroup
+	pos     int64
 }
 
 func openBareReader(name string) (*bareReader, error) {
-	file, err := os.Open(name)
+	file, err := disk.OS{}.Open(name, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
-	mapped, err := unix.Mmap(int(file.Fd()), 0, 1<<30, unix.PROT_READ, unix.MAP_SHARED)
-	return &bareReader{file: file, mapped: mapped}, err
+	defer file.Close()
+	r := new(bareReader)
+	if r.mapping, err = file.Map(bareFileBytes); err != nil {
+		return nil, err
+	}
+	r.loading.Go(func() { disk.Load(r.mapping.Bytes(), 0, bareFileBytes) }) // as far as the file goes
+	r.file, err = os.Open(name)
+	return r, err
 }
 
-func (r *bareReader) close() { _ = errors.Join(unix.Munmap(r.mapped), r.file.Close()) }
+func (r *bareReader) close() {
+	r.loading.Wait()
+	_ = errors.Join(r.mapping.Close(), r.file.Close())
+}
 
 // fetch answers each request with a length and the next bytes of each file.
 func (c *bareConn) fetch(frames [][]byte) (err error) {
@@ -57,7 +72,7 @@ func (c *bareConn) fetch(frames [][]byte) (err error) {
 					return err
 				}
 			} else {
-				gathered = append(gathered, r.mapped[r.pos:r.pos+size])
+				gathered = append(gathered, r.mapping.Bytes()[r.pos:r.pos+size])
 			}
 			r.pos += size
 		}

@@ -23,7 +23,11 @@ type target struct {
 	most float64
 }
 
-const bareShare = 0.85
+const (
+	bareShare = 0.85
+	// A loop that Zurau passes by more than bareNoise is no ceiling. Two that wait for the same disk differ by less.
+	bareNoise = 1.1
+)
 
 // ceiling is the bare loop that bounds the target, if one does.
 func (t target) ceiling() contender {
@@ -117,7 +121,7 @@ func (t target) judge(ours, theirs, ceiling float64) (ratioText, verdict string,
 		return ratioText, "at most " + number(t.most), math.IsNaN(ours) || ours <= t.most
 	case want == 0:
 		return ratioText, "", true
-	case reach < want && want > 1 && ratio < want && ours <= ceiling: // a loop that is passed is no ceiling
+	case reach < want && want > 1 && ratio < want && ours <= bareNoise*ceiling:
 		want = max(1, reach)
 		verdict = " (by bare)"
 	}
