@@ -20,7 +20,7 @@ func TestTargetsAreJudgedAsTheManualSays(t *testing.T) {
 		{bounded("MiB/s", 2), 171, 100, 200, "1.7x (by bare)", true},
 		{bounded("MiB/s", 2), 171, 100, 300, "2x", false},
 		{bounded("MiB/s", 2), 171, 100, 150, "2x", false},
-		{bounded("MiB/s", 2), 151, 100, 150, "1.28x (by bare)", true},
+		{bounded("MiB/s", 2), 161, 100, 160, "1.36x (by bare)", true},
 		{bounded("MiB/s", 2), 99, 100, 100, "1x (by bare)", false},
 		{target{unit: loadedMemoryUnit, most: 120}, 121, 900, none, "at most 120", false},
 	} {
