@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -22,9 +23,15 @@ type printer struct {
 	pending        []byte
 }
 
-const printBuffer = 256 << 10
+const (
+	printBuffer = 256 << 10
+	// heapFloor is memory that is never touched, and so costs nothing but counts as in use. The client
+	// allocates each reply anew, and with a heap this small every second one would start a collection.
+	heapFloor = 32 << 20
+)
 
 func (p *printer) printAll(source recordSource) error {
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	patience := time.Duration(math.MaxInt64)
 	if ms := p.Int64("timeout-ms"); p.IsSet("timeout-ms") && ms >= 0 {
 		patience = time.Duration(min(ms, 1<<40)) * time.Millisecond
