@@ -167,14 +167,14 @@ func (p *linePacker) ship(delivery context.Context) error {
 	if p.open.empty() {
 		return nil
 	}
+	queues := p.open.seal() // while the last one is still on its way
 	if err := p.await(); err != nil {
 		return err
 	}
-	p.open.close()
 	p.open, p.spare = p.spare, p.open
 	p.open.reset(p.sender.route, p.sender.batchBytes)
 	p.busy = true
-	go p.sender.deliver(delivery, p.spare)
+	go p.sender.deliver(delivery, p.spare, queues)
 	return nil
 }
 

@@ -143,8 +143,7 @@ func (s *sender) retry(ctx context.Context, limit time.Duration, retries int, tr
 	}
 }
 
-func (s *sender) deliver(ctx context.Context, load *shipment) {
-	queues := load.seal()
+func (s *sender) deliver(ctx context.Context, load *shipment, queues map[int32][]*parcel) {
 	err := s.extendTransaction(ctx, load.used)
 	for err == nil && len(queues) > 0 {
 		err = s.sendHeads(ctx, queues)

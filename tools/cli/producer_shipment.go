@@ -65,19 +65,14 @@ func (s *shipment) add(partition int32, record *lineRecord, line int64) {
 	s.lastLine = line
 }
 
-// close uses up the shipment's sequence numbers, which wrap round to 0.
-func (s *shipment) close() {
-	for _, partition := range s.used {
-		s.sequences[partition] = (s.sequences[partition] + int32(len(s.batches[partition].lines))) & math.MaxInt32
-	}
-}
-
-// seal returns each partition's queue of one parcel, valid until reset.
+// seal returns each partition's queue of one parcel, valid until reset. It uses up the shipment's
+// sequence numbers, which wrap round to 0.
 func (s *shipment) seal() map[int32][]*parcel {
 	queues := make(map[int32][]*parcel, len(s.used))
 	for _, partition := range s.used {
 		b := &s.batches[partition]
 		b.buffer = b.Finish()
+		s.sequences[partition] = (s.sequences[partition] + int32(len(b.lines))) & math.MaxInt32
 		queues[partition] = []*parcel{{plain: b.buffer, lines: b.lines}}
 	}
 	return queues
