@@ -16,9 +16,13 @@ const (
 	maxReserve = 16 << 20
 )
 
-// recoveryBytes bounds what a start after a crash must check of a log whose records are
-// synced anyway. Flushing such a log costs only its indexes.
-const recoveryBytes = 128 << 20
+// recoveryBytes bounds what a start after a crash must check of a log.
+func (o *Options) recoveryBytes() int64 {
+	if o.FlushBeforeAck {
+		return 128 << 20 // its records are synced anyway, so a flush costs only its indexes
+	}
+	return 512 << 20
+}
 
 // Origin says who made a write.
 type Origin int8
@@ -292,7 +296,7 @@ func (l *Log) account(s *segment, written []byte, cfg *Config, now int64) {
 	s.modified, s.unsynced, s.unflushed = now, true, true
 	before := l.unflushed
 	l.unflushed += int64(len(written))
-	if l.store.opts.FlushBeforeAck && before/recoveryBytes < l.unflushed/recoveryBytes {
+	if step := l.store.opts.recoveryBytes(); before/step < l.unflushed/step {
 		l.dir.flushSoon(l)
 	}
 	l.end.Store(end)

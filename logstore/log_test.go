@@ -349,3 +349,17 @@ func TestConcurrentUse(t *testing.T) {
 	same(t, r.log.End(), end)
 	same(t, r.log.Damaged(), false)
 }
+
+func TestBusyLogIsFlushedWithoutARoll(t *testing.T) {
+	r := newRig(t, disk.OS{}, nil, t.TempDir())
+	for _, r.Store.opts.FlushBeforeAck = range []bool{true, false} {
+		r.fill(1)
+		r.log.dir.flushRolled()
+		same(t, r.log.recoveryPoint.Load() < r.log.End(), true)
+
+		r.log.unflushed = r.Store.opts.recoveryBytes() - 1
+		r.fill(1)
+		r.log.dir.flushRolled()
+		same(t, r.log.recoveryPoint.Load(), r.log.End())
+	}
+}
