@@ -71,13 +71,30 @@ func (c *call) connect(props *properties, options ...kgo.Opt) (brokers, error) {
 	return c.connectTo(seeds, props, options...)
 }
 
-// connectTo returns once one of the seeds has answered, or says why none did.
+// connectTo returns once one of the seeds has named the cluster's brokers, or says why none did.
 func (c *call) connectTo(seeds []string, props *properties, options ...kgo.Opt) (brokers, error) {
-	options = append(append(clientOptions(props), kgo.SeedBrokers(seeds...)), options...)
+	options = append(clientOptions(props), options...)
 	if err := props.finish(c); err != nil {
 		return brokers{}, err
 	}
-	client, err := brokers{}.another(options...)
+	var why error
+	for rest := seeds; len(rest) > 0; rest = rest[1:] {
+		client, err := c.contact(rest, options)
+		if err != nil {
+			return brokers{}, cmp.Or(c.ctx.Err(), why, err)
+		}
+		if len(client.kgo.DiscoveredBrokers()) > 0 {
+			return client, nil
+		}
+		client.Close()
+		why = fmt.Errorf("The broker at %s has not heard from a controller. If it has just started, try again; else check that the other brokers, and it too, can reach its advertised.listeners.", rest[0])
+	}
+	return brokers{}, why
+}
+
+// contact returns once one of the seeds has answered.
+func (c *call) contact(seeds []string, options []kgo.Opt) (brokers, error) {
+	client, err := brokers{}.another(append([]kgo.Opt{kgo.SeedBrokers(seeds...)}, options...)...)
 	if err != nil {
 		return brokers{}, err
 	}
@@ -86,11 +103,7 @@ func (c *call) connectTo(seeds []string, props *properties, options ...kgo.Opt) 
 	defer cancel()
 	if err := client.kgo.Ping(ctx); err != nil {
 		client.Close()
-		return brokers{}, cmp.Or(c.ctx.Err(), whyNoBroker(c.ctx, seeds, err))
-	}
-	if len(client.kgo.DiscoveredBrokers()) == 0 {
-		client.Close()
-		return brokers{}, fmt.Errorf("The broker at %s has not heard from a controller. If it has just started, try again; else check that the other brokers, and it too, can reach its advertised.listeners.", strings.Join(seeds, " or "))
+		return brokers{}, whyNoBroker(c.ctx, seeds, err)
 	}
 	return client, nil
 }

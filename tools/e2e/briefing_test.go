@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -95,4 +96,17 @@ func TestRestartedBrokerListsItsGroupsOrSaysThatItLoads(t *testing.T) {
 		e.assert(len(first.Groups) == 1 || first.ErrorCode == kerr.CoordinatorLoadInProgress.Code, "the first list is %+v", first)
 		e.ok(b.WaitReady(e.ctx))
 	}
+}
+
+func TestToolsGoPastABrokerThatNoControllerReaches(t *testing.T) {
+	e := own(t, harness.Options{Kinds: []harness.Kind{harness.Zurau}})
+	topic := e.topic(harness.Topic{})
+	stray := must(e.AddBroker(harness.Zurau))(e)
+	stray.Settings["advertised.listeners"] = fmt.Sprintf("PLAINTEXT://127.0.0.1:%d", must(e.Ports.Reserve(1))(e))
+	e.ok(stray.Launch(e.ctx))
+	e.wait("its registration", func() error {
+		_, err := stray.Registration(e.ctx)
+		return err
+	})
+	e.contains(e.output("", "kafka-topics.sh --bootstrap-server %s,%s --list", stray.Addr, e.Broker(1).Addr), topic.name)
 }
