@@ -126,7 +126,8 @@ func TestStaticMemberThatRestartedInARebalanceOutlivesItsCoordinator(t *testing.
 	e.code("the restarted member's join", reborn.join().ErrorCode, nil)
 	e.ok(g.coordinator.Stop(e.ctx))
 	e.ok(g.coordinator.Start(e.ctx))
-	e.code("its heartbeat", e.settled(reborn.heartbeat), byKind(kerr.UnknownMemberID, kerr.FencedInstanceID))
+	g.waitFor("Stable", 1) // Kafka accepts any heartbeat while it loads
+	e.code("its heartbeat", reborn.heartbeat(), byKind(kerr.UnknownMemberID, kerr.FencedInstanceID))
 
 	reborn.MemberID = ""
 	e.code("its next join", reborn.join().ErrorCode, nil)
