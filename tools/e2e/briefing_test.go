@@ -10,8 +10,18 @@ import (
 	"github.com/zurau-mq/zurau/tools/harness"
 )
 
+// register starts a broker and waits until it is in ZooKeeper. Start would wait for a controller too.
+func (e *env) register(b *harness.Broker) {
+	e.Helper()
+	e.ok(b.Launch(e.ctx))
+	e.wait("its registration", func() error {
+		_, err := b.Registration(e.ctx)
+		return err
+	})
+}
+
 // unbriefed restarts a broker while the controller is frozen, and returns both. Kafka
-// answers UNKNOWN_TOPIC_OR_PARTITION to each request below, so the brokers are Zurau's.
+// then says that no topic exists, so the brokers are Zurau's.
 func unbriefed(t *testing.T) (_ *topic, restarted, controller *harness.Broker) {
 	t.Helper()
 	e := unstarted(t, harness.Options{Kinds: []harness.Kind{harness.Zurau, harness.Zurau}, Settings: settings{"zookeeper.session.timeout.ms": "40000"}})
@@ -25,11 +35,7 @@ func unbriefed(t *testing.T) (_ *topic, restarted, controller *harness.Broker) {
 	e.ok(restarted.Stop(e.ctx))
 	controller.Pause()
 	e.Cleanup(controller.Resume)
-	e.ok(restarted.Launch(e.ctx))
-	e.wait("its registration", func() error {
-		_, err := restarted.Registration(e.ctx)
-		return err
-	})
+	e.register(restarted)
 	return topic, restarted, controller
 }
 
@@ -103,10 +109,6 @@ func TestToolsGoPastABrokerThatNoControllerReaches(t *testing.T) {
 	topic := e.topic(harness.Topic{})
 	stray := must(e.AddBroker(harness.Zurau))(e)
 	stray.Settings["advertised.listeners"] = fmt.Sprintf("PLAINTEXT://127.0.0.1:%d", must(e.Ports.Reserve(1))(e))
-	e.ok(stray.Launch(e.ctx))
-	e.wait("its registration", func() error {
-		_, err := stray.Registration(e.ctx)
-		return err
-	})
+	e.register(stray)
 	e.contains(e.output("", "kafka-topics.sh --bootstrap-server %s,%s --list", stray.Addr, e.Broker(1).Addr), topic.name)
 }
