@@ -17,6 +17,9 @@ func (s *Server) followSettings(ctx context.Context) error {
 	if err == nil {
 		err = admin.Configs{Session: session, Settings: s.config.Broker()}.RotatePasswords(ctx)
 	}
+	if err == nil {
+		err = s.adoptStoredSettings(ctx, session)
+	}
 	if err != nil {
 		return err
 	}
@@ -29,6 +32,16 @@ func (s *Server) followSettings(ctx context.Context) error {
 		zkmeta.ClientConfigs: s.quotas.SetClient,
 	}}
 	return s.keep(s.settings.Start(ctx))
+}
+
+// adoptStoredSettings stops the start for a broker setting in ZooKeeper that would stop it in the file.
+func (s *Server) adoptStoredSettings(ctx context.Context, session *zkmeta.Session) error {
+	settings, findings, err := admin.Configs{Session: session, Settings: s.config.Broker()}.Stored(ctx)
+	if err != nil {
+		return err
+	}
+	s.config = config.NewLive(settings)
+	return config.Refusal(findings)
 }
 
 func (s *Server) followLogLevel() {

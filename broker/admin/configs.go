@@ -101,7 +101,7 @@ func (c Configs) AlterBroker(ctx context.Context, id int32, edits []config.Edit)
 			var next *config.Broker
 			next, err = c.Settings.Preview(values, id != AllBrokers)
 			if err == nil && c.mayChangeTLS(edits) {
-				err = c.Check(next)
+				err = next.Conceal(c.Check(next))
 			}
 		}
 		if err != nil {

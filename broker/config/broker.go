@@ -151,8 +151,8 @@ type Broker struct {
 	SSLAllowSANChanges bool `key:"ssl.allow.san.changes" default:"false" help:"Let a renewed certificate drop alternative names."`
 
 	AuthorizerClassName       string `key:"authorizer.class.name" default:"" section:"Authorization" help:"kafka.security.authorizer.AclAuthorizer turns ACLs on."`
-	SuperUsers                string `key:"super.users" help:"Principals that may do anything, separated by semicolons."`
-	AllowEveryoneIfNoACLFound bool   `key:"allow.everyone.if.no.acl.found" default:"false" help:"Allow everyone on resources without ACLs."`
+	SuperUsers                string `key:"super.users" is:"restart" help:"Principals that may do anything, separated by semicolons."`
+	AllowEveryoneIfNoACLFound bool   `key:"allow.everyone.if.no.acl.found" default:"false" is:"restart" help:"Allow everyone on resources without ACLs."`
 
 	PasswordEncoderSecret              Secret `key:"password.encoder.secret" section:"Passwords in ZooKeeper" help:"Encrypts the passwords that are set at run time."`
 	PasswordEncoderOldSecret           Secret `key:"password.encoder.old.secret" help:"The previous secret, during a rotation."`
@@ -183,6 +183,9 @@ type Broker struct {
 	layers   layers
 	values   Properties // the layers merged
 	security map[string]*Security
+
+	// hostAndPortKeys are those of hostAndPortSettings from which the listeners were made.
+	hostAndPortKeys []string
 }
 
 // Security is the TLS and SASL settings, which each listener may override with

@@ -184,11 +184,6 @@ func TestLaterSourcesWin(t *testing.T) {
 	fails(t, err, "zookeeper.connect is not set")
 }
 
-func TestAMisspeltVariableIsKeptToBeNamed(t *testing.T) {
-	got := fromEnvironment([]string{"KAFKA_LOG_RETENSION_HOURS=1", "KAFKA_HOME=/opt", "KAFKA_JMX_OPTS=-Dx", "KAFKA_GC_LOG_OPTS=-Xlog", "KAFKA_JVM_PERFORMANCE_OPTS=-server", "KAFKA_PORT_9092_TCP=tcp://a:1"})
-	shows(t, fmt.Sprint(got), "map[log.retension.hours:1]")
-}
-
 func TestShippedFileLoadsAlsoWithEveryLineOn(t *testing.T) {
 	content, err := os.ReadFile("../../config.yaml")
 	if err != nil {

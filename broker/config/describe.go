@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -71,8 +72,8 @@ func (b *Broker) origins(key string) []Origin {
 			}
 		}
 	}
-	add(b.layers.broker, kmsg.ConfigSourceDynamicBrokerConfig)
-	add(b.layers.cluster, kmsg.ConfigSourceDynamicDefaultBrokerConfig)
+	add(b.layers.broker.shown(), kmsg.ConfigSourceDynamicBrokerConfig)
+	add(b.layers.cluster.shown(), kmsg.ConfigSourceDynamicDefaultBrokerConfig)
 	add(b.layers.static, kmsg.ConfigSourceStaticBrokerConfig)
 	add(defaults, kmsg.ConfigSourceDefaultConfig)
 	return list
@@ -97,7 +98,8 @@ func (b *Broker) DescribeTopic(own Properties, replicas int) []Entry {
 
 // Describe lists every setting of this broker.
 func (b *Broker) Describe() []Entry {
-	keys := b.values.sortedKeys()
+	shown := layers{b.layers.static, storedLayer{values: b.layers.cluster.shown()}, storedLayer{values: b.layers.broker.shown()}}.merged()
+	keys := slices.DeleteFunc(shown.sortedKeys(), func(key string) bool { return strings.HasPrefix(key, strayMark) })
 	for _, s := range table().broker {
 		if !b.IsSet(s.Key) && !s.unlisted {
 			keys = append(keys, s.Key)
@@ -106,7 +108,7 @@ func (b *Broker) Describe() []Entry {
 	entries := make([]Entry, len(keys))
 	for i, key := range keys {
 		var text *string
-		if given, ok := b.values[key]; key == "broker.id" || key == "node.id" {
+		if given, ok := shown[key]; key == "broker.id" || key == "node.id" {
 			text = new(strconv.Itoa(int(b.BrokerID)))
 		} else if ok {
 			text = &given
@@ -121,7 +123,7 @@ func (b *Broker) Describe() []Entry {
 // DescribeCluster lists the settings that were made at run time for all brokers.
 func (b *Broker) DescribeCluster() []Entry {
 	var entries []Entry
-	for key, text := range b.layers.cluster {
+	for key, text := range b.layers.cluster.shown() {
 		entries = append(entries, describeKey(key, &text, slices.DeleteFunc(b.origins(key), func(o Origin) bool {
 			return o.Source != kmsg.ConfigSourceDynamicDefaultBrokerConfig
 		})))
@@ -132,7 +134,7 @@ func (b *Broker) DescribeCluster() []Entry {
 func describeKey(key string, text *string, origins []Origin) Entry {
 	s := cmp.Or(lookup(key), &setting{})
 	e := s.entry(key, text, origins)
-	e.ReadOnly = s.mode == static || key != s.Key
+	e.ReadOnly = s.mode == static || s.mode == nextStart || key != s.Key
 	return e
 }
 

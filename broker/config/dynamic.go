@@ -66,19 +66,31 @@ func EditTopic(own Properties, edits []Edit) error {
 	return CheckTopic(own)
 }
 
+// maxStoredKeys bounds the settings that may be stored for one broker, or for all.
+const maxStoredKeys = 1000
+
 // EditStored changes, in place, the settings in ZooKeeper for one broker or for
 // all. It checks each edit by itself, and encrypts passwords with b's secret.
+// As in Kafka, a key that it does not know is stored: it may be a plug-in's.
 func (b *Broker) EditStored(values Properties, perBroker bool, edits []Edit) error {
 	for _, e := range edits {
-		s := lookup(e.Key)
-		if err := e.apply(values, s); err != nil {
+		if err := e.apply(values, lookup(e.Key)); err != nil {
 			return err
 		}
-		if !values.has(e.Key) {
+	}
+	if len(values) > maxStoredKeys {
+		return fmt.Errorf("At most %d settings can be stored for a broker", maxStoredKeys)
+	}
+	for _, e := range edits {
+		text, set := values[e.Key]
+		if !set {
 			continue
 		}
-		err := checkStored(e.Key, values[e.Key], perBroker)
-		if err == nil && s.kind == kmsg.ConfigTypePassword {
+		err := checkPlace(e.Key, perBroker)
+		if expandable := values.has(providersKey) && placeholder.MatchString(text); err == nil && !expandable {
+			err = checkValue(e.Key, text)
+		}
+		if err == nil && isEncrypted(e.Key) {
 			values[e.Key], err = b.encrypt(e.Value)
 		}
 		if err != nil {
@@ -88,67 +100,22 @@ func (b *Broker) EditStored(values Properties, perBroker bool, edits []Edit) err
 	return nil
 }
 
-// checkStored says why a broker setting cannot be stored in ZooKeeper.
-func checkStored(key, text string, perBroker bool) error {
-	switch s := lookup(key); {
-	case s == nil:
-		return errors.New(Finding{Key: key, Reason: "No such setting.", Remedy: suggestion(key)}.String())
-	case s.mode == static:
-		return fmt.Errorf("Cannot update these configs dynamically: Set(%s)", key)
-	case s.mode == perListener && key == s.Key:
-		return fmt.Errorf("These security configs can be dynamically updated only per-listener using the listener prefix: Set(%s)", key)
-	case !perBroker && (s.mode == perListener || s.mode == stored):
-		return fmt.Errorf("Cannot update these configs at default cluster level, broker id must be specified: Set(%s)", key)
-	default:
-		_, err := s.parse(key, text)
-		return err
-	}
-}
-
-// decode gives the stored settings that can be used, and names the others.
-func (b *Broker) decode(values Properties, perBroker bool) (Properties, error) {
-	plain := Properties{}
-	var faults []error
-	for _, key := range values.sortedKeys() {
-		text := values[key]
-		err := checkStored(key, text, perBroker)
-		if err == nil && lookup(key).kind == kmsg.ConfigTypePassword {
-			text, err = decrypt(text, b.PasswordEncoderSecret)
-			if err != nil && b.PasswordEncoderOldSecret != "" {
-				text, err = decrypt(values[key], b.PasswordEncoderOldSecret)
-			}
-			if err != nil {
-				err = fmt.Errorf("%s: %w", key, err)
-			}
-		}
-		faults = append(faults, err)
-		if err == nil {
-			plain[key] = text
-		}
-	}
-	return plain, errors.Join(faults...)
-}
-
-func (b *Broker) withLayer(plain Properties, perBroker bool) (*Broker, error) {
-	l := b.layers
-	if perBroker {
-		l.broker = plain
-	} else {
-		l.cluster = plain
-	}
-	return resolve(l, b.Native, b.BrokerID)
-}
-
 // Preview gives this broker's settings once it has taken on what EditStored
 // gave, or says why it cannot while it runs.
 func (b *Broker) Preview(values Properties, perBroker bool) (*Broker, error) {
-	plain, _ := b.decode(values, perBroker) // The keys that decode drops are not in force now either.
-	next, err := b.withLayer(plain, perBroker)
+	// What stays in force only because it was read earlier would stop the next start.
+	afresh := *b
+	*afresh.layers.stored(perBroker) = storedLayer{}
+	layer, faults := afresh.decode(values, perBroker)
+	if err := Refusal(faults); err != nil { // The other keys that decode drops are not in force now either.
+		return nil, err
+	}
+	next, err := b.withLayer(layer, perBroker)
 	if err != nil {
 		return nil, err
 	}
 	for _, key := range slices.Concat(b.values.sortedKeys(), next.values.sortedKeys()) {
-		if s := lookup(key); s != nil && s.mode == stored && !s.foreign && b.values[key] != next.values[key] {
+		if s := lookup(key); s != nil && modeOf(key) == stored && !s.foreign && b.values[key] != next.values[key] {
 			return nil, fmt.Errorf("%s cannot change while the broker runs. Stop it, and set this in its file or with kafka-configs.sh --zookeeper.", key)
 		}
 	}
@@ -159,7 +126,7 @@ func (b *Broker) Preview(values Properties, perBroker bool) (*Broker, error) {
 // under password.encoder.secret, in place. It reports whether there were any.
 func (b *Broker) Reencrypt(values Properties) (changed bool, err error) {
 	for key, text := range values {
-		if s := lookup(key); s == nil || s.kind != kmsg.ConfigTypePassword {
+		if !isEncrypted(key) {
 			continue
 		}
 		if password, failed := decrypt(text, b.PasswordEncoderOldSecret); failed == nil {
@@ -173,7 +140,7 @@ func (b *Broker) Reencrypt(values Properties) (changed bool, err error) {
 }
 
 // SetBroker applies the settings at /config/brokers/NAME, unless they are another
-// broker's. Keys that cannot be used are left out, and named in the error.
+// broker's. The error names the keys that have no effect.
 func (l *Live) SetBroker(name string, values map[string]string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -181,26 +148,16 @@ func (l *Live) SetBroker(name string, values map[string]string) error {
 	if perBroker && name != strconv.Itoa(int(b.BrokerID)) {
 		return nil
 	}
-	plain, faults := b.decode(values, perBroker)
-	next, err := b.withLayer(plain, perBroker)
-	if err != nil {
-		// One key that conflicts with the others must not cancel them: one may be a longer retention.
-		next, faults = b.withFitting(plain, perBroker), errors.Join(faults, err)
-	}
-	if !maps.Equal(b.layers.broker, next.layers.broker) || !maps.Equal(b.layers.cluster, next.layers.cluster) {
+	next, found := b.WithStored(values, perBroker)
+	before, now := b.layers.stored(perBroker), next.layers.stored(perBroker)
+	if !maps.Equal(before.values, now.values) || !maps.Equal(before.placeholders, now.placeholders) {
 		l.replace(next)
 	}
-	return faults
-}
-
-func (b *Broker) withFitting(plain Properties, perBroker bool) *Broker {
-	best, kept := b, Properties{}
-	for _, key := range plain.sortedKeys() {
-		trial := maps.Clone(kept)
-		trial[key] = plain[key]
-		if next, err := b.withLayer(trial, perBroker); err == nil {
-			best, kept = next, trial
+	var faults []error
+	for _, f := range found {
+		if f.Class != Honoured && f.Class != JVMOnly {
+			faults = append(faults, errors.New(f.String()))
 		}
 	}
-	return best
+	return errors.Join(faults...)
 }

@@ -3,7 +3,7 @@ package config
 import "github.com/twmb/franz-go/pkg/kmsg"
 
 // foreignKey is a key of Kafka 3.9 that Zurau accepts and does not act on.
-// Values that cannot be passed over are refused by whyRefused.
+// Values that cannot be passed over are named by whyRefused and whyDiffers.
 type foreignKey struct {
 	key  string
 	kind kmsg.ConfigType
@@ -13,6 +13,9 @@ type foreignKey struct {
 
 // null is the default of a foreignKey that has none.
 const null = "null"
+
+// absent is the default of a foreignKey that only releases before 3.9 have.
+const absent = "absent"
 
 func foreignTopicSettings() []*setting {
 	ignored := func(key, broker string, kind kmsg.ConfigType, def, help string) *setting {
@@ -35,7 +38,7 @@ func foreignSettings() []*setting {
 	var list []*setting
 	for _, group := range foreignGroups {
 		for _, k := range group.keys {
-			s := &setting{Key: k.key, kind: k.kind, mode: k.mode, nullable: k.def == null, section: string(group.class), help: group.reason, foreign: true}
+			s := &setting{Key: k.key, kind: k.kind, mode: k.mode, nullable: k.def == null || k.def == absent, unlisted: k.def == absent, section: string(group.class), help: group.reason, foreign: true}
 			if !s.nullable {
 				s.def = k.def
 			}
@@ -190,6 +193,10 @@ var foreignGroups = []struct {
 	{Ignored, "ACLs are read from zookeeper.connect; another ensemble here stops the start.", []foreignKey{
 		{"authorizer.zookeeper.url", kmsg.ConfigTypeString, null, static},
 	}},
+	{Ignored, "Kafka no longer reads it either.", []foreignKey{
+		{"unstable.metadata.versions.enable", kmsg.ConfigTypeBoolean, absent, static},
+		{"zookeeper.sync.time.ms", kmsg.ConfigTypeInt, absent, static},
+	}},
 	{Ignored, "It is for KRaft.", []foreignKey{
 		{"alter.config.policy.kraft.compatibility.enable", kmsg.ConfigTypeBoolean, "false", static},
 		{"broker.heartbeat.interval.ms", kmsg.ConfigTypeInt, "2000", static},
@@ -252,6 +259,5 @@ var foreignGroups = []struct {
 		{"ssl.engine.factory.class", kmsg.ConfigTypeClass, null, stored},
 		{"zookeeper.ssl.crl.enable", kmsg.ConfigTypeBoolean, "false", static},
 		{"zookeeper.ssl.ocsp.enable", kmsg.ConfigTypeBoolean, "false", static},
-		{"config.providers", kmsg.ConfigTypeList, null, static},
 	}},
 }

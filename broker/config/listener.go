@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -176,23 +175,6 @@ func (b *Broker) resolveInterBrokerListener() error {
 		}
 	}
 	return nil
-}
-
-// canonicalHostName is the name that Java advertises for a blank host: the one
-// that the host's own address resolves back to.
-func canonicalHostName() string {
-	name, err := os.Hostname()
-	if err != nil {
-		return "localhost"
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
-	defer cancel()
-	if addrs, _ := net.DefaultResolver.LookupIP(ctx, "ip4", name); len(addrs) > 0 {
-		if names, _ := net.DefaultResolver.LookupAddr(ctx, addrs[0].String()); len(names) > 0 {
-			return strings.TrimSuffix(names[0], ".")
-		}
-	}
-	return name
 }
 
 // checkLoopbackSuffices refuses the default listener when ZooKeeper is on

@@ -3,13 +3,13 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -35,7 +35,7 @@ func Load(src Sources) (*Broker, error) {
 	return b, err
 }
 
-// Read gathers settings without checking their values.
+// Read gathers settings without expanding or checking their values.
 func Read(src Sources) (Properties, error) {
 	values := Properties{}
 	if src.File != "" {
@@ -57,18 +57,30 @@ func Read(src Sources) (Properties, error) {
 		}
 		values[key] = text
 	}
+	forgetProvidedVariables(values)
 	return values, nil
 }
 
 // ReadProperties reads a Java properties file. As in Kafka it is ISO 8859-1,
 // unless a byte-order mark says otherwise, and values lose their outer spaces.
 func ReadProperties(path string) (Properties, error) {
-	file, err := os.Open(path)
+	content, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(transform.NewReader(file, unicode.BOMOverride(charmap.ISO8859_1.NewDecoder())))
+	values, err := parseProperties(content, charmap.ISO8859_1)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	for key, text := range values {
+		values[key] = strings.TrimSpace(text)
+	}
+	return values, nil
+}
+
+// parseProperties takes content to be in the charset, unless it has a byte-order mark.
+func parseProperties(content []byte, charset encoding.Encoding) (Properties, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(charset.NewDecoder()), content)
 	if err != nil {
 		return nil, err
 	}
@@ -76,39 +88,7 @@ func ReadProperties(path string) (Properties, error) {
 	lines := strings.ReplaceAll(string(text), "\r\n", "\n") + "\n"
 	parsed, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes([]byte(lines))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, err
 	}
-	values := Properties{}
-	for key, text := range parsed.Map() {
-		values[key] = strings.TrimSpace(text)
-	}
-	return values, nil
-}
-
-// fromEnvironment takes the variables that name a setting or nearly do. In a
-// name, _ is a dot, __ an underscore and ___ a hyphen, as in Kafka's images. Start
-// scripts have many short KAFKA_ variables of their own, which are no misspellings.
-func fromEnvironment(environ []string) Properties {
-	values := Properties{}
-	separators := strings.NewReplacer("___", "-", "__", "_", "_", ".")
-	for _, prefix := range []string{"KAFKA_", "KAFKA_CFG_", "ZURAU_"} {
-		for _, variable := range environ {
-			name, text, _ := strings.Cut(variable, "=")
-			rest, ok := strings.CutPrefix(name, prefix)
-			key := separators.Replace(strings.ToLower(rest))
-			switch {
-			case !ok || strings.HasPrefix(key, "cfg."):
-			case name == "KAFKA_OPTS" && prefix == "KAFKA_":
-				for option := range strings.FieldsSeq(text) {
-					if path, ok := strings.CutPrefix(option, "-Djava.security.auth.login.config="); ok {
-						values["sasl.jaas.file"] = path
-					}
-				}
-			case name == "KAFKA_LOG_DIR": // start scripts mean the text logs by it, not the data
-			case lookup(key) != nil || suggestion(key) != "" && (prefix == "ZURAU_" || strings.Count(key, ".") > 1):
-				values[key] = text
-			}
-		}
-	}
-	return values
+	return parsed.Map(), nil
 }

@@ -37,7 +37,7 @@ func settingsTables() string {
 			sections = append(sections, s.section)
 		}
 	}
-	when := map[mode]string{dynamic: "yes", perListener: "per listener", stored: "while stopped"}
+	when := map[mode]string{dynamic: "yes", perListener: "per listener", stored: "while stopped", nextStart: "next start"}
 	for _, section := range sections {
 		fmt.Fprintf(&b, "\n## %s\n\n| Setting | Default | At run time | Meaning |\n|---|---|---|---|\n", section)
 		for _, s := range table().broker {

@@ -22,13 +22,14 @@ func (p Properties) sortedKeys() []string { return slices.Sorted(maps.Keys(p)) }
 
 // layers are the places that a broker's settings come from, weakest first.
 type layers struct {
-	static, cluster, broker Properties
+	static          Properties // expanded
+	cluster, broker storedLayer
 }
 
 func (l layers) merged() Properties {
 	values := Properties{}
 	maps.Copy(values, l.static)
-	for _, layer := range []Properties{l.cluster, l.broker} {
+	for _, layer := range []Properties{l.cluster.values, l.broker.values} {
 		for key := range layer {
 			for _, weaker := range synonyms(key) {
 				delete(values, weaker)
@@ -39,18 +40,22 @@ func (l layers) merged() Properties {
 	return values
 }
 
-// New checks the settings and gives the Broker they describe, with the
+// New expands and checks the settings and gives the Broker they describe, with the
 // defaults of a native cluster. It fails on a setting that Review calls
 // Blocking, and passes over keys that it does not know.
 func New(values map[string]string) (*Broker, error) {
-	return resolve(layers{static: maps.Clone(values)}, true, -1)
+	expanded, blockers := expandFile(values)
+	if err := Refusal(blockers); err != nil {
+		return nil, err
+	}
+	return resolve(layers{static: expanded}, true, -1)
 }
 
 // InCluster gives the settings once ZooKeeper has said who made the cluster.
 // One that Kafka made keeps Kafka's defaults for listeners, log directories,
 // replication factors and min.insync.replicas.
 func (b *Broker) InCluster(native bool) (*Broker, error) {
-	if native && !b.IsSet("listeners") {
+	if native && !b.IsSet("listeners") && !slices.Contains(b.hostAndPortKeys, "host.name") {
 		if err := b.checkLoopbackSuffices(); err != nil {
 			return nil, err
 		}
@@ -90,14 +95,8 @@ func resolve(l layers, native bool, id int32) (*Broker, error) {
 	if id >= 0 {
 		b.BrokerID = id
 	}
-	var blockers []error
-	for _, f := range b.Findings() {
-		if f.Class == Blocking {
-			blockers = append(blockers, errors.New(f.String()))
-		}
-	}
-	if blockers != nil {
-		return nil, errors.Join(blockers...)
+	if err := Refusal(b.Findings()); err != nil {
+		return nil, err
 	}
 	return b, nil
 }
@@ -117,7 +116,7 @@ func parseBroker(l layers, native bool) (*Broker, error) {
 		}
 	}
 	for _, step := range []func() error{
-		b.resolveIdentity, b.resolveListeners, b.resolveSecurity, b.resolveProtocol, b.resolveLimits, b.resolveLogs,
+		b.resolveIdentity, b.resolveHostAndPort, b.resolveListeners, b.resolveSecurity, b.resolveProtocol, b.resolveLimits, b.resolveLogs,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -275,6 +274,9 @@ func (b *Broker) resolveLogs() (err error) {
 	b.LogDirs = slices.DeleteFunc(b.LogDirs, func(dir string) bool { return dir == "" })
 	if len(b.LogDirs) == 0 {
 		return errors.New("log.dirs names no directory")
+	}
+	if strings.TrimSpace(b.layers.static["log.cleaner.threads"]) == "0" { // Kafka then compacts nothing.
+		b.LogCleanerEnable = false
 	}
 	b.RackAwareFetch = b.ReplicaSelectorClass == rackAwareSelector
 	if b.TopicDefaults, err = b.topic(nil); err != nil {

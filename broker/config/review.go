@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,11 +16,15 @@ type Class string
 const (
 	Honoured Class = "honoured"
 	JVMOnly  Class = "jvm-only" // it tunes the JVM or Kafka's threads
-	Ignored  Class = "ignored"  // Zurau lacks the feature, and neither data nor security depends on it
+	Ignored  Class = "ignored"  // Kafka would not act on it either
 	Unknown  Class = "unknown"  // misspelt, or a plug-in's
 	Advice   Class = "advice"   // a safer value exists
+	Differs  Class = "differs"  // Kafka would act on it: the check fails, but neither security nor data depends on it
 	Blocking Class = "blocking" // the broker does not start
 )
+
+// FailsCheck reports whether Zurau cannot simply take the place of a broker that has such a setting.
+func (c Class) FailsCheck() bool { return c == Differs || c == Blocking }
 
 // Finding says what Zurau does with one setting. It never holds a secret.
 type Finding struct {
@@ -37,6 +42,10 @@ func (f Finding) String() string {
 // safer values that they could have. Where New stops at a fault, Review
 // reports it as Blocking.
 func Review(values map[string]string) []Finding {
+	values, blockers := expandFile(values)
+	if blockers != nil {
+		return append(withoutKeysOf(classify(values), blockers), blockers...)
+	}
 	b, err := parseBroker(layers{static: values}, false)
 	if err != nil {
 		return append(classify(values), Finding{Class: Blocking, Reason: err.Error()})
@@ -48,15 +57,23 @@ func Review(values map[string]string) []Finding {
 // that are not Honoured, once.
 func (b *Broker) Findings() []Finding {
 	blockers := b.blockers()
-	found := slices.DeleteFunc(classify(b.values), func(f Finding) bool {
-		return slices.ContainsFunc(blockers, func(blocker Finding) bool { return blocker.Key == f.Key })
-	})
+	found := withoutKeysOf(classify(b.values), blockers)
 	for i, f := range found {
 		if prefix := strings.TrimSuffix(f.Key, baseKey(f.Key)); f.Class == Honoured && prefix != "" && !b.readsPrefix(prefix) {
 			found[i] = Finding{f.Key, Ignored, "Its prefix names no listener of this broker.", "Write the listener's name, and any mechanism, in lower case."}
+		} else if reason, remedy := b.whyDiffers(f.Key, b.values[f.Key]); reason != "" && f.Class != Blocking {
+			found[i] = Finding{f.Key, Differs, reason, remedy}
+		} else if b.passesOver(f.Key) {
+			found[i] = Finding{f.Key, Ignored, "Only Kafka 2 reads it, and only where no listener is named in its place.", ""}
 		}
 	}
 	return append(found, blockers...)
+}
+
+func withoutKeysOf(found, others []Finding) []Finding {
+	return slices.DeleteFunc(found, func(f Finding) bool {
+		return slices.ContainsFunc(others, func(other Finding) bool { return other.Key == f.Key })
+	})
 }
 
 // readsPrefix reports whether some listener takes the settings under listener.name.NAME.[MECHANISM.]
@@ -73,6 +90,8 @@ func classify(values Properties) []Finding {
 		switch reason, remedy := whyRefused(baseKey(key), strings.TrimSpace(values[key])); {
 		case reason != "":
 			f.Class, f.Reason, f.Remedy = Blocking, reason, remedy
+		case strings.HasPrefix(key, strayMark):
+			f = reviewVariable(strings.TrimPrefix(key, strayMark), values)
 		case s == nil:
 			f.Class, f.Reason, f.Remedy = Unknown, "No such setting.", suggestion(key)
 		case s.foreign && s.section == string(JVMOnly):
@@ -129,10 +148,6 @@ func whyRefused(key, text string) (reason, remedy string) {
 	case "create.topic.policy.class.name", "alter.config.policy.class.name", "client.quota.callback.class":
 		if unless() {
 			return plugIn, "Enforce its rules with ACLs and quotas, and remove it."
-		}
-	case "config.providers":
-		if unless() {
-			return "Zurau does not expand ${provider:...} in values.", "Give those values as ZURAU_ environment variables, and remove it."
 		}
 	case "delegation.token.secret.key", "delegation.token.master.key":
 		if unless() {
@@ -194,19 +209,33 @@ func (b *Broker) advice() []Finding {
 
 // suggestion is "Did you mean KEY?" for a key close to a known one, else empty.
 func suggestion(key string) string {
+	if meant := nearestKey(key); meant != "" {
+		return "Did you mean " + meant + "?"
+	}
+	return ""
+}
+
+// nearestKey is the known key that is a few letters from key, or else has one more word at its end. It may be empty.
+func nearestKey(key string) string {
 	base := baseKey(key)
 	typed := strings.NewReplacer("_", ".", "-", ".", " ", ".").Replace(strings.ToLower(base))
-	best, least := "", min(4, 1+len(typed)/4)+1
+	best, longer, least := "", "", min(4, 1+len(typed)/4)+1
 	if s := table().topicByKey[typed]; s != nil && s.broker != "" {
 		best, least = s.broker, 0
 	}
 	for _, s := range table().broker {
+		if word, ok := strings.CutPrefix(s.Key, typed+"."); ok && longer == "" && strings.Contains(typed, ".") && !strings.Contains(word, ".") {
+			longer = s.Key
+		}
+		if max(len(typed)-len(s.Key), len(s.Key)-len(typed)) >= least {
+			continue
+		}
 		if d := smetrics.WagnerFischer(typed, s.Key, 1, 1, 1); d < least {
 			best, least = s.Key, d
 		}
 	}
-	if best == "" {
+	if best = cmp.Or(best, longer); best == "" {
 		return ""
 	}
-	return "Did you mean " + strings.TrimSuffix(key, base) + best + "?"
+	return strings.TrimSuffix(key, base) + best
 }

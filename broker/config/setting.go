@@ -49,6 +49,7 @@ const (
 	dynamic     mode = "dynamic"  // for one broker or for all
 	perListener mode = "listener" // for one broker, under a listener's prefix
 	stored      mode = "stored"   // for one broker, read from ZooKeeper at the start only
+	nextStart   mode = "restart"  // for one broker or for all, stored at any time and applied at the start
 )
 
 type settings struct {
@@ -65,7 +66,7 @@ var table = sync.OnceValue(func() *settings {
 			t.broker = append(t.broker, s.brokerSetting())
 		}
 	}
-	t.broker = slices.Concat(t.broker, coarseSettings(), foreignSettings())
+	t.broker = slices.Concat(t.broker, coarseSettings(), hostAndPortSettings(), providerSettings(), foreignSettings(), authorizerSettings())
 	t.brokerByKey, t.topicByKey = byKey(t.broker), byKey(t.topic)
 	return t
 })
@@ -203,6 +204,9 @@ func lookup(key string) *setting {
 	base := baseKey(key)
 	if strings.HasPrefix(base, plainUsersPrefix) {
 		return &setting{Key: base, kind: kmsg.ConfigTypePassword, nullable: true, own: true}
+	}
+	if strings.HasPrefix(key, providersKey+".") {
+		return providerSetting(key)
 	}
 	return table().brokerByKey[base]
 }

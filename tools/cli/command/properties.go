@@ -20,7 +20,9 @@ type Properties struct {
 	values map[string]string
 	asked  map[string]bool
 	call   *Call
-	err    error
+	// unexpanded has the values whose placeholders nothing expands. One is a bad value once it is read.
+	unexpanded map[string]error
+	err        error
 }
 
 // NewProperties returns properties that start with the values.
@@ -30,9 +32,20 @@ func (c *Call) NewProperties(values map[string]string) *Properties {
 	return p
 }
 
-// Properties reads the file named by fileFlag, then the key=value pairs of
-// pairFlag over it. A command need not have both flags.
+// Properties reads a client's properties as LiteralProperties does, and expands their placeholders.
 func (c *Call) Properties(fileFlag, pairFlag string) (*Properties, error) {
+	p, err := c.LiteralProperties(fileFlag, pairFlag)
+	if err != nil {
+		return nil, err
+	}
+	p.values, p.unexpanded = config.Expand(p.values)
+	maps.DeleteFunc(p.values, func(key, _ string) bool { return config.IsProviderKey(key) })
+	return p, nil
+}
+
+// LiteralProperties reads the file named by fileFlag, then the key=value pairs of
+// pairFlag over it. A command need not have both flags.
+func (c *Call) LiteralProperties(fileFlag, pairFlag string) (*Properties, error) {
 	p := c.NewProperties(nil)
 	if c.IsSet(fileFlag) {
 		values, err := config.ReadProperties(c.String(fileFlag))
@@ -50,13 +63,16 @@ func (c *Call) Properties(fileFlag, pairFlag string) (*Properties, error) {
 func (p *Properties) SetFromFlags(keyOfFlag map[string]string) {
 	for _, flag := range slices.Sorted(maps.Keys(keyOfFlag)) {
 		if p.call.IsSet(flag) {
-			p.values[keyOfFlag[flag]] = p.call.String(flag)
+			p.Set(keyOfFlag[flag], p.call.String(flag))
 		}
 	}
 }
 
 // Set overrides a key's value.
-func (p *Properties) Set(key, value string) { p.values[key] = value }
+func (p *Properties) Set(key, value string) {
+	p.values[key] = value
+	delete(p.unexpanded, key)
+}
 
 // SetDefault gives a key a value, unless it has one.
 func (p *Properties) SetDefault(key, value string) { p.values[key] = p.Text(key, value) }
@@ -64,6 +80,9 @@ func (p *Properties) SetDefault(key, value string) { p.values[key] = p.Text(key,
 // Has reports whether the key has a value.
 func (p *Properties) Has(key string) bool {
 	p.asked[key] = true
+	if err := p.unexpanded[key]; err != nil {
+		p.Fail(fmt.Errorf("%s: %w", key, err))
+	}
 	_, ok := p.values[key]
 	return ok
 }

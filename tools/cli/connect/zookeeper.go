@@ -43,7 +43,7 @@ func ZooKeeperOptions(address, file string) (zkclient.Options, error) {
 	if err != nil {
 		return zkclient.Options{}, fmt.Errorf("--%s: %w", ZooKeeperFileOption, err)
 	}
-	maps.DeleteFunc(values, func(key, _ string) bool { return !strings.HasPrefix(key, "zookeeper.") })
+	maps.DeleteFunc(values, func(key, _ string) bool { return !strings.HasPrefix(key, "zookeeper.") && !config.IsProviderKey(key) })
 	settings, err := config.New(values)
 	if err != nil {
 		return zkclient.Options{}, err

@@ -17,7 +17,7 @@ import (
 type formatter func(dst []byte, record *kgo.Record) ([]byte, error)
 
 func newFormatter(c *command.Call) (formatter, error) {
-	props, err := c.Properties("formatter-config", "property")
+	props, err := c.LiteralProperties("formatter-config", "property")
 	if err != nil {
 		return nil, err
 	}

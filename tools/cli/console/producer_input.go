@@ -159,7 +159,7 @@ type lineParser struct {
 }
 
 func newLineParser(c *command.Call) (*lineParser, error) {
-	props, err := c.Properties("reader-config", "property")
+	props, err := c.LiteralProperties("reader-config", "property")
 	if err != nil {
 		return nil, err
 	}

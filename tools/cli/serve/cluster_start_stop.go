@@ -166,7 +166,7 @@ func (p clusterProcess) start(c *command.Call, args ...string) (outcome string, 
 		return "resumed", p.pidFile().signal(syscall.SIGCONT)
 	}
 	// The properties file already has these variables' settings, and they must not override the broker's own.
-	environ := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "KAFKA_") || strings.HasPrefix(v, "ZURAU_") })
+	environ := slices.DeleteFunc(os.Environ(), config.GivesSetting)
 	if err := startDetached(c.Ctx, append(args, "--pid-file", string(p.pidFile())), environ, p.base+".log"); err != nil {
 		return "", fmt.Errorf("%s did not start: %w", p.name, err)
 	}

@@ -2,8 +2,6 @@ package storage
 
 import (
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -71,7 +69,7 @@ func checkBroker(c *command.Call) error {
 }
 
 func (k *brokerCheck) blocked() bool {
-	return slices.ContainsFunc(k.findings, func(f config.Finding) bool { return f.Class == config.Blocking })
+	return slices.ContainsFunc(k.findings, func(f config.Finding) bool { return f.Class.FailsCheck() })
 }
 
 func (k *brokerCheck) checkCluster(settings *config.Broker) {
@@ -115,50 +113,7 @@ func (k *brokerCheck) checkZooKeeper(settings *config.Broker) (cluster zkmeta.Cl
 	if controller.Migrating {
 		k.add(config.Blocking, "/controller", "A KRaft controller has taken over: a migration is under way", "Revert the migration first.")
 	}
-	id := settings.BrokerID
-	if stored, err := logdir.ReadIdentity(disk.OS{}, settings.LogDirs); id < 0 && err == nil {
-		id = stored.BrokerID
-	}
-	return cluster, errors.Join(k.checkDynamic(session, config.ClusterDefault), k.checkDynamic(session, fmt.Sprint(id)), k.checkTopics(session))
-}
-
-// checkDynamic reviews the broker settings that were changed at run time.
-func (k *brokerCheck) checkDynamic(session *zkmeta.Session, name string) error {
-	entity := zkmeta.Entity(zkmeta.BrokerConfigs + "/" + name)
-	dynamic, err := session.Configs.Get(k.Ctx, entity)
-	if err != nil && !errors.Is(err, zkclient.ErrNoNode) {
-		return err
-	}
-	merged := maps.Clone(k.values)
-	maps.Copy(merged, dynamic)
-	for _, f := range config.Review(merged) {
-		if _, set := dynamic[f.Key]; set {
-			f.Key += " (in /config/" + string(entity) + ")"
-			k.findings = append(k.findings, f)
-		}
-	}
-	return nil
-}
-
-func (k *brokerCheck) checkTopics(session *zkmeta.Session) error {
-	entities, err := session.Configs.Entities(k.Ctx, zkmeta.TopicConfigs)
-	if err != nil {
-		return err
-	}
-	configs, err := session.Configs.GetAll(k.Ctx, entities)
-	for i, found := range configs {
-		_, topic := entities[i].Split()
-		if found.Err == nil {
-			found.Err = config.CheckTopic(found.Value)
-		}
-		switch {
-		case strings.EqualFold(strings.TrimSpace(found.Value["remote.storage.enable"]), "true"):
-			k.add(config.Blocking, "topic "+topic, "It uses tiered storage, which Zurau cannot read", "Copy its data to a local topic, and delete it.")
-		case found.Err != nil && !errors.Is(found.Err, zkclient.ErrNoNode):
-			k.add(config.Ignored, "topic "+topic, found.Err.Error(), "Change it with kafka-configs.sh.")
-		}
-	}
-	return err
+	return cluster, k.checkStored(session, settings, cluster.Native)
 }
 
 func (k *brokerCheck) print() {
@@ -172,6 +127,7 @@ func (k *brokerCheck) print() {
 		{config.Ignored, "Ignored", false},
 		{config.Unknown, "Unknown, and ignored", false},
 		{config.Advice, "Worth changing", false},
+		{config.Differs, "Would not work as in Kafka", false},
 		{config.Blocking, "Blocks the switch", false},
 	} {
 		findings := slices.DeleteFunc(slices.Clone(k.findings), func(f config.Finding) bool { return f.Class != section.class })

@@ -1,0 +1,100 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// strayMark, before a variable's name, makes the key under which a variable that names no
+// setting is reported. Its value is not kept.
+const strayMark = "$"
+
+var (
+	// otherVariables are read by start scripts and tests, or set by Kubernetes and Docker for a service
+	// called kafka or zurau. They are no misspelt settings.
+	otherVariables = regexp.MustCompile(`_(OPTS|HOME|VERSION|SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP)(_[A-Z]+)?)$` +
+		`|^KAFKA_(DEBUG|LIBS|JMX_\w+|LOG4J_\w+|TOOLS_LOG4J_\w+)$` +
+		`|^ZURAU_(BIN|SCREENSHOTS|STARTER_WAITS|(TEST|BENCH|CHAOS|HARNESS|INTEROP)_\w+)$`)
+
+	// javaProperties are the -D options of KAFKA_OPTS that stand for a setting.
+	javaProperties = map[string]string{
+		"java.security.auth.login.config":           "sasl.jaas.file",
+		"org.apache.kafka." + permittedProvidersKey: permittedProvidersKey,
+	}
+)
+
+// variablePrefixes begin the names of the variables that give settings, weakest first.
+func variablePrefixes() []string { return []string{"KAFKA_", "KAFKA_CFG_", "ZURAU_"} }
+
+// variableKey gives the prefix of a variable's name, or "", and the key that the rest spells.
+// As in Kafka's images, _ is a dot, __ an underscore and ___ a hyphen.
+func variableKey(name string) (prefix, key string) {
+	for _, prefix := range slices.Backward(variablePrefixes()) {
+		if rest, ok := strings.CutPrefix(name, prefix); ok {
+			return prefix, strings.NewReplacer("___", "-", "__", "_", "_", ".").Replace(strings.ToLower(rest))
+		}
+	}
+	return "", ""
+}
+
+// fromEnvironment takes the variables that name a setting, and notes those that look as if they should.
+func fromEnvironment(environ []string) Properties {
+	values := Properties{}
+	for _, wanted := range variablePrefixes() {
+		for _, variable := range environ {
+			name, text, _ := strings.Cut(variable, "=")
+			switch prefix, key := variableKey(name); {
+			case prefix != wanted:
+			case name == "KAFKA_OPTS":
+				for option := range strings.FieldsSeq(text) {
+					property, value, _ := strings.Cut(strings.TrimPrefix(option, "-D"), "=")
+					if key, ok := javaProperties[property]; ok {
+						values[key] = value
+					}
+				}
+			case name == "KAFKA_LOG_DIR": // start scripts mean the text logs by it, not the data
+			case strings.HasSuffix(name, "_PORT") && strings.HasPrefix(text, "tcp://"): // a service's address in a container
+			case lookup(key) != nil:
+				values[key] = text
+			case !otherVariables.MatchString(name):
+				values[strayMark+name] = ""
+			}
+		}
+	}
+	return values
+}
+
+// forgetProvidedVariables drops the notes on the variables that placeholders name.
+func forgetProvidedVariables(values Properties) {
+	for _, text := range values {
+		for _, parts := range placeholder.FindAllStringSubmatch(text, -1) {
+			delete(values, strayMark+parts[3])
+		}
+	}
+}
+
+// reviewVariable reports a variable that names no setting. One of Zurau's own stops the start if it
+// seems meant for a setting that guards access or data, and nothing else gives that setting.
+func reviewVariable(name string, values Properties) Finding {
+	f := Finding{Key: name, Class: Unknown, Reason: "This variable names no setting."}
+	prefix, key := variableKey(name)
+	meant := nearestKey(key)
+	if meant == "" {
+		return f
+	}
+	f.Remedy = "Did you mean " + prefix + strings.ToUpper(strings.NewReplacer("_", "__", "-", "___", ".", "_").Replace(meant)) + "?"
+	guards := slices.Contains([]string{
+		"authorizer.class.name", "ssl.client.auth", "http.ssl.enable", "zookeeper.set.acl", "zookeeper.ssl.client.enable",
+		"log.retention.ms", "log.cleanup.policy", "min.insync.replicas",
+	}, synonyms(baseKey(meant))[0])
+	if prefix == "ZURAU_" && guards && !slices.ContainsFunc(synonyms(meant), values.has) {
+		f.Class, f.Remedy = Blocking, f.Remedy+" Security or data depends on that, so rename the variable."
+	}
+	return f
+}
+
+// GivesSetting reports whether a variable, as NAME=VALUE, gives a broker a setting.
+func GivesSetting(variable string) bool {
+	return slices.ContainsFunc(fromEnvironment([]string{variable}).sortedKeys(), func(key string) bool { return !strings.HasPrefix(key, strayMark) })
+}
