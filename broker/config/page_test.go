@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -56,15 +57,24 @@ func settingsTables() string {
 			fmt.Fprintf(&b, "| %s | %s | %s | %s |\n", s.pageName(), strings.Join(keys, ", else "), s.pageDefault(), s.pageHelp())
 		}
 	}
-	var ignored, refused groupedRows
+	var ignored, differing, refused groupedRows
+	kafka2 := &Broker{AuthorizerClassName: "any"}
 	for _, s := range slices.Concat(table().broker, table().topic) {
 		if reason, remedy := whyRefused(s.Key, "true"); reason != "" {
 			refused.add(reason+" | "+remedy, s)
 		} else if s.foreign {
 			ignored.add(s.help, s)
 		}
+		for _, text := range []string{"0.10.2", "true", "2000000000"} {
+			if reason, remedy := kafka2.whyDiffers(cmp.Or(s.broker, s.Key), text); reason != "" {
+				differing.add(reason+" | "+remedy, s)
+				break
+			}
+		}
 	}
 	fmt.Fprintf(&b, "\n## Accepted without effect\n\n| Why | Settings |\n|---|---|\n%s", ignored)
+	b.WriteString("\n## Values that fail the check\n\nWith a value of these that Kafka would act on, `zurau check` fails. The broker starts, with a warning.\n")
+	fmt.Fprintf(&b, "\n| Why | What to do | Settings |\n|---|---|---|\n%s", differing)
 	b.WriteString("\n## Unsupported settings\n\nA broker refuses to start if one of these is turned on or names a custom class. " +
 		"It also refuses Kerberos or OAuth on a SASL listener, and an `inter.broker.protocol.version` below 2.8.\n")
 	fmt.Fprintf(&b, "\n| Why | What to do | Settings |\n|---|---|---|\n%s", refused)

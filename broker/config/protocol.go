@@ -3,6 +3,8 @@ package config
 import (
 	"regexp"
 	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Protocol is what inter.broker.protocol.version fixes.
@@ -31,14 +33,36 @@ func (b *Broker) resolveProtocol() error {
 	if m == nil {
 		return invalid(key, b.InterBrokerProtocolVersion, "Expected a Kafka release from 2.8 to 3.9")
 	}
-	p := Protocol{
-		LeaderAndIsr: 5, UpdateMetadata: 7, StopReplica: 3, Fetch: 12, ListOffsets: 6,
-		ControlledShutdown: 3, OffsetForLeaderEpoch: 4, WriteTxnMarkers: 1,
-	}
-	p.Major, _ = strconv.Atoi(m[1]) // the pattern admits only digits
-	p.Minor, _ = strconv.Atoi(m[2])
-	if p.AtLeast(3, 10) {
+	major, _ := strconv.Atoi(m[1]) // the pattern admits only digits
+	minor, _ := strconv.Atoi(m[2])
+	if b.Protocol = protocolOf(major, minor); b.Protocol.AtLeast(3, 10) {
 		return invalid(key, b.InterBrokerProtocolVersion, "3.9 is the last release that runs on ZooKeeper")
+	}
+	return nil
+}
+
+// NewestProtocol is the latest one that sends no request above a broker's highest versions.
+// It is zero for a broker older than 2.8.
+func NewestProtocol(highest map[kmsg.Key]int16) Protocol {
+	known := func(p Protocol) bool {
+		return p.LeaderAndIsr <= highest[kmsg.LeaderAndISR] && p.UpdateMetadata <= highest[kmsg.UpdateMetadata] &&
+			p.StopReplica <= highest[kmsg.StopReplica] && p.Fetch <= highest[kmsg.Fetch] && p.ListOffsets <= highest[kmsg.ListOffsets]
+	}
+	for minor := 9; minor >= 0; minor-- {
+		if p := protocolOf(3, minor); known(p) {
+			return p
+		}
+	}
+	if p := protocolOf(2, 8); known(p) {
+		return p
+	}
+	return Protocol{}
+}
+
+func protocolOf(major, minor int) Protocol {
+	p := Protocol{
+		Major: major, Minor: minor, LeaderAndIsr: 5, UpdateMetadata: 7, StopReplica: 3, Fetch: 12, ListOffsets: 6,
+		ControlledShutdown: 3, OffsetForLeaderEpoch: 4, WriteTxnMarkers: 1,
 	}
 	if p.AtLeast(3, 0) {
 		p.ListOffsets, p.AllocateProducerIDs = 7, true
@@ -61,6 +85,5 @@ func (b *Broker) resolveProtocol() error {
 	if p.AtLeast(3, 9) {
 		p.Fetch, p.ListOffsets = 17, 9
 	}
-	b.Protocol = p
-	return nil
+	return p
 }
