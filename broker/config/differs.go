@@ -16,7 +16,7 @@ func authorizerSettings() []*setting {
 		ssl.keystore.location ssl.keystore.password ssl.keystore.type ssl.truststore.location ssl.truststore.password ssl.truststore.type
 		ssl.protocol ssl.enabled.protocols ssl.cipher.suites ssl.endpoint.identification.algorithm ssl.crl.enable ssl.ocsp.enable`) {
 		s := &setting{
-			Key: "authorizer.zookeeper." + name, kind: kmsg.ConfigTypeString, nullable: true, unlisted: true, foreign: true,
+			Key: "authorizer.zookeeper." + name, kind: kmsg.ConfigTypeString, mode: nextStart, nullable: true, unlisted: true, foreign: true,
 			section: string(JVMOnly), help: "ACLs are read in the broker's own ZooKeeper session.",
 		}
 		if strings.HasSuffix(name, "password") {

@@ -64,7 +64,7 @@ func TestPasswordsAreKafkas(t *testing.T) {
 	for i, text := range strings.Fields(string(content)) {
 		stored := Properties{key: text}
 		shows(t, opened("password.encoder.secret=pepper", stored), password+" <nil>")
-		shows(t, opened("password.encoder.secret=salt", stored), " "+key+": the password cannot be decrypted with password.encoder.secret")
+		shows(t, opened("password.encoder.secret=salt", stored), " "+key+": the password cannot be decrypted with password.encoder.secret. Set it anew or delete it, with kafka-configs.sh.")
 		changed, err := broker(t, "password.encoder.secret=salt password.encoder.old.secret=pepper password.encoder.cipher.algorithm="+[]string{cbc, gcm}[i]).Reencrypt(stored)
 		shows(t, fmt.Sprint(changed, err), "true <nil>")
 		shows(t, opened("password.encoder.secret=salt", stored), password+" <nil>")
