@@ -10,6 +10,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/admin"
 	"github.com/zurau-mq/zurau/broker/api"
 	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/certs"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/net/client"
 	"github.com/zurau-mq/zurau/zkmeta"
@@ -18,7 +19,7 @@ import (
 // listenerSecurity is what a listener asks of its clients.
 type listenerSecurity struct {
 	api.Listener
-	keys *auth.Keys // nil for plaintext
+	keys *certs.Keys // nil for plaintext
 }
 
 func (g listenerSecurity) tls() *tls.Config {
@@ -54,7 +55,7 @@ func (s *Server) newListenerSecurity(l config.Listener, users *auth.Users) (g li
 	settings := s.config.Broker()
 	g.Listener = api.Listener{Name: l.Name, LoginBytes: int(settings.SASLServerMaxReceiveSize), FailureDelay: settings.ConnectionFailedAuthenticationDelay}
 	if l.TLS() {
-		if g.keys, err = auth.ListenerKeys(s.config, l.Name, s.log); err != nil {
+		if g.keys, err = certs.ListenerKeys(s.config, l.Name, s.log); err != nil {
 			return g, err
 		}
 	}
@@ -66,7 +67,7 @@ func (s *Server) newListenerSecurity(l config.Listener, users *auth.Users) (g li
 	return g, err
 }
 
-func (s *Server) listenerKeys() (keys []*auth.Keys) {
+func (s *Server) listenerKeys() (keys []*certs.Keys) {
 	for _, g := range s.security {
 		if g.keys != nil {
 			keys = append(keys, g.keys)

@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/certs"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/web"
 )
@@ -20,7 +20,7 @@ func (s *Server) serveProbes(ctx context.Context) error {
 	}
 	var secured *tls.Config
 	if settings.HTTPSSLEnable {
-		keys, err := auth.ListenerKeys(config.NewLive(settings), "HTTP", s.log)
+		keys, err := certs.ListenerKeys(config.NewLive(settings), "HTTP", s.log)
 		if err != nil {
 			return nil // The settings in ZooKeeper may name other keys.
 		}

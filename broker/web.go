@@ -5,7 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 
-	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/certs"
 	"github.com/zurau-mq/zurau/broker/web"
 )
 
@@ -20,7 +20,7 @@ func (s *Server) serveHTTP(ctx context.Context) error {
 	}
 	var secured *tls.Config
 	if settings.HTTPSSLEnable {
-		keys, err := auth.ListenerKeys(s.config, "HTTP", s.log)
+		keys, err := certs.ListenerKeys(s.config, "HTTP", s.log)
 		if err != nil {
 			return err
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/admin"
-	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/certs"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/net/wire"
@@ -22,7 +22,7 @@ type Configs struct {
 	Cluster   *metadata.Cache
 	ZooKeeper *zkmeta.Client
 	// Keys are those of the TLS listeners, which a change may renew.
-	Keys []*auth.Keys
+	Keys []*certs.Keys
 	// Refresh applies changed settings here, so that they hold once the reply is out.
 	Refresh func(context.Context, ...zkmeta.Entity) error
 }
@@ -76,7 +76,7 @@ func (f Configs) change(ctx context.Context, configs admin.Configs, do func(admi
 		return err
 	}
 	configs.Settings = f.Config.Broker()
-	configs.Check = func(next *config.Broker) error { return auth.CheckKeys(next, f.Keys...) }
+	configs.Check = func(next *config.Broker) error { return certs.CheckKeys(next, f.Keys...) }
 	entity, err := do(configs)
 	if err == nil && !configs.ValidateOnly {
 		_ = f.Refresh(ctx, entity) // the change is made, and its notification brings it too

@@ -1,4 +1,4 @@
-// Package auth says who a client is and what it may do: TLS keys, SASL logins
+// Package auth says who a client is and what it may do: principals, SASL logins
 // and ACLs, from Kafka's settings and znodes.
 //
 // Everything here is safe for concurrent use, but for an Exchange, which
@@ -8,6 +8,7 @@ package auth
 import (
 	"errors"
 
+	"github.com/zurau-mq/zurau/broker/auth/certs"
 	"github.com/zurau-mq/zurau/broker/config"
 )
 
@@ -15,7 +16,7 @@ import (
 // mapping rules and super users. It reads files, and asks no server.
 func Check(b *config.Broker) error {
 	_, err := superUsers(b)
-	errs := []error{CheckKeys(b), err}
+	errs := []error{certs.CheckKeys(b), err}
 	for _, l := range b.Listeners {
 		var err error
 		if l.SASL() {
@@ -23,7 +24,7 @@ func Check(b *config.Broker) error {
 		} else if l.TLS() {
 			_, err = ParseMapping(b.ListenerSecurity(l.Name).SSLPrincipalMappingRules)
 		}
-		if err == nil && l.SASL() && betweenBrokers(b, l.Name) {
+		if err == nil && l.SASL() && certs.BetweenBrokers(b, l.Name) {
 			_, err = BrokerLogin(b, l.Name)
 		}
 		errs = append(errs, err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/zurau-mq/zurau/broker/auth/certs"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/zkmeta/zkclient"
 )
@@ -17,7 +18,7 @@ type ZooKeeper struct {
 	// SetACL lets only this identity change new znodes.
 	SetACL bool
 	digest config.Secret
-	keys   *Keys
+	keys   *certs.Keys
 }
 
 // LoadZooKeeper reads what the settings say of digest, TLS and ACLs. log may be nil.
@@ -32,7 +33,7 @@ func LoadZooKeeper(b *config.Broker, log *logrus.Entry) (z ZooKeeper, err error)
 	if err := refuseZooKeeperSASL(b); err != nil || !b.ZookeeperSSLClientEnable {
 		return z, err
 	}
-	z.keys, err = ClientKeys(&config.Security{
+	z.keys, err = certs.ClientKeys(&config.Security{
 		SSLKeystoreLocation: b.ZookeeperSSLKeystoreLocation, SSLKeystoreType: b.ZookeeperSSLKeystoreType, SSLKeystorePassword: b.ZookeeperSSLKeystorePassword,
 		SSLTruststoreLocation: b.ZookeeperSSLTruststoreLocation, SSLTruststoreType: b.ZookeeperSSLTruststoreType, SSLTruststorePassword: b.ZookeeperSSLTruststorePassword,
 		SSLEnabledProtocols: b.ZookeeperSSLEnabledProtocols, SSLCipherSuites: b.ZookeeperSSLCipherSuites,

@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/certs"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/net/client"
 	"github.com/zurau-mq/zurau/tools/checks/harness"
@@ -150,14 +151,14 @@ func TestClientsConnectByEachMechanism(t *testing.T) {
 		t.Errorf("%d records were written, and Java was let in %d times; want 12 and 4", got, admitted)
 	}
 
-	keys := must(auth.ClientKeys(&config.Security{
+	keys := must(certs.ClientKeys(&config.Security{
 		SSLTruststoreLocation: r.path("ca.crt"), SSLKeystoreLocation: r.path("Alice.p12"), SSLKeystorePassword: "store-secret",
 	}, nil))(r)
 	r.ok(must((&tls.Dialer{Config: keys.Client()}).DialContext(r.ctx, "tcp", b.HTTPAddr))(r).Close())
 }
 
 func TestSecuredKafkaIsReplacedOnItsOwnSettings(t *testing.T) {
-	var keys *auth.Keys
+	var keys *certs.Keys
 	secure := func(host string) *tls.Config { return keys.Client(host) }
 	admin, _ := auth.Login(auth.SCRAMSHA512, "admin", "admin-secret") // the mechanism is known
 	r := newRig(t, harness.Options{
@@ -165,7 +166,7 @@ func TestSecuredKafkaIsReplacedOnItsOwnSettings(t *testing.T) {
 		Dialer: client.Dialer{TLS: secure, SASL: admin}, ClientOptions: []kgo.Opt{kgo.SASL(admin), kgo.DialTLSConfig(&tls.Config{InsecureSkipVerify: true})},
 	})
 	stores := r.storeSettings()
-	keys = must(auth.ClientKeys(&config.Security{SSLTruststoreLocation: r.path("ca.crt"), SSLEndpointIdentificationAlgorithm: "https"}, nil))(r)
+	keys = must(certs.ClientKeys(&config.Security{SSLTruststoreLocation: r.path("ca.crt"), SSLEndpointIdentificationAlgorithm: "https"}, nil))(r)
 	jaas := "-Djava.security.auth.login.config=" + r.writeFile("jaas.conf", `KafkaServer {
 		org.apache.kafka.common.security.scram.ScramLoginModule required
 		username="admin" // between brokers
@@ -311,7 +312,7 @@ func TestSecurityPageWorksAsTyped(t *testing.T) {
 	}
 	run(first, addAlice)
 	// Each broker reads her password and rights from ZooKeeper in its own time, and a refusal is final.
-	keys := must(auth.ClientKeys(&config.Security{SSLTruststoreLocation: r.path("client/ca.crt")}, nil))(r)
+	keys := must(certs.ClientKeys(&config.Security{SSLTruststoreLocation: r.path("client/ca.crt")}, nil))(r)
 	for _, host := range network.Hosts[:3] {
 		secure := func(string) *tls.Config { return keys.Client(host.Name) }
 		r.wait(host.Name+" to know alice", func() error { return r.checkSees(host.IP+":9092", secure, "alice-password", "first", true) })

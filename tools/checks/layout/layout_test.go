@@ -36,7 +36,7 @@ var floors = [][]string{
 	{"broker/replica"},
 	{"broker/replica/isr"},
 	{"broker/admin", "broker/auth", "broker/quota"},
-	{"broker/metadata"},
+	{"broker/metadata", "broker/auth/certs"},
 	{"broker/config"},
 
 	{"zkmeta"},

@@ -23,6 +23,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/certs"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/tools/cli/command"
 )
@@ -185,9 +186,9 @@ func securityOptions(props *command.Properties) (options []kgo.Opt) {
 
 func secret(p *command.Properties, key string) config.Secret { return config.Secret(p.Text(key, "")) }
 
-func clientKeys(p *command.Properties) (*auth.Keys, error) {
+func clientKeys(p *command.Properties) (*certs.Keys, error) {
 	p.Has("ssl.protocol") // It is accepted and not used: ssl.enabled.protocols decides.
-	return auth.ClientKeys(&config.Security{
+	return certs.ClientKeys(&config.Security{
 		SSLKeystoreLocation:                p.Text("ssl.keystore.location", ""),
 		SSLKeystoreType:                    p.Text("ssl.keystore.type", ""),
 		SSLKeystorePassword:                secret(p, "ssl.keystore.password"),

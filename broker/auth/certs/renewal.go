@@ -1,4 +1,4 @@
-package auth
+package certs
 
 import (
 	"crypto/x509"
@@ -22,10 +22,11 @@ func renewalOf(b *config.Broker, listener string) renewal {
 	if listener == httpListener {
 		return renewal{}
 	}
-	return renewal{!b.SSLAllowDNChanges, !b.SSLAllowSANChanges, betweenBrokers(b, listener)}
+	return renewal{!b.SSLAllowDNChanges, !b.SSLAllowSANChanges, BetweenBrokers(b, listener)}
 }
 
-func betweenBrokers(b *config.Broker, listener string) bool {
+// BetweenBrokers reports whether brokers connect to each other on the listener.
+func BetweenBrokers(b *config.Broker, listener string) bool {
 	return listener == b.InterBrokerListenerName || listener == b.ControlPlaneListenerName
 }
 
@@ -77,7 +78,7 @@ func (l *loaded) trusts(peer *loaded) error {
 }
 
 func subjectOf(c *x509.Certificate) string {
-	subject, _ := distinguishedName(c.RawSubject) // x509 has parsed the same bytes
+	subject, _ := DistinguishedName(c.RawSubject) // x509 has parsed the same bytes
 	return subject
 }
 

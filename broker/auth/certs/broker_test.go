@@ -1,4 +1,4 @@
-package auth_test
+package certs_test
 
 import (
 	"fmt"
@@ -9,12 +9,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/certs"
 	"github.com/zurau-mq/zurau/broker/embedded"
 )
 
 func TestBrokerRefusesAKeyStoreOfAnotherSubject(t *testing.T) {
-	settings := map[string]string{"listeners": "PLAINTEXT://127.0.0.1:0,SSL://127.0.0.1:0", "ssl.keystore.location": auth.KeyStoreOf(t, "broker")}
+	settings := map[string]string{"listeners": "PLAINTEXT://127.0.0.1:0,SSL://127.0.0.1:0", "ssl.keystore.location": certs.KeyStoreOf(t, "broker")}
 	cluster, err := embedded.Start(t.Context(), embedded.Options{BrokerSettings: func(int32) map[string]string { return settings }})
 	if err != nil {
 		t.Fatal(err)
@@ -26,7 +26,7 @@ func TestBrokerRefusesAKeyStoreOfAnotherSubject(t *testing.T) {
 	}
 	defer client.Close()
 	for subject, fault := range map[string]string{"broker": "", "other": "ssl.allow.dn.changes"} {
-		change := kadm.AlterConfig{Name: "listener.name.ssl.ssl.keystore.location", Value: new(auth.KeyStoreOf(t, subject))}
+		change := kadm.AlterConfig{Name: "listener.name.ssl.ssl.keystore.location", Value: new(certs.KeyStoreOf(t, subject))}
 		results, err := kadm.NewClient(client).AlterBrokerConfigs(t.Context(), []kadm.AlterConfig{change}, 1)
 		if err != nil || (results[0].Err == nil) != (fault == "") || !strings.Contains(fmt.Sprint(results), fault) {
 			t.Errorf("a key store of %s: %v, %v", subject, results, err)
@@ -34,7 +34,7 @@ func TestBrokerRefusesAKeyStoreOfAnotherSubject(t *testing.T) {
 	}
 
 	// A store put in place for the next restart holds up only the changes that name TLS.
-	admin, staged := kadm.NewClient(client), auth.KeyStoreOf(t, "broker")
+	admin, staged := kadm.NewClient(client), certs.KeyStoreOf(t, "broker")
 	location := kadm.AlterConfig{Name: "listener.name.ssl.ssl.keystore.location", Value: &staged}
 	for i, step := range []struct {
 		change  kadm.AlterConfig
@@ -44,7 +44,7 @@ func TestBrokerRefusesAKeyStoreOfAnotherSubject(t *testing.T) {
 		if err != nil || (results[0].Err != nil) != step.refused {
 			t.Errorf("step %d, %s: %v, %v", i, step.change.Name, results, err)
 		}
-		if err := os.Rename(auth.KeyStoreOf(t, "other"), staged); err != nil {
+		if err := os.Rename(certs.KeyStoreOf(t, "other"), staged); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -1,4 +1,6 @@
-package auth
+// Package certs makes TLS configurations from Kafka's ssl.* settings, and trusts whom Java would.
+// It is safe for concurrent use. No error or log line holds a secret.
+package certs
 
 import (
 	"cmp"
