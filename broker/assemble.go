@@ -29,7 +29,7 @@ func (s *Server) assemble(context.Context) error {
 	})
 	s.onStop(s.detector.Close)
 	s.member = member.New(member.Options{
-		Config: s.config, ZooKeeper: s.zkOptions, ClusterID: s.clusterID, Listeners: s.advertised, Release: s.opts.Release,
+		Config: s.config, ZooKeeper: s.zkOptions, ClusterID: s.clusterID, Listeners: s.advertised, Release: s.opts.Release, Features: s.features.Supported(),
 		Store: s.store, FS: s.opts.FS, Peers: s.peers, Dialer: s.peerDialer, OnRegistered: s.registered, OnLost: s.deregistered,
 		CheckTree: s.detector.Check, OnStale: func(logs []*logstore.Log) { s.replicas.DistrustLogs(logs) }, Log: s.log, Metrics: s.metrics,
 	})

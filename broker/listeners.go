@@ -44,7 +44,7 @@ func (s *Server) listen(ctx context.Context) error {
 // serve starts answering requests.
 func (s *Server) serve(context.Context) error {
 	settings := s.config.Broker()
-	handler := api.New(api.Options{Authorizer: s.authorizer, Cluster: s.cluster, HoldsLogs: len(s.store.Logs()) > 0, Metrics: s.metrics}, s.routes()...)
+	handler := api.New(api.Options{Authorizer: s.authorizer, Cluster: s.cluster, Features: s.features, HoldsLogs: len(s.store.Logs()) > 0, Metrics: s.metrics}, s.routes()...)
 	files := s.opts.divideDescriptors()
 	connections := server.New(server.Options{
 		Limits: s.limits, Slots: server.NewSlots(files.connections, files.spare, s.log),

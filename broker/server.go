@@ -19,6 +19,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/common/wait"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/controller"
+	"github.com/zurau-mq/zurau/broker/feature"
 	"github.com/zurau-mq/zurau/broker/group"
 	"github.com/zurau-mq/zurau/broker/member"
 	"github.com/zurau-mq/zurau/broker/metadata"
@@ -71,6 +72,7 @@ type Server struct {
 
 	settings *admin.Follower
 	quotas   *quota.Quotas
+	features *feature.Switch
 
 	security                  map[string]listenerSecurity // by listener
 	peerDialer, controlDialer client.Dialer
@@ -120,7 +122,7 @@ func (s *Server) Start(ctx context.Context) error {
 }
 
 func (s *Server) tryStart(ctx context.Context) error {
-	steps := []func(context.Context) error{s.serveProbes, s.awaitZooKeeper, s.followSettings, s.secure, s.listen, s.openStore, s.assemble, s.serve, s.serveHTTP, s.join}
+	steps := []func(context.Context) error{s.serveProbes, s.awaitZooKeeper, s.followSettings, s.followFeatures, s.secure, s.listen, s.openStore, s.assemble, s.serve, s.serveHTTP, s.join}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return errors.Join(err, s.unwind())

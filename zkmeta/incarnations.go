@@ -22,6 +22,8 @@ type Incarnation struct {
 	Release string
 	// DirectoryIDs are those of the log directories that the broker has locked.
 	DirectoryIDs []string
+	// Features are the highest levels that the broker has.
+	Features Levels
 
 	path    string
 	data    []byte
@@ -32,6 +34,7 @@ type incarnationJSON struct {
 	Version      int      `json:"version"`
 	Release      string   `json:"release"`
 	DirectoryIDs []string `json:"directory_ids"`
+	Features     Levels   `json:"features,omitempty"`
 }
 
 // Registration is a broker's znode, and the others that its eviction deletes too.
@@ -51,7 +54,7 @@ type Incarnations struct{ s *Session }
 // ErrNodeExists if the id is taken.
 func (z Incarnations) Register(ctx context.Context, b Broker, inc Incarnation) (Registration, error) {
 	inc.path = incarnationsPath + "/" + itoa(b.ID) + "-" + rand.Text()
-	inc.data = encode(incarnationJSON{ownFormat, inc.Release, orEmpty(inc.DirectoryIDs)})
+	inc.data = encode(incarnationJSON{ownFormat, inc.Release, orEmpty(inc.DirectoryIDs), inc.Features})
 	data := b.encode()
 	// The set is there for its reply, which has the czxid.
 	results, err := z.s.CreateWithParents(ctx, zkclient.CreateOp(BrokerPath(b.ID), data, zkclient.Ephemeral),
@@ -79,7 +82,7 @@ func (z Incarnations) Register(ctx context.Context, b Broker, inc Incarnation) (
 func parseIncarnation(node zkclient.Node) (*Incarnation, error) {
 	var j incarnationJSON
 	err := decodeOwn(node.Data, &j)
-	return &Incarnation{Release: j.Release, DirectoryIDs: j.DirectoryIDs, data: node.Data, version: node.Stat.Version}, err
+	return &Incarnation{Release: j.Release, DirectoryIDs: j.DirectoryIDs, Features: j.Features, data: node.Data, version: node.Stat.Version}, err
 }
 
 // Get reads a broker's registration, in the order that makes Evict safe. It

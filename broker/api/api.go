@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/feature"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/net/server"
 )
@@ -22,6 +23,8 @@ import (
 type Route struct {
 	key        kmsg.Key
 	maxVersion int16
+	// advertised, if set, gives the highest version that clients are told, or -1 for none.
+	advertised func(*feature.Offer) int16
 	// handle gets what follows the request's header, and answers it.
 	handle  func(c *call, rest []byte) error
 	rule    rule
@@ -48,6 +51,7 @@ type Options struct {
 	// Authorizer is nil when everything is allowed.
 	Authorizer *auth.Authorizer
 	Cluster    *metadata.Cache
+	Features   *feature.Switch
 	// HoldsLogs says that the broker started with partitions on its disks.
 	HoldsLogs bool
 	Metrics   prometheus.Registerer
@@ -57,6 +61,7 @@ type Options struct {
 type Handler struct {
 	routes       []*Route // by key
 	authorizer   *auth.Authorizer
+	features     *feature.Switch
 	gate         startupGate
 	failedLogins prometheus.Counter
 }
@@ -65,7 +70,7 @@ type Handler struct {
 // A route without a rule is neither served nor advertised.
 func New(opts Options, families ...[]Route) *Handler {
 	h := &Handler{
-		routes: make([]*Route, kmsg.MaxKey+1), authorizer: opts.Authorizer,
+		routes: make([]*Route, kmsg.MaxKey+1), authorizer: opts.Authorizer, features: opts.Features,
 		gate: startupGate{cluster: opts.Cluster, expectTopics: opts.HoldsLogs},
 	}
 	latency := promauto.With(opts.Metrics).NewHistogramVec(prometheus.HistogramOpts{
@@ -75,6 +80,7 @@ func New(opts Options, families ...[]Route) *Handler {
 	}, []string{"request"})
 	h.failedLogins = promauto.With(opts.Metrics).NewCounter(prometheus.CounterOpts{Name: "zurau_failed_logins_total", Help: "SASL logins that were refused."})
 	own := []Route{serve(kmsg.ApiVersions, 4, h.apiVersions), serve(kmsg.SASLHandshake, 1, saslHandshake), serve(kmsg.SASLAuthenticate, 2, saslAuthenticate)}
+	own = append(own, serve(kmsg.UpdateFeatures, 1, h.updateFeatures))
 	for _, family := range append(families, own) {
 		for _, r := range family {
 			if _, ruled := rules[r.key]; !ruled {

@@ -16,10 +16,18 @@ func (h *Handler) apiVersions(_ *call, req *kmsg.ApiVersionsRequest) kmsg.Respon
 		resp.ErrorCode = kerr.InvalidRequest.Code
 		return resp
 	}
-	resp.FinalizedFeaturesEpoch = 0
+	offer := h.features.Load()
+	h.describeFeatures(req.Version, offer, resp)
 	for _, r := range h.routes {
-		if r != nil {
-			resp.ApiKeys = append(resp.ApiKeys, r.versions())
+		if r == nil {
+			continue
+		}
+		versions := r.versions()
+		if r.advertised != nil {
+			versions.MaxVersion = r.advertised(offer)
+		}
+		if versions.MaxVersion >= 0 {
+			resp.ApiKeys = append(resp.ApiKeys, versions)
 		}
 	}
 	return resp

@@ -98,6 +98,7 @@ var rules = map[kmsg.Key]rule{
 	kmsg.ElectLeaders:               {cluster: opAlter},
 	kmsg.AlterPartitionAssignments:  {cluster: opAlter},
 	kmsg.ListPartitionReassignments: {cluster: opDescribe},
+	kmsg.UpdateFeatures:             {cluster: opAlter},
 	kmsg.DescribeLogDirs:            {cluster: opDescribe},
 	kmsg.AlterReplicaLogDirs:        {cluster: opAlter},
 

@@ -34,6 +34,7 @@ type Options struct {
 	// Listeners are the advertised ones, with their real ports. They must be open already.
 	Listeners []config.Listener
 	Release   string
+	Features  zkmeta.Levels
 	Store     *logstore.Store
 	// FS holds the store's directories.
 	FS disk.FS

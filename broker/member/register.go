@@ -98,7 +98,7 @@ func (m *Member) register(ctx context.Context, falseAlarm bool) Result {
 	}
 	m.ownSessions = append(m.ownSessions, m.session.ID())
 	ids := m.opts.Store.DirIDs()
-	own, err := m.session.Incarnations.Register(ctx, m.registration(), zkmeta.Incarnation{Release: m.opts.Release, DirectoryIDs: ids})
+	own, err := m.session.Incarnations.Register(ctx, m.registration(), zkmeta.Incarnation{Release: m.opts.Release, DirectoryIDs: ids, Features: m.opts.Features})
 	if errors.Is(err, zkclient.ErrNodeExists) {
 		return Result{Outcome: Taken}
 	} else if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/zurau-mq/zurau/tools/cli/command"
 	"github.com/zurau-mq/zurau/tools/cli/configs"
 	"github.com/zurau-mq/zurau/tools/cli/console"
+	"github.com/zurau-mq/zurau/tools/cli/features"
 	"github.com/zurau-mq/zurau/tools/cli/groups"
 	"github.com/zurau-mq/zurau/tools/cli/logs"
 	"github.com/zurau-mq/zurau/tools/cli/reassign"
@@ -41,6 +42,7 @@ func commands() []command.Command {
 		logs.DeleteRecords(),
 		logs.APIVersions(),
 		configs.Command(),
+		features.Command(),
 		reassign.Command(),
 		reassign.Rebalance(),
 		reassign.LeaderElection(),

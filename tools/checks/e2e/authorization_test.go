@@ -193,6 +193,7 @@ func topicRows() []authorizationRow {
 		needing(&kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: 30000, AllowReplicationFactorChange: true, Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{
 			{Topic: "t", Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{}}}}}, "NO_REASSIGNMENT_IN_PROGRESS", onCluster("Alter")),
 		needing(&kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: 30000}, "", onCluster("Describe")),
+		needing(&kmsg.UpdateFeaturesRequest{Version: 1, TimeoutMillis: 60_000}, "", onCluster("Alter")),
 		needing(&kmsg.DescribeLogDirsRequest{Version: 4}, "", onCluster("Describe")),
 		needing(&kmsg.AlterReplicaLogDirsRequest{Version: 2, Dirs: []kmsg.AlterReplicaLogDirsRequestDir{
 			{Dir: "/absent", Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: "t", Partitions: []int32{0}}}}}}, "LOG_DIR_NOT_FOUND", onCluster("Alter")),
@@ -295,8 +296,8 @@ func TestEveryRequestIsAuthorized(t *testing.T) {
 		conn.Close()
 	}
 
-	// Kafka also has delegation tokens, features, Envelope and the new group protocol.
-	onlyKafka := byKind(nil, []int16{38, 39, 40, 41, 57, 58, 68, 69})
+	// Kafka also has delegation tokens, Envelope and the new group protocol.
+	onlyKafka := byKind(nil, []int16{38, 39, 40, 41, 58, 68, 69})
 	for _, advertised := range ask(e, b, &kmsg.ApiVersionsRequest{}).ApiKeys {
 		if !covered[advertised.ApiKey] && !slices.Contains(onlyKafka, advertised.ApiKey) {
 			t.Errorf("%s is advertised, and has no row", kmsg.NameForKey(advertised.ApiKey))

@@ -19,7 +19,7 @@ var floors = [][]string{
 	{"tools/cli"},
 	{
 		"tools/cli/acls", "tools/cli/configs", "tools/cli/console", "tools/cli/groups", "tools/cli/logs", "tools/cli/reassign",
-		"tools/cli/serve", "tools/cli/storage", "tools/cli/topics", "tools/cli/transactions", "tools/cli/znodes",
+		"tools/cli/features", "tools/cli/serve", "tools/cli/storage", "tools/cli/topics", "tools/cli/transactions", "tools/cli/znodes",
 	},
 	{"tools/cli/groupstore", "tools/cli/recordtext"},
 	{"tools/cli/connect"},
@@ -35,7 +35,7 @@ var floors = [][]string{
 	{"broker/coordinator", "broker/member", "broker/restore"},
 	{"broker/replica"},
 	{"broker/replica/isr"},
-	{"broker/admin", "broker/auth", "broker/quota"},
+	{"broker/admin", "broker/feature", "broker/auth", "broker/quota"},
 	{"broker/metadata", "broker/auth/certs"},
 	{"broker/config"},
 
