@@ -90,6 +90,11 @@ func (b *Broker) ReviewTopic(own Properties) []Finding {
 	return found
 }
 
+// UnknownKeys has a Finding for each broker key that neither Zurau nor Kafka has.
+func UnknownKeys(values Properties) []Finding {
+	return slices.DeleteFunc(classify(values), func(f Finding) bool { return f.Class != Unknown })
+}
+
 // Refusal joins the findings that stop a start. It is nil if there are none.
 func Refusal(found []Finding) error {
 	var blockers []error

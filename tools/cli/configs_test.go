@@ -51,7 +51,6 @@ func TestConfigsOfBrokers(t *testing.T) {
 	for change, cause := range map[string]string{
 		"--broker 1 --add-config log.dirs=/x":                               "Cannot update these configs dynamically: Set(log.dirs)",
 		"--broker 1 --add-config log.retention.ms=0":                        "log.retention.ms must be unlimited",
-		"--broker 1 --add-config log.retension.ms=1":                        "Did you mean log.retention.ms?",
 		"--broker 1 --add-config ssl.keystore.type=PEM":                     "using the listener prefix",
 		"--broker 1 --add-config advertised.listeners=PLAINTEXT://a:1":      "cannot change while the broker runs",
 		"--broker-defaults --add-config listener.name.a.ssl.key.password=x": "broker id must be specified",
@@ -59,6 +58,10 @@ func TestConfigsOfBrokers(t *testing.T) {
 	} {
 		c.run("configs $B --alter "+change).exits(1, cause)
 	}
+	// As in Kafka, an unknown key is stored: it may be a plug-in's.
+	c.run("configs $B --alter --broker 1 --add-config log.retension.ms=1").exits(0, "Did you mean log.retention.ms?")
+	c.run("configs $B --describe --broker 1").exits(0, "log.retension.ms=null sensitive=true")
+	c.run("configs $B --alter --broker 1 --delete-config log.retension.ms").exits(0)
 	c.run("configs $B --describe --broker 1").prints("Dynamic configs for broker 1 are:\n")
 
 	if err := c.StopBroker(t.Context(), 1); err != nil {

@@ -11,8 +11,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/tools/cli/command"
 	"github.com/zurau-mq/zurau/tools/cli/connect"
+	"github.com/zurau-mq/zurau/zkmeta"
 )
 
 func Command() command.Command {
@@ -142,6 +144,11 @@ func runConfigs(c *command.Call) error {
 	}
 	if absent := unsetKeys(entity, listings, change.unset); len(absent) > 0 {
 		return fmt.Errorf("Invalid config(s): %s. Only what is set on %s can be deleted.", strings.Join(absent, ","), entity)
+	}
+	if entity[0].kind == zkmeta.BrokerConfigs {
+		for _, f := range config.UnknownKeys(change.set) {
+			c.Warnf("Warning: %s", command.Printable(f.String()))
+		}
 	}
 	return store.alter(entity, change)
 }
