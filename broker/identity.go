@@ -31,9 +31,7 @@ func (s *Server) identify(ctx context.Context) error {
 		ConnectTimeout: settings.ZookeeperConnectionTimeout,
 		Log:            s.log,
 	})
-	s.zookeeper = zkmeta.NewClient(s.zkOptions)
-	s.onStop(s.zookeeper.Close)
-	session, err := s.zookeeper.Session(ctx)
+	session, err := s.connect(ctx)
 	if err == nil {
 		err = s.checkZooKeeper(ctx, session)
 	}
@@ -47,6 +45,13 @@ func (s *Server) identify(ctx context.Context) error {
 	if settings, err = settings.InCluster(cluster.Native); err != nil {
 		return err
 	}
+	if timeout := settings.ZookeeperSessionTimeout; timeout != s.zkOptions.SessionTimeout {
+		s.zookeeper.Close()
+		s.zkOptions.SessionTimeout = timeout
+		if session, err = s.connect(ctx); err != nil {
+			return err
+		}
+	}
 	id, err := s.brokerID(ctx, session, settings, cluster.ID)
 	if err != nil {
 		return err
@@ -54,6 +59,12 @@ func (s *Server) identify(ctx context.Context) error {
 	s.clusterID, s.config = cluster.ID, config.NewLive(settings.WithID(id))
 	s.log = s.log.WithField("broker", id)
 	return nil
+}
+
+func (s *Server) connect(ctx context.Context) (*zkmeta.Session, error) {
+	s.zookeeper = zkmeta.NewClient(s.zkOptions)
+	s.onStop(s.zookeeper.Close)
+	return s.zookeeper.Session(ctx)
 }
 
 // brokerID is the id that was set, else the one on disk, else a new one.

@@ -69,10 +69,10 @@ func OffsetPath(group string, tp common.TopicPartition) string {
 
 func offsetTopicPath(group, topic string) string { return offsetsPath(group) + "/" + escapeName(topic) }
 
-// removeTopicOffsets deletes every group's offset znodes in topics that are being
+// RemoveTopics deletes every group's offset znodes in topics that are being
 // deleted, lest they count in a later topic of that name. A znode that may not
 // be read or deleted is no error, since that must not keep the topics alive.
-func (z Offsets) removeTopicOffsets(ctx context.Context, term Term, topics []string) error {
+func (z Offsets) RemoveTopics(ctx context.Context, term Term, topics []string) error {
 	groups, err := z.s.Consumers.Groups(ctx)
 	if err != nil {
 		return zkclient.Ignore(err, zkclient.ErrNoAuth)

@@ -151,9 +151,6 @@ func (z Topics) UnmarkForDeletion(ctx context.Context, term Term, topics []strin
 // its mark go last and together, and a topic of the same name that is created
 // during the call loses nothing.
 func (z Topics) Remove(ctx context.Context, term Term, topics []string) error {
-	if err := z.s.Offsets.removeTopicOffsets(ctx, term, topics); err != nil {
-		return err
-	}
 	born := map[string]int64{} // each topic's czxid when first seen, or 0
 	for len(topics) > 0 {
 		found, err := zkclient.ReadPresent(ctx, topics, z.remainsOf)

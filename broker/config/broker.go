@@ -39,7 +39,8 @@ type Broker struct {
 	SocketRequestMaxBytes                int32  `key:"socket.request.max.bytes" default:"104857600" check:"1.." section:"Limits" help:"The largest request."`
 	QueuedMaxRequestBytes                int64  `key:"queued.max.request.bytes" default:"268435456" help:"Memory for requests over all connections; -1 is no limit. Waiting requests may take 256 MiB more. Unless set, at least socket.request.max.bytes."`
 	FetchMaxBytes                        int32  `key:"fetch.max.bytes" default:"57671680" check:"1024.." help:"The most record bytes in one Fetch reply."`
-	MaxConnections                       int32  `key:"max.connections" default:"2147483647" check:"0.." is:"dynamic" help:"Open connections; further ones wait. ulimit -n also bounds them."`
+	MaxConnections                       int32  `key:"max.connections" default:"2147483647" check:"0.." is:"dynamic" help:"Open connections; further ones wait. ulimit -n also bounds them. A listener may have its own."`
+	MaxConnectionCreationRate            int32  `key:"max.connection.creation.rate" default:"2147483647" check:"0.." is:"dynamic" help:"New connections a second; further ones wait. A listener may have its own."`
 	MaxConnectionsPerIP                  int32  `key:"max.connections.per.ip" default:"2147483647" check:"0.." is:"dynamic" help:"Open connections from one address."`
 	MaxConnectionsPerIPOverridesText     string `key:"max.connections.per.ip.overrides" default:"" is:"dynamic" help:"Other limits for some addresses, as ADDRESS:COUNT,..."`
 	MaxPartitionsPerRequest              int32  `key:"max.partitions.per.request" default:"250000" check:"1.." is:"own" help:"The most partitions that one request may name or create."`
@@ -47,7 +48,7 @@ type Broker struct {
 	MaxProducerIDs                       int64  `key:"max.producer.ids" default:"4000000" check:"1.." is:"own" help:"Producer ids kept, summed over this broker's partitions."`
 
 	ZookeeperConnect           string        `key:"zookeeper.connect" section:"ZooKeeper" help:"The ensemble, as HOST:PORT,...[/chroot]. Required."`
-	ZookeeperSessionTimeout    time.Duration `key:"zookeeper.session.timeout.ms" default:"9000" check:"1.." help:"A broker that is silent this long counts as dead."`
+	ZookeeperSessionTimeout    time.Duration `key:"zookeeper.session.timeout.ms" default:"9000" adopted:"18000" check:"1.." help:"A broker that is silent this long counts as dead."`
 	ZookeeperConnectionTimeout time.Duration `key:"zookeeper.connection.timeout.ms" check:"1.." help:"How long to wait for ZooKeeper at start-up; forever unless set."`
 	ZookeeperSetACL            bool          `key:"zookeeper.set.acl" default:"false" help:"Let only the brokers' identity write their znodes and read credentials."`
 	ZookeeperDigestUsername    string        `key:"zookeeper.digest.username" is:"own" help:"The user for ZooKeeper's digest authentication."`
@@ -115,7 +116,8 @@ type Broker struct {
 	OffsetsTopicNumPartitions     int32         `key:"offsets.topic.num.partitions" default:"50" check:"1.." help:"Partitions of __consumer_offsets when it is created."`
 	OffsetsTopicReplicationFactor int16         `key:"offsets.topic.replication.factor" default:"3" check:"1.." help:"The offsets topic's replicas. Unless set, it grows to this as brokers join."`
 	OffsetsTopicSegmentBytes      int32         `key:"offsets.topic.segment.bytes" default:"104857600" check:"14.." help:"The offsets topic's segment size."`
-	OffsetsZookeeperCopy          bool          `key:"offsets.zookeeper.copy" default:"true" is:"own" help:"Copy committed offsets to /consumers/GROUP/offsets/TOPIC/PARTITION."`
+	OffsetsTopicCompressionCodec  int32         `key:"offsets.topic.compression.codec" default:"0" check:"0..4" help:"How groups and offsets are compressed: 0 not, 1 gzip, 2 snappy, 3 lz4, 4 zstd."`
+	OffsetsZookeeperCopy          bool          `key:"offsets.zookeeper.copy" default:"true" adopted:"false" is:"own" help:"Copy committed offsets to /consumers/GROUP/offsets/TOPIC/PARTITION."`
 	OffsetsZookeeperCopyMaxZnodes int32         `key:"offsets.zookeeper.copy.max.znodes" default:"250000" check:"0.." is:"own" help:"The cluster's limit on znodes for copied offsets. Further offsets are not copied."`
 
 	TransactionMaxTimeout                  time.Duration `key:"transaction.max.timeout.ms" default:"900000" check:"1.." section:"Transactions" help:"A producer's longest allowed transaction timeout."`
@@ -126,8 +128,7 @@ type Broker struct {
 	TransactionStateLogMinISR              int32         `key:"transaction.state.log.min.isr" default:"2" check:"1.." help:"The transaction topic's min.insync.replicas. Unless set, as for other topics."`
 	TransactionStateLogSegmentBytes        int32         `key:"transaction.state.log.segment.bytes" default:"104857600" check:"14.." help:"The transaction topic's segment size."`
 
-	QuotaWindowNum  int32         `key:"quota.window.num" default:"11" check:"1.." section:"Quotas" help:"A client's rate is averaged over this many windows."`
-	QuotaWindowSize time.Duration `key:"quota.window.size.seconds" default:"1" check:"1.." help:"A quota window's length."`
+	Quotas
 
 	HTTPListener  string `key:"http.listener" default:"127.0.0.1:8080" is:"own" section:"Metrics and logs" help:"HOST:PORT of the metrics, health checks and status page; empty turns them off."`
 	HTTPSSLEnable bool   `key:"http.ssl.enable" default:"false" is:"own" help:"Use TLS on the HTTP port, with the ssl settings or those under listener.name.http."`

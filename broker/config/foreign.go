@@ -233,18 +233,8 @@ var foreignGroups = []struct {
 		{"zookeeper.metadata.migration.enable", kmsg.ConfigTypeBoolean, "false", static},
 		{"zookeeper.metadata.migration.min.batch.size", kmsg.ConfigTypeInt, "200", static},
 	}},
-	{Ignored, "Zurau has no such quota, or paces without windows.", []foreignKey{
-		{"alter.log.dirs.replication.quota.window.num", kmsg.ConfigTypeInt, "11", static},
-		{"alter.log.dirs.replication.quota.window.size.seconds", kmsg.ConfigTypeInt, "1", static},
-		{"controller.quota.window.num", kmsg.ConfigTypeInt, "11", static},
-		{"controller.quota.window.size.seconds", kmsg.ConfigTypeInt, "1", static},
-		{"max.connection.creation.rate", kmsg.ConfigTypeInt, "2147483647", dynamic},
-		{"replication.quota.window.num", kmsg.ConfigTypeInt, "11", static},
-		{"replication.quota.window.size.seconds", kmsg.ConfigTypeInt, "1", static},
-	}},
-	{Ignored, "Internal topics are written uncompressed, with acks=all.", []foreignKey{
+	{Ignored, "Internal topics are written with acks=all.", []foreignKey{
 		{"offsets.commit.required.acks", kmsg.ConfigTypeShort, "-1", static},
-		{"offsets.topic.compression.codec", kmsg.ConfigTypeInt, "0", static},
 	}},
 	{Ignored, "Any value but Kafka's default stops the start.", []foreignKey{
 		{"alter.config.policy.class.name", kmsg.ConfigTypeClass, null, static},

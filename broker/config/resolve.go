@@ -53,7 +53,7 @@ func New(values map[string]string) (*Broker, error) {
 
 // InCluster gives the settings once ZooKeeper has said who made the cluster.
 // One that Kafka made keeps Kafka's defaults for listeners, log directories,
-// replication factors and min.insync.replicas.
+// replication factors, min.insync.replicas and ZooKeeper sessions, and gets no copies of offsets.
 func (b *Broker) InCluster(native bool) (*Broker, error) {
 	if native && !b.IsSet("listeners") && !slices.Contains(b.hostAndPortKeys, "host.name") {
 		if err := b.checkLoopbackSuffices(); err != nil {
@@ -116,7 +116,7 @@ func parseBroker(l layers, native bool) (*Broker, error) {
 		}
 	}
 	for _, step := range []func() error{
-		b.resolveIdentity, b.resolveHostAndPort, b.resolveListeners, b.resolveSecurity, b.resolveProtocol, b.resolveLimits, b.resolveLogs,
+		b.resolveIdentity, b.resolveHostAndPort, b.resolveListeners, b.resolveSecurity, b.resolveProtocol, b.resolveLimits, b.resolveQuotas, b.resolveLogs,
 	} {
 		if err := step(); err != nil {
 			return nil, err

@@ -65,6 +65,8 @@ func (b *Broker) Findings() []Finding {
 			found[i] = Finding{f.Key, Differs, reason, remedy}
 		} else if b.passesOver(f.Key) {
 			found[i] = Finding{f.Key, Ignored, "Only Kafka 2 reads it, and only where no listener is named in its place.", ""}
+		} else if isKafka2Quota(f.Key) && !b.ReadsKafka2Keys() {
+			found[i] = Finding{f.Key, Ignored, "Only Kafka 2 reads it.", "Set a default quota with kafka-configs.sh."}
 		}
 	}
 	return append(found, blockers...)
@@ -98,8 +100,8 @@ func classify(values Properties) []Finding {
 			f.Class, f.Reason = JVMOnly, s.help
 		case s.foreign:
 			f.Class, f.Reason = Ignored, s.help
-		case key != baseKey(key) && s.section != securitySection && !strings.HasPrefix(s.Key, plainUsersPrefix):
-			f.Class, f.Reason = Ignored, "Only TLS and SASL settings can differ by listener."
+		case key != baseKey(key) && s.section != securitySection && !isConnectionLimit(s.Key) && !strings.HasPrefix(s.Key, plainUsersPrefix):
+			f.Class, f.Reason = Ignored, "Only TLS and SASL settings, and limits on connections, can differ by listener."
 		}
 		found = append(found, f)
 	}

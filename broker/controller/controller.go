@@ -170,6 +170,7 @@ func (c *Controller) serve(ctx context.Context, session *zkmeta.Session, term zk
 	if err != nil {
 		end(err)
 	} else {
+		t.store.ownsOffsets = cfg.Native || cfg.OffsetsZookeeperCopy
 		t.run(c.reconfigured)
 	}
 	return context.Cause(ctx)

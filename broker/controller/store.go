@@ -25,6 +25,9 @@ type store struct {
 	lists   *zkmeta.EligibleLists // nil if a newer Zurau keeps them
 	brokers set[int32]            // whose registrations are watched
 
+	// ownsOffsets says that a topic's offset znodes go with it. Kafka leaves them to whoever wrote them.
+	ownsOffsets bool
+
 	straysRead  bool
 	producerIDs zkmeta.ProducerIDAllocator
 
@@ -261,6 +264,11 @@ func (s *store) removeTopics(ctx context.Context, topics []Topic) error {
 	}
 	if s.lists != nil {
 		if err := s.lists.Remove(ctx, ids); err != nil {
+			return err
+		}
+	}
+	if s.ownsOffsets {
+		if err := s.session.Offsets.RemoveTopics(ctx, s.term, names); err != nil {
 			return err
 		}
 	}
