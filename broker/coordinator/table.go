@@ -16,6 +16,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/time/rate"
 
 	"github.com/zurau-mq/zurau/broker/common/wait"
 	"github.com/zurau-mq/zurau/broker/metadata"
@@ -46,6 +47,8 @@ type Table[S Shard] struct {
 	cluster *metadata.Cache
 	log     *logrus.Entry
 	open    func(context.Context, *replica.CoordinatorLog) S
+	// warnings bounds the lines about failed writes, since an outage fails every commit.
+	warnings *rate.Limiter
 
 	mu      sync.RWMutex
 	led     map[int32]*leadership[S] // nil once closed
@@ -63,7 +66,22 @@ type leadership[S Shard] struct {
 // NewTable returns an empty table. open makes a shard without blocking; its
 // context ends with the leadership.
 func NewTable[S Shard](broker int32, topic string, cluster *metadata.Cache, log *logrus.Entry, open func(context.Context, *replica.CoordinatorLog) S) *Table[S] {
-	return &Table[S]{broker: broker, topic: topic, cluster: cluster, log: log, open: open, led: map[int32]*leadership[S]{}}
+	return &Table[S]{
+		broker: broker, topic: topic, cluster: cluster, log: log, open: open,
+		warnings: rate.NewLimiter(1, 20), led: map[int32]*leadership[S]{},
+	}
+}
+
+// LogFailedWrite logs err, if there is one, for a group or transactional id. Its client gets only a code.
+func (t *Table[S]) LogFailedWrite(id string, err error) {
+	if err == nil || !t.warnings.Allow() {
+		return
+	}
+	level := logrus.WarnLevel
+	if errors.Is(err, kerr.NotLeaderForPartition) { // as in every move of a leader
+		level = logrus.InfoLevel
+	}
+	t.log.WithError(err).WithFields(logrus.Fields{"topic": t.topic, "id": id}).Log(level, "A coordinator's write has failed")
 }
 
 // Elected starts to load a partition.

@@ -10,6 +10,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/group/zkcopy"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/logstore/batch"
 )
 
 // shard is the groups of one partition of __consumer_offsets, in one leader epoch.
@@ -143,7 +144,10 @@ func (sh *shard) run(id string, effect Effect) {
 }
 
 func (sh *shard) append(id string, w *Write) {
-	err := sh.log.Append(w.Entry, 0, func(offset int64, err error) {
+	entry := w.Entry
+	entry.Compression = batch.Compression(sh.c.config.OffsetsTopicCompressionCodec)
+	err := sh.log.Append(entry, 0, func(offset int64, err error) {
+		sh.c.shards.LogFailedWrite(id, err)
 		if w.change != nil && err == nil {
 			sh.c.commits.Add(float64(len(w.change.Offsets)))
 		}
@@ -155,6 +159,7 @@ func (sh *shard) append(id string, w *Write) {
 		sh.groups.Tell(id, Written{w, offset, err})
 	})
 	if err != nil {
+		sh.c.shards.LogFailedWrite(id, err)
 		sh.groups.Tell(id, Written{Write: w, Err: err})
 	}
 }

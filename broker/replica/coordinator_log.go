@@ -43,6 +43,8 @@ type Record struct {
 type Entry struct {
 	Records []Record
 	Txn     *Txn // nil outside a transaction
+	// Compression is applied before the batch is held against max.message.bytes.
+	Compression batch.Compression
 }
 
 // Txn is the transaction that an Entry belongs to.
@@ -140,7 +142,10 @@ func (cl *CoordinatorLog) Verify(ctx context.Context, t *Txn) (err error) {
 // that done takes. done must not block.
 func (cl *CoordinatorLog) Append(e Entry, timeout time.Duration, done func(baseOffset int64, err error)) error {
 	p, now := cl.p, time.Now()
-	b, err := p.validate(e.batch(now), coordinatorProduceVersion, true, now)
+	b, err := e.batch(p.m.codec, now)
+	if err == nil {
+		b, err = p.validate(b, coordinatorProduceVersion, true, now)
+	}
 	if err != nil {
 		return err
 	}
@@ -159,7 +164,7 @@ func (cl *CoordinatorLog) Append(e Entry, timeout time.Duration, done func(baseO
 	return err
 }
 
-func (e Entry) batch(now time.Time) batch.Batch {
+func (e Entry) batch(codec *batch.Codec, now time.Time) (batch.Batch, error) {
 	var b batch.Builder
 	if e.Txn != nil {
 		b = batch.NewBuilder(batch.Producer{ID: e.Txn.ProducerID, Epoch: e.Txn.ProducerEpoch, Transactional: true})
@@ -167,5 +172,8 @@ func (e Entry) batch(now time.Time) batch.Batch {
 	for _, r := range e.Records {
 		b.Add(now.UnixMilli(), r.Key, r.Value, r.Headers...)
 	}
-	return b.Finish()
+	if e.Compression == batch.None {
+		return b.Finish(), nil
+	}
+	return codec.Compress(nil, b.Finish(), e.Compression)
 }

@@ -45,7 +45,10 @@ func (sh *shard) run(id string, effect Effect) {
 	case Answer:
 		e()
 	case *Write:
-		written := func(_ int64, err error) { sh.machines.Tell(id, Written{e, err}) }
+		written := func(_ int64, err error) {
+			sh.c.shards.LogFailedWrite(id, err)
+			sh.machines.Tell(id, Written{e, err})
+		}
 		if err := sh.log.Append(e.Entry, 0, written); err != nil {
 			written(-1, err)
 		}
