@@ -128,7 +128,8 @@ func (s *Server) tryStart(ctx context.Context) error {
 			return errors.Join(err, s.unwind())
 		}
 	}
-	s.log.WithFields(logrus.Fields{"listeners": fmt.Sprint(s.advertised), "data": s.dataDirs(), "cluster": s.clusterID}).Info("broker started")
+	s.log.WithFields(logrus.Fields{"listeners": fmt.Sprint(s.advertised), "data": s.dataDirs(), "cluster": s.clusterID}).
+		Infof("broker started: [KafkaServer id=%d] started (kafka.server.KafkaServer)", s.ID()) // test harnesses wait for Kafka's words
 	return nil
 }
 

@@ -77,7 +77,8 @@ func runZooKeeper(c *command.Call) error {
 		} else if err != nil {
 			return err
 		}
-		log.WithFields(logrus.Fields{"address": server.Addr(), "data": options.Dir}).Info("ZooKeeper is ready")
+		log.WithFields(logrus.Fields{"address": server.Addr(), "data": options.Dir}).
+			Infof("ZooKeeper is ready, after binding to port %s", server.Addr()) // test harnesses wait for "binding to port"
 		new(starter).report(reportedReady)
 		select {
 		case <-c.Ctx.Done():
