@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/zurau-mq/zurau/broker/api"
 	"github.com/zurau-mq/zurau/broker/config"
@@ -44,20 +46,25 @@ func (s *Server) listen(ctx context.Context) error {
 // serve starts answering requests.
 func (s *Server) serve(context.Context) error {
 	settings := s.config.Broker()
-	handler := api.New(api.Options{Authorizer: s.authorizer, Cluster: s.cluster, Features: s.features, HoldsLogs: len(s.store.Logs()) > 0, Metrics: s.metrics}, s.routes()...)
+	handler := api.New(api.Options{
+		Authorizer: s.authorizer, Cluster: s.cluster, Features: s.features, Quotas: s.quotas, HoldsLogs: len(s.store.Logs()) > 0, Metrics: s.metrics,
+	}, s.routes()...)
 	files := s.opts.divideDescriptors()
 	connections := server.New(server.Options{
 		Limits: s.limits, Slots: server.NewSlots(files.connections, files.spare, s.log),
 		QueuedBytes: settings.QueuedMaxRequestBytes, AsideBytes: asideBytes, Log: s.log, Metrics: s.metrics,
 	})
 	s.onStop(connections.Close)
+	s.config.OnChange(func(config.Change) { connections.Shed() })
 	for _, l := range s.listeners {
-		between := l.Name == settings.InterBrokerListenerName || l.Name == settings.ControlPlaneListenerName
+		between := len(s.listeners) > 1 && (l.Name == settings.InterBrokerListenerName || l.Name == settings.ControlPlaneListenerName)
 		connections.Serve(server.Listener{
 			Listener:       l.socket,
 			Open:           handler.Opener(s.security[l.Name].Listener),
 			TLS:            s.security[l.Name].tls(),
-			BetweenBrokers: between && len(s.listeners) > 1,
+			BetweenBrokers: between,
+			MaxConnections: func() int { return int(s.config.Broker().ListenerMaxConnections(l.Name)) },
+			Throttle:       func(addr netip.Addr) (time.Duration, bool) { return s.quotas.Connect(l.Name, between, addr) },
 		})
 	}
 	return nil

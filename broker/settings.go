@@ -24,13 +24,10 @@ func (s *Server) followSettings(ctx context.Context) error {
 		return err
 	}
 	s.followLogLevel()
-	s.quotas = quota.New(s.config.Broker(), s.metrics)
-	s.settings = &admin.Follower{ZooKeeper: s.zookeeper, Log: s.log, Apply: map[string]func(string, map[string]string) error{
-		zkmeta.TopicConfigs:  s.config.SetTopic,
-		zkmeta.BrokerConfigs: s.config.SetBroker,
-		zkmeta.UserConfigs:   s.quotas.SetUser,
-		zkmeta.ClientConfigs: s.quotas.SetClient,
-	}}
+	s.quotas = quota.New(s.config, s.metrics)
+	apply := s.quotas.Setters()
+	apply[zkmeta.TopicConfigs], apply[zkmeta.BrokerConfigs] = s.config.SetTopic, s.config.SetBroker
+	s.settings = &admin.Follower{ZooKeeper: s.zookeeper, Log: s.log, Apply: apply}
 	return s.keep(s.settings.Start(ctx))
 }
 

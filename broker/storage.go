@@ -78,6 +78,7 @@ func logTuning(b *config.Broker) logstore.Tuning {
 		CleanerBufferBytes:    b.LogCleanerDedupeBufferSize,
 		CleanerBytesPerSecond: int64(min(b.LogCleanerIOMaxBytesPerSecond, math.MaxInt64/2)),
 		MoveBytesPerSecond:    max(b.ReplicaAlterLogDirsIOMaxBytesPerSecond, 1),
+		MoveBurst:             b.MoveBurst(),
 	}
 }
 

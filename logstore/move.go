@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -22,6 +23,9 @@ import (
 type mover struct {
 	store     *Store
 	requested wait.Signal
+	// saved is the time that moves had not used of their rate at lastSpent. Only round uses them.
+	saved     time.Duration
+	lastSpent time.Time
 
 	mu    sync.Mutex
 	moves map[common.TopicPartition]*move
@@ -131,12 +135,24 @@ func (m *move) wanted() bool {
 	return s.mover.find(m.log.id) == m && !s.stopping()
 }
 
+// spend waits for the time that n bytes are worth, beyond what has been saved up.
+func (mv *mover) spend(n int) error {
+	rate := func() int64 { return mv.store.tuning.Load().MoveBytesPerSecond }
+	if perSecond := float64(rate()); perSecond > 0 {
+		mv.saved += min(time.Since(mv.lastSpent), mv.store.tuning.Load().MoveBurst-mv.saved)
+		free := min(float64(n), mv.saved.Seconds()*perSecond)
+		mv.saved -= time.Duration(free / perSecond * float64(time.Second))
+		n -= int(free)
+	}
+	defer func() { mv.lastSpent = time.Now() }()
+	return throttle{mv.store, rate}.spend(n)
+}
+
 func (mv *mover) round() {
-	pace := throttle{mv.store, func() int64 { return mv.store.tuning.Load().MoveBytesPerSecond }}
 	for _, m := range mv.pending() {
-		err := m.run(pace)
+		err := m.run()
 		for errors.Is(err, errInterrupted) && m.wanted() {
-			err = m.run(pace)
+			err = m.run()
 		}
 		m.log.moving.Lock()
 		if err != nil && m.wanted() {
@@ -147,7 +163,7 @@ func (mv *mover) round() {
 	}
 }
 
-func (m *move) run(pace throttle) error {
+func (m *move) run() error {
 	l := m.log
 	l.rewriting.Lock()
 	defer l.rewriting.Unlock()
@@ -162,7 +178,7 @@ func (m *move) run(pace throttle) error {
 		return err
 	}
 	for synced := false; ; synced = true {
-		n, err := m.catchUp(pace)
+		n, err := m.catchUp()
 		if err != nil {
 			return err
 		}

@@ -20,13 +20,13 @@ func (m *move) onTarget(err error) error {
 }
 
 // catchUp copies what the log holds now, and returns how many bytes that were.
-func (m *move) catchUp(pace throttle) (total int64, err error) {
+func (m *move) catchUp() (total int64, err error) {
 	segments := m.log.segments.List()
 	size := segments.Active().Size()
 	for i, s := range segments {
 		for n := 1; n > 0 && (i < len(segments)-1 || m.copied[s] < size); {
 			if n, err = m.copyChunk(s); err == nil {
-				err = pace.spend(n)
+				err = m.log.store.mover.spend(n)
 			}
 			if err != nil {
 				return 0, err

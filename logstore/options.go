@@ -63,6 +63,7 @@ type Tuning struct {
 	CleanerBufferBytes    int64         // the most for one compaction's keys; default 128 MiB
 	CleanerBytesPerSecond int64         // default: no limit
 	MoveBytesPerSecond    int64         // default: no limit
+	MoveBurst             time.Duration // how much of that rate may be saved up
 }
 
 func (o Options) withDefaults() Options {

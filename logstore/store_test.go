@@ -255,6 +255,16 @@ func TestANewRateReachesAMoveUnderWay(t *testing.T) {
 	same(t, r.log.Dir(), "/b")
 }
 
+func TestAMoveWithinItsBurstDoesNotWait(t *testing.T) {
+	r := unopenedRig(t, disk.NewCrashable(), small, "/a", "/b")
+	r.opts.MoveBytesPerSecond, r.opts.MoveBurst = 1, 1000*time.Hour
+	r.open()
+	r.fill(50)
+	ok(t, r.Move(testID, "/b"))
+	r.mover.round()
+	same(t, r.log.Dir(), "/b")
+}
+
 // oldMessage makes an uncompressed message of magic 0 or 1.
 func oldMessage(magic int8, offset int64, key, value string) []byte {
 	body := []byte{byte(magic), 0}

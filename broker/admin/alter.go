@@ -74,7 +74,10 @@ func (t Topics) extendAssignment(topic zkmeta.Topic, brokers []zkmeta.Broker, to
 		return err
 	}
 	maps.Copy(topic.Partitions, added)
-	return checkSize(topic.Partitions)
+	if err := checkSize(topic.Partitions); err != nil {
+		return err
+	}
+	return t.admit(len(added))
 }
 
 func givenAssignment(brokers []zkmeta.Broker, have, total int32, replicas [][]int32) (zkmeta.Assignment, error) {

@@ -47,6 +47,15 @@ type Topics struct {
 	ValidateOnly bool
 	// IgnoreRacks places the replicas of new topics as if no broker had a rack.
 	IgnoreRacks bool
+	// Admit, if set, may refuse a valid change just before it is made. It gets the number of new partitions.
+	Admit func(partitions int) error
+}
+
+func (t Topics) admit(partitions int) error {
+	if t.Admit == nil || t.ValidateOnly {
+		return nil
+	}
+	return t.Admit(partitions)
 }
 
 // clusterView is what creating topics needs to know of the cluster.
@@ -153,6 +162,9 @@ func (t Topics) plan(s *clusterView, want NewTopic) (a zkmeta.Assignment, err er
 	}
 	if err := config.CheckTopic(want.Config); err != nil {
 		return nil, wire.Errorf(kerr.InvalidConfig, "%v", err)
+	}
+	if err := t.admit(len(a)); err != nil {
+		return nil, err
 	}
 	s.byKey[collisionKey(want.Name)], s.partitionsLeft = want.Name, s.partitionsLeft-int32(len(a))
 	return a, nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/net/wire"
@@ -31,11 +32,41 @@ type Quota struct {
 	Values map[string]float64
 }
 
-func isByteRate(key string) bool { return key == "producer_byte_rate" || key == "consumer_byte_rate" }
+const connectionRate = "connection_creation_rate"
 
-// isQuota reports whether a key is a quota, even one that only Kafka enforces.
-func isQuota(key string) bool {
-	return isByteRate(key) || key == "request_percentage" || key == "controller_mutation_rate" || key == "connection_creation_rate"
+// quotaKind gives the type of a quota's values, or 0 for a key that is no quota.
+func quotaKind(key string) kmsg.ConfigType {
+	switch key {
+	case "producer_byte_rate", "consumer_byte_rate":
+		return kmsg.ConfigTypeLong
+	case "request_percentage", "controller_mutation_rate":
+		return kmsg.ConfigTypeDouble
+	case connectionRate:
+		return kmsg.ConfigTypeInt
+	}
+	return 0
+}
+
+func isQuota(key string) bool { return quotaKind(key) != 0 }
+
+// quotaText gives a value as ZooKeeper holds it.
+func quotaText(key string, value float64) (string, error) {
+	kind, whole := quotaKind(key), math.Round(value)
+	switch {
+	case math.IsNaN(value) || math.IsInf(value, 0),
+		kind != kmsg.ConfigTypeDouble && (math.Abs(value-whole) > 1e-6 || whole > math.MaxInt64),
+		kind == kmsg.ConfigTypeInt && whole > math.MaxInt32:
+		return "", wire.Errorf(kerr.InvalidRequest, "Configuration %s must be a %s value", key, kind)
+	case kind == kmsg.ConfigTypeLong && whole < 1:
+		return "", wire.Errorf(kerr.InvalidRequest, "Quota %s must be greater than 0", key)
+	case value < 0:
+		return "", wire.Errorf(kerr.InvalidRequest, "Quota %s must be at least 0", key)
+	case kind == kmsg.ConfigTypeDouble:
+		return config.FormatDouble(value), nil
+	case value == math.MaxInt64: // As a float this rounds up, past the largest int64.
+		return strconv.FormatInt(math.MaxInt64, 10), nil
+	}
+	return strconv.FormatInt(int64(whole), 10), nil
 }
 
 // Stored is the entity under /config that holds the quota.
@@ -84,24 +115,21 @@ func (c Configs) AlterQuota(ctx context.Context, entity QuotaEntity, changes map
 	if err != nil {
 		return err
 	}
-	_, isIP := entity[QuotaIP]
-	return c.update(ctx, stored, func(values config.Properties) error {
+	host, isIP := entity[QuotaIP]
+	if host != nil && changes[connectionRate] != nil {
+		if _, err := config.QuotaAddresses(*host); err != nil {
+			return wire.Errorf(kerr.InvalidRequest, "%v", err)
+		}
+	}
+	return c.update(ctx, stored, func(values config.Properties) (err error) {
 		for key, value := range changes {
-			switch {
-			case !isQuota(key) || isIP != (key == "connection_creation_rate"):
+			if !isQuota(key) || isIP != (key == connectionRate) {
 				return wire.Errorf(kerr.InvalidRequest, "Invalid configuration key %s", key)
-			case value == nil:
+			}
+			if value == nil {
 				delete(values, key)
-			case !isByteRate(key):
-				return wire.Errorf(kerr.InvalidRequest, "Zurau does not enforce %s. Its quotas are producer_byte_rate and consumer_byte_rate.", key)
-			case math.IsNaN(*value) || *value > math.MaxInt64 || math.Abs(*value-math.Round(*value)) > 1e-6:
-				return wire.Errorf(kerr.InvalidRequest, "Configuration %s must be a LONG value", key)
-			case math.Round(*value) < 1:
-				return wire.Errorf(kerr.InvalidRequest, "Quota %s must be greater than 0", key)
-			case *value == math.MaxInt64: // As a float this rounds up, past the largest int64.
-				values[key] = strconv.FormatInt(math.MaxInt64, 10)
-			default:
-				values[key] = strconv.FormatFloat(*value, 'f', 0, 64)
+			} else if values[key], err = quotaText(key, *value); err != nil {
+				return err
 			}
 		}
 		return nil

@@ -16,6 +16,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/feature"
 	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/quota"
 	"github.com/zurau-mq/zurau/net/server"
 )
 
@@ -39,7 +40,12 @@ func serve[R kmsg.Request](key kmsg.Key, maxVersion int16, handle func(*call, R)
 		if err := c.decode(req, rest); err != nil {
 			return err
 		}
-		if resp := handle(c, req.(R)); resp != nil {
+		began := c.bill.Clock()
+		resp := handle(c, req.(R))
+		if mostlyWaits(key) {
+			c.bill.Waited(began.Add(workBeforeWaiting))
+		}
+		if resp != nil {
 			return c.reply(resp)
 		}
 		return nil
@@ -54,6 +60,7 @@ type Options struct {
 	Features   *feature.Switch
 	// HoldsLogs says that the broker started with partitions on its disks.
 	HoldsLogs bool
+	Quotas    *quota.Quotas
 	Metrics   prometheus.Registerer
 }
 
@@ -62,6 +69,7 @@ type Handler struct {
 	routes       []*Route // by key
 	authorizer   *auth.Authorizer
 	features     *feature.Switch
+	quotas       *quota.Quotas
 	gate         startupGate
 	failedLogins prometheus.Counter
 }
@@ -70,7 +78,7 @@ type Handler struct {
 // A route without a rule is neither served nor advertised.
 func New(opts Options, families ...[]Route) *Handler {
 	h := &Handler{
-		routes: make([]*Route, kmsg.MaxKey+1), authorizer: opts.Authorizer, features: opts.Features,
+		routes: make([]*Route, kmsg.MaxKey+1), authorizer: opts.Authorizer, features: opts.Features, quotas: opts.Quotas,
 		gate: startupGate{cluster: opts.Cluster, expectTopics: opts.HoldsLogs},
 	}
 	latency := promauto.With(opts.Metrics).NewHistogramVec(prometheus.HistogramOpts{

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/zurau-mq/zurau/broker/quota"
 	"github.com/zurau-mq/zurau/net/server"
 	"github.com/zurau-mq/zurau/net/wire"
 )
@@ -31,6 +32,7 @@ type call struct {
 	clientID      string
 	size          int
 	began         time.Time
+	bill          quota.Bill
 	// hungUp, if set, closes the connection after this request.
 	hungUp error
 
@@ -67,6 +69,7 @@ func (c *call) Serve(frame []byte) error {
 	if c.clientID != string(header.ClientID) {
 		c.clientID = string(header.ClientID)
 	}
+	c.openBill()
 	switch known := c.version >= 0 && c.version <= route.maxVersion; {
 	case !known && route.key == kmsg.ApiVersions:
 		c.version = 0
@@ -86,13 +89,16 @@ func (c *call) Serve(frame []byte) error {
 	if err := route.handle(c, rest); err != nil {
 		return err
 	}
+	c.throttle() // for a request without a reply
 	return c.hungUp
 }
 
-// keepIfBroker saves the connection of another broker from being closed to make room for clients.
+// keepIfBroker saves the connection of another broker from being closed to make room for clients,
+// and its request from request_percentage.
 func (c *call) keepIfBroker() {
 	if c.can(opClusterAction, clusterResource, clusterName) {
 		c.conn.Keep()
+		c.bill.ExemptTime()
 	}
 }
 
@@ -136,13 +142,20 @@ type replyTo struct {
 	version       int16
 	correlationID int32
 	began         time.Time
+	throttle      time.Duration
 }
 
-func (c *call) replyTo() replyTo { return replyTo{c.route, c.version, c.correlationID, c.began} }
+// replyTo is called once for a request, when its work is done.
+func (c *call) replyTo() replyTo {
+	return replyTo{c.route, c.version, c.correlationID, c.began, c.throttle()}
+}
 
 // encode returns resp as a frame in a buffer that the caller releases.
 func (r replyTo) encode(resp kmsg.Response) (*wire.Buffer, error) {
 	resp.SetVersion(r.version)
+	if throttled, ok := resp.(kmsg.SetThrottleResponse); ok {
+		throttled.SetThrottle(int32(r.throttle.Milliseconds()))
+	}
 	buf := wire.GetBuffer(0)
 	frame, err := wire.AppendResponse(buf.B, r.correlationID, resp)
 	if err != nil {

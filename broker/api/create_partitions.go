@@ -10,7 +10,7 @@ import (
 	"github.com/zurau-mq/zurau/net/wire"
 )
 
-// createPartitions serves v0-3.
+// createPartitions serves v0-3. v3 adds refusals for a quota.
 func (t Topics) createPartitions(c *call, req *kmsg.CreatePartitionsRequest) kmsg.Response {
 	waiting, cancel := c.within(req.TimeoutMillis)
 	defer cancel()
@@ -48,6 +48,7 @@ func (t Topics) addPartitionsToTopic(c *call, topic kmsg.CreatePartitionsRequest
 		replicas = append(replicas, a.Replicas)
 	}
 	return t.change(c.ctx, validateOnly, func(ctx context.Context, topics admin.Topics) error {
+		topics.Admit = c.mutations(3)
 		return topics.AddPartitions(ctx, topic.Topic, topic.Count, replicas)
 	})
 }

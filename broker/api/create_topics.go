@@ -19,7 +19,7 @@ import (
 const kraftTopic = "__cluster_metadata"
 
 // createTopics serves v0-7. v1 adds validate-only, v4 default counts, v5 the
-// topic's settings in the reply and v7 its id.
+// topic's settings in the reply, v6 refusals for a quota and v7 its id.
 func (t Topics) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Response {
 	waiting, cancel := c.within(req.TimeoutMillis)
 	defer cancel()
@@ -38,6 +38,7 @@ func (t Topics) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Respon
 	}
 	var results []admin.Created
 	failure := t.change(c.ctx, req.ValidateOnly, func(ctx context.Context, topics admin.Topics) (err error) {
+		topics.Admit = c.mutations(6)
 		results, err = topics.Create(ctx, wanted)
 		return err
 	})

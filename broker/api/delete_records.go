@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/replica"
 	"github.com/zurau-mq/zurau/net/wire"
 )
 
@@ -12,6 +13,13 @@ import (
 func (r *Records) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) kmsg.Response {
 	ctx, cancel := c.within(req.TimeoutMillis)
 	defer cancel()
+	var hidden []replica.Hidden
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			hidden = r.appendHidden(c, hidden, t.Topic, p.Partition)
+		}
+	}
+	c.awaitHidden(hidden)
 	resp := kmsg.NewPtrDeleteRecordsResponse()
 	var waits []func()
 	for _, t := range req.Topics {

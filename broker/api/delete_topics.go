@@ -14,7 +14,7 @@ import (
 	"github.com/zurau-mq/zurau/zkmeta"
 )
 
-// deleteTopics serves v0-6. v6 may name a topic by id.
+// deleteTopics serves v0-6. v5 adds refusals for a quota, and v6 may name a topic by id.
 func (t Topics) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) kmsg.Response {
 	waiting, cancel := c.within(req.TimeoutMillis)
 	defer cancel()
@@ -81,10 +81,11 @@ func (t Topics) admitDeletion(c *call, out *kmsg.DeleteTopicsResponseTopic) erro
 	if !c.mayTopic(*out.Topic) {
 		return kerr.TopicAuthorizationFailed
 	}
-	if cluster.Topics[*out.Topic] == nil {
+	topic := cluster.Topics[*out.Topic]
+	if topic == nil {
 		return kerr.UnknownTopicOrPartition
 	}
-	return nil
+	return c.mutations(5)(len(topic.Partitions))
 }
 
 // awaitDeletion waits until clients no longer see the topic. It then gives the replicas a

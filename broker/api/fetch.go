@@ -50,33 +50,36 @@ func (f *fetching) serve(full bool) error {
 	c, s := f.c, f.session
 	defer f.releaseConversion()
 	defer c.fetch.leave(s)
-	if s.fetcher.follower() {
-		c.keepIfBroker()
+	overQuota := false
+	if !s.fetcher.follower() {
+		room := c.bill.FetchRoom()
+		f.maxBytes, overQuota = min(f.maxBytes, room), room == 0
 	} else {
-		f.maxBytes = min(f.maxBytes, f.FetchQuota.Burst(c.principal, c.clientID))
+		c.keepIfBroker()
 	}
 	if f.req.Version <= 3 {
 		f.maxBytes = min(f.maxBytes, convertedReplyBytes)
 	}
-	if err := f.gather(); err != nil {
-		return err
+	if !overQuota { // else the reply names no partition, as Kafka's does
+		if err := f.gather(full); err != nil {
+			return err
+		}
 	}
-	var throttle time.Duration
 	if !s.fetcher.follower() {
 		f.bytesOut.Add(float64(f.bytes))
-		throttle = f.FetchQuota.Record(c.principal, c.clientID, f.bytes)
-		c.conn.Mute(throttle)
+		c.bill.Fetched(f.bytes)
 	}
+	to := c.replyTo()
 	reply := &c.fetch.reply
 	defer reply.release()
-	reply.begin(c.version, c.correlationID, throttle, s.id)
+	reply.begin(c.version, c.correlationID, to.throttle, s.id)
 	for _, it := range s.round {
 		if it.changed() || full {
 			reply.add(it, f.leaderOf(it, &reply.hints))
 		}
 	}
 	parts := reply.finish()
-	c.replyTo().observe()
+	to.observe()
 	if f.reserved > 0 {
 		writing, written := context.WithCancel(c.ctx)
 		defer written()
@@ -86,12 +89,15 @@ func (f *fetching) serve(full bool) error {
 }
 
 // gather reads partitions as they wake, until there is enough or the time is up.
-func (f *fetching) gather() error {
+func (f *fetching) gather(full bool) error {
 	c, s := f.c, f.session
 	enough := min(int(f.req.MinBytes), f.maxBytes)
 	for waiting := false; ; waiting = true {
 		for _, it := range s.takeWoken() {
 			f.refresh(it)
+		}
+		if full && !waiting && !s.fetcher.follower() {
+			f.includeHidden()
 		}
 		if f.bytes >= enough || f.urgent || f.req.MaxWaitMillis <= 0 || len(s.items) == 0 {
 			return nil
@@ -115,13 +121,39 @@ func (f *fetching) gather() error {
 			}
 			defer c.fetch.timer.Stop()
 		}
-		select {
-		case <-s.signal:
-		case <-c.fetch.timer.C:
-			return nil
-		case <-c.ctx.Done():
+		if !f.awaitWaking() {
 			return c.ctx.Err()
 		}
+	}
+}
+
+// awaitWaking reports false if the time is up first, or the connection closed.
+func (f *fetching) awaitWaking() bool {
+	c := f.c
+	defer c.bill.Waited(c.bill.Clock())
+	select {
+	case <-f.session.signal:
+		return true
+	case <-c.fetch.timer.C:
+	case <-c.ctx.Done():
+	}
+	return false
+}
+
+// includeHidden waits for the acknowledged writes that a reply would leave out although it seems to reach
+// their partition's end. A session's later requests do without that: they get each write as it comes.
+func (f *fetching) includeHidden() {
+	var hidden []replica.Hidden
+	for _, it := range f.session.round {
+		if it.watched != nil && !it.result.More {
+			if h := it.watched.Hidden(); h.Any() {
+				hidden = append(hidden, h)
+			}
+		}
+	}
+	f.c.awaitHidden(hidden)
+	for _, it := range f.session.takeWoken() {
+		f.refresh(it)
 	}
 }
 

@@ -15,15 +15,22 @@ import (
 // latest, earliest, largest timestamp, earliest local and latest tiered.
 var firstVersionOf = map[int64]int16{-1: 0, -2: 0, -3: 7, -4: 8, -5: 9}
 
+const earliestTimestamp = -2
+
 // listOffsets serves v0-9. v0 answers with segments' base offsets; v2 adds
 // isolation and v4 leader epochs.
 func (r *Records) listOffsets(c *call, req *kmsg.ListOffsetsRequest) kmsg.Response {
 	named := map[common.TopicPartition]int{}
+	var hidden []replica.Hidden
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
 			named[common.TopicPartition{Topic: t.Topic, Partition: p.Partition}]++
+			if p.Timestamp != earliestTimestamp {
+				hidden = r.appendHidden(c, hidden, t.Topic, p.Partition)
+			}
 		}
 	}
+	c.awaitHidden(hidden)
 	resp := kmsg.NewPtrListOffsetsResponse()
 	for _, t := range req.Topics {
 		topic, allowed := kmsg.ListOffsetsResponseTopic{Topic: t.Topic}, c.mayTopic(t.Topic)

@@ -51,9 +51,18 @@ func TestCompatibilityPageListsWhatIsAdvertised(t *testing.T) {
 	}
 }
 
-// The manual's examples are a conversation with a new broker.
+// The manual's examples are a conversation with a new broker that has one empty topic.
 func TestProtocolPageIsTrue(t *testing.T) {
 	page, addr := pageAndBroker(t, "internals/protocol.md")
+	admin, err := client.Dialer{}.Dial(t.Context(), addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer admin.Close()
+	first := kmsg.CreateTopicsRequestTopic{Topic: "first", NumPartitions: 1, ReplicationFactor: 1}
+	if _, err := admin.Do(t.Context(), &kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{first}}); err != nil {
+		t.Fatal(err)
+	}
 	conn, err := net.Dial("tcp", addr)
 	if err != nil {
 		t.Fatal(err)

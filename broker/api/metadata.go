@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,12 +12,9 @@ import (
 	"github.com/zurau-mq/zurau/broker/admin"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/quota"
 	"github.com/zurau-mq/zurau/net/wire"
 )
-
-// autoCreateTimeout is how long a request waits for a topic that it created. A
-// client that has to retry backs off for longer than the creation takes.
-const autoCreateTimeout = time.Second
 
 // Cluster serves the requests by which clients discover brokers and topics.
 type Cluster struct {
@@ -26,7 +22,7 @@ type Cluster struct {
 	Config *config.Live
 	Cache  *metadata.Cache
 	// EnsureTopic creates each topic with the defaults, unless it exists, and returns each one's error.
-	EnsureTopic func(ctx context.Context, names ...string) []error
+	EnsureTopic func(ctx context.Context, bill *quota.Bill, names ...string) []error
 }
 
 // Routes lists the requests that it serves.
@@ -62,7 +58,7 @@ func (m Cluster) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
 		}
 		return resp
 	default:
-		cluster, resp.Topics = m.topicsByName(c, cluster, req)
+		resp.Topics = m.topicsByName(c, cluster, req)
 	}
 	for i := range resp.Topics {
 		if t := &resp.Topics[i]; req.IncludeTopicAuthorizedOperations && t.Topic != nil && t.ErrorCode != kerr.TopicAuthorizationFailed.Code {
@@ -117,9 +113,8 @@ func topicsByID(c *call, cluster *metadata.Snapshot, req *kmsg.MetadataRequest) 
 	return topics
 }
 
-// topicsByName creates the topics that are missing, where it may, and returns
-// the snapshot that it then described.
-func (m Cluster) topicsByName(c *call, cluster *metadata.Snapshot, req *kmsg.MetadataRequest) (_ *metadata.Snapshot, topics []kmsg.MetadataResponseTopic) {
+// topicsByName creates the topics that are missing, where it may.
+func (m Cluster) topicsByName(c *call, cluster *metadata.Snapshot, req *kmsg.MetadataRequest) (topics []kmsg.MetadataResponseTopic) {
 	create := m.Config.Broker().AutoCreateTopicsEnable && (req.AllowAutoTopicCreation || req.Version < 4)
 	var names, missing []string
 	errs := map[string]error{}
@@ -141,24 +136,15 @@ func (m Cluster) topicsByName(c *call, cluster *metadata.Snapshot, req *kmsg.Met
 			}
 		}
 	}
-	if created := m.create(c, missing, errs); len(created) > 0 {
-		ctx, cancel := context.WithTimeout(c.ctx, autoCreateTimeout)
-		defer cancel()
-		cluster, _ = m.Cache.Await(ctx, func(s *metadata.Snapshot) bool { // else the reply says what is missing
-			return !slices.ContainsFunc(created, func(name string) bool { return s.Topics[name] == nil })
-		})
-	}
+	m.create(c, missing, errs)
 	for _, name := range names {
-		switch t, err := cluster.Topics[name], errs[name]; {
-		case err != nil:
+		if err := errs[name]; err != nil {
 			topics = append(topics, absentTopic(&name, metadata.TopicID{}, err))
-		case t == nil:
-			topics = append(topics, absentTopic(&name, metadata.TopicID{}, kerr.LeaderNotAvailable))
-		default:
-			topics = append(topics, c.describeTopic(cluster, t))
+		} else {
+			topics = append(topics, c.describeTopic(cluster, cluster.Topics[name]))
 		}
 	}
-	return cluster, topics
+	return topics
 }
 
 func (c *call) admitAutoCreate(name string, wanted bool) error {
@@ -173,24 +159,20 @@ func (c *call) admitAutoCreate(name string, wanted bool) error {
 	return nil
 }
 
-// create makes topics, and returns those that now exist. The others get an entry in errs.
-func (m Cluster) create(c *call, names []string, errs map[string]error) (created []string) {
+// create makes topics, and gives each an entry in errs. As in Kafka, the client must ask again to see one
+// that was made: a test that has deleted a topic, and looks for it, must not find it.
+func (m Cluster) create(c *call, names []string, errs map[string]error) {
 	if len(names) == 0 {
-		return nil
+		return
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, m.Config.Broker().ZookeeperSessionTimeout)
 	defer cancel()
-	for i, err := range m.EnsureTopic(ctx, names...) {
-		switch _, coded := errors.AsType[*kerr.Error](err); {
-		case err == nil:
-			created = append(created, names[i])
-		case !coded || errors.Is(err, kerr.RequestTimedOut):
-			errs[names[i]] = kerr.LeaderNotAvailable // the client asks again
-		default:
-			errs[names[i]] = err
+	for i, err := range m.EnsureTopic(ctx, &c.bill, names...) {
+		if _, coded := errors.AsType[*kerr.Error](err); !coded || errors.Is(err, kerr.RequestTimedOut) {
+			err = kerr.LeaderNotAvailable
 		}
+		errs[names[i]] = err
 	}
-	return created
 }
 
 func absentTopic(name *string, id metadata.TopicID, err error) kmsg.MetadataResponseTopic {

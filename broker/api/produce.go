@@ -42,7 +42,6 @@ type producing struct {
 	records  *Records
 	listener string
 	writes   []write
-	throttle time.Duration
 	deadline time.Time
 	reply    pending
 	waiting  atomic.Int32
@@ -80,8 +79,7 @@ func (r *Records) produce(c *call, rest []byte) error {
 	p := producings.Get().(*producing)
 	p.records, p.listener = r, c.listener
 	p.deadline = c.began.Add(time.Duration(req.timeoutMillis) * time.Millisecond)
-	p.throttle = r.ProduceQuota.Record(c.principal, c.clientID, c.size)
-	c.conn.Mute(p.throttle)
+	c.bill.Produced(c.size)
 	p.authorize(c, req)
 	taken := 0
 	for i := range p.writes {
@@ -95,6 +93,7 @@ func (r *Records) produce(c *call, rest []byte) error {
 	}
 	switch {
 	case req.acks == 0:
+		c.bill.ExemptTime()
 		// Closing is the only way to tell such a producer to refresh its metadata.
 		if taken < len(p.writes) {
 			c.hangUp("a write with acks=0 failed")
@@ -157,7 +156,9 @@ func (w *write) append(c *call) {
 	}
 	if errors.Is(w.err, kerr.NotLeaderForPartition) {
 		c.produce.release()
+		waiting := c.bill.Clock()
 		w.partition = w.request.records.Replicas.AwaitLead(c.ctx, w.tp, c.began.Add(leadershipTimeout))
+		c.bill.Waited(waiting)
 		if w.partition != nil {
 			w.err = w.attempt(c)
 		}
@@ -192,6 +193,7 @@ func (w *write) attempt(c *call) (err error) {
 		c.produce.release() // this write may wait for the transaction's coordinator
 	}
 	w.appended, err = w.partition.Append(c.ctx, w.data)
+	c.bill.Discount(w.appended.Waited)
 	c.produce.held = append(c.produce.held, w.partition)
 	return err
 }
@@ -231,7 +233,7 @@ func (p *producing) release() {
 
 func (p *producing) respond(version int16) *kmsg.ProduceResponse {
 	resp := &p.response
-	resp.Topics, resp.Brokers, resp.ThrottleMillis = resp.Topics[:0], nil, int32(p.throttle.Milliseconds())
+	resp.Topics, resp.Brokers = resp.Topics[:0], nil
 	p.partitions = slices.Grow(p.partitions[:0], len(p.writes))
 	var hints leaderHints
 	first := 0

@@ -3,7 +3,6 @@ package api
 import (
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -18,23 +17,13 @@ import (
 	"github.com/zurau-mq/zurau/logstore/batch"
 )
 
-// ByteQuota limits the bytes that clients move in one direction.
-type ByteQuota interface {
-	// Record counts bytes, and returns how long the client must now wait.
-	Record(principal, clientID string, bytes int) time.Duration
-	// Burst is the most that one reply should carry.
-	Burst(principal, clientID string) int
-}
-
 // Records serves the requests that write and read partitions.
 type Records struct {
-	Config       *config.Live
-	Cluster      *metadata.Cache
-	Replicas     *replica.Manager
-	Codec        *batch.Codec
-	ProduceQuota ByteQuota
-	FetchQuota   ByteQuota
-	Metrics      prometheus.Registerer
+	Config   *config.Live
+	Cluster  *metadata.Cache
+	Replicas *replica.Manager
+	Codec    *batch.Codec
+	Metrics  prometheus.Registerer
 
 	sessions    atomic.Int32
 	bytesOut    prometheus.Counter
@@ -71,6 +60,24 @@ func (r *Records) partition(allowed bool, topic string, index int32) (*replica.P
 		return nil, kerr.TopicAuthorizationFailed
 	}
 	return r.Replicas.Partition(topic, index)
+}
+
+// awaitHidden waits until consumers can see the writes that were acknowledged before the request came.
+func (c *call) awaitHidden(hidden []replica.Hidden) {
+	defer c.bill.Waited(c.bill.Clock())
+	for _, h := range hidden {
+		h.Await(c.ctx)
+	}
+}
+
+// appendHidden appends a partition's replica.Hidden, if it has any and the client may use the topic.
+func (r *Records) appendHidden(c *call, hidden []replica.Hidden, topic string, index int32) []replica.Hidden {
+	if p, err := r.Replicas.Partition(topic, index); err == nil {
+		if h := p.Hidden(); h.Any() && c.can(c.route.rule.topic, topicResource, topic) {
+			return append(hidden, h)
+		}
+	}
+	return hidden
 }
 
 // leaderHints tells a client that came to the wrong broker where to go, which

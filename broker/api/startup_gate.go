@@ -32,6 +32,7 @@ func (g *startupGate) admits(c *call) bool {
 		return true
 	}
 	if !g.complete(g.cluster.Load()) {
+		defer c.bill.Waited(c.bill.Clock())
 		// A request may wait only if it holds none of the memory that the controller's will need.
 		if !c.conn.SetAside() || !g.await(c.ctx, hasBrokers) {
 			return false

@@ -11,6 +11,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/admin"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/quota"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
 
@@ -39,8 +40,12 @@ func (t Topics) Routes() []Route {
 }
 
 // Ensure creates topics with the defaults, unless they exist, and returns each one's error.
-func (t Topics) Ensure(ctx context.Context, names ...string) (errs []error) {
+func (t Topics) Ensure(ctx context.Context, bill *quota.Bill, names ...string) (errs []error) {
 	failure := t.change(ctx, false, func(ctx context.Context, topics admin.Topics) (err error) {
+		topics.Admit = func(partitions int) error {
+			bill.AutoCreate(partitions)
+			return nil
+		}
 		errs, err = topics.Ensure(ctx, names)
 		return err
 	})

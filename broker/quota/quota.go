@@ -1,18 +1,14 @@
-// Package quota limits the bytes that users and client ids produce and fetch.
+// Package quota limits what users, client ids and addresses may take of a broker:
+// bytes, time, changes of topics, and new connections.
 //
-// Everything is safe for concurrent use. A client that has no quota takes no
-// lock and leaves no state.
+// Quotas is safe for concurrent use. A client that has no quota takes no lock and
+// leaves no state.
 package quota
 
 import (
 	"errors"
-	"fmt"
-	"maps"
 	"math"
-	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -24,26 +20,52 @@ import (
 
 // Quotas are one broker's limits.
 type Quotas struct {
-	Produce, Fetch *Meter
+	produce, fetch, requests, mutations *meter
+	connections                         connections
+	throttled                           *prometheus.CounterVec
 }
 
-// New returns quotas that limit nobody yet.
-func New(settings *config.Broker, metrics prometheus.Registerer) *Quotas {
-	throttled := promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
-		Name: "zurau_quota_throttled_seconds_total", Help: "Time that clients were told to wait for their quota.",
-	}, []string{"quota"})
-	meter := func(key string) *Meter {
-		return &Meter{
-			key: key, credit: time.Duration(max(settings.QuotaWindowNum-1, 1)) * settings.QuotaWindowSize,
-			throttled: throttled.WithLabelValues(key), paidUntil: map[account]time.Time{},
-		}
+// New returns the quotas that the broker's settings give. The others come through Setters.
+func New(live *config.Live, metrics prometheus.Registerer) *Quotas {
+	settings := live.Broker()
+	window, burst := settings.QuotaWindowSize, config.Burst(settings.QuotaWindowNum, settings.QuotaWindowSize)
+	unbounded := terms{credit: burst, window: window, longest: longestWait}
+	bounded := terms{credit: burst, window: window, longest: window}
+	// Kafka keeps this one in a token bucket, which holds every window's worth.
+	bucket := terms{window: settings.ControllerQuotaWindowSize, longest: longestWait}
+	bucket.credit = config.Burst(min(settings.ControllerQuotaWindowNum, math.MaxInt32-1)+1, bucket.window)
+	q := &Quotas{
+		produce: newMeter("producer_byte_rate", 1, unbounded), fetch: newMeter("consumer_byte_rate", 1, unbounded),
+		requests: newMeter("request_percentage", 0, bounded), mutations: newMeter("controller_mutation_rate", 0, bucket),
+		throttled: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
+			Name: "zurau_quota_throttled_seconds_total", Help: "Time that clients were told or made to wait for a quota.",
+		}, []string{"quota"}),
 	}
-	return &Quotas{Produce: meter("producer_byte_rate"), Fetch: meter("consumer_byte_rate")}
+	q.connections.start(live, bounded)
+	for _, m := range append(q.ofClients(), q.connections.byAddress, q.connections.byListener) {
+		q.throttled.WithLabelValues(m.key)
+	}
+	q.produce.limit(entity{}, float64(settings.QuotaProducerDefault), settings.QuotaProducerDefault != math.MaxInt64)
+	q.fetch.limit(entity{}, float64(settings.QuotaConsumerDefault), settings.QuotaConsumerDefault != math.MaxInt64)
+	return q
 }
 
-// SetUser takes on the settings at /config/users/PATH, where PATH is USER or
-// USER/clients/CLIENT. The error names those that are left out.
-func (q *Quotas) SetUser(path string, values map[string]string) error {
+func (q *Quotas) ofClients() []*meter { return []*meter{q.produce, q.fetch, q.requests, q.mutations} }
+
+// Setters has a function for each kind of entity under /config that holds quotas. It takes an
+// entity's path below its kind, and all of its settings. Its error names those that are left out.
+func (q *Quotas) Setters() map[string]func(path string, values map[string]string) error {
+	return map[string]func(string, map[string]string) error{
+		zkmeta.UserConfigs: q.setUser,
+		zkmeta.ClientConfigs: func(client string, values map[string]string) error {
+			return q.set(entity{client: parseName(client)}, values)
+		},
+		zkmeta.IPConfigs: q.connections.setAddress,
+	}
+}
+
+// setUser takes a path that is USER or USER/clients/CLIENT.
+func (q *Quotas) setUser(path string, values map[string]string) error {
 	user, client, both := strings.Cut(path, "/"+zkmeta.ClientConfigs+"/")
 	o := entity{user: parseName(user)}
 	if both {
@@ -52,141 +74,15 @@ func (q *Quotas) SetUser(path string, values map[string]string) error {
 	return q.set(o, values)
 }
 
-// SetClient takes on the settings at /config/clients/CLIENT.
-func (q *Quotas) SetClient(client string, values map[string]string) error {
-	return q.set(entity{client: parseName(client)}, values)
-}
-
-func (q *Quotas) set(o entity, values map[string]string) error {
-	err := errors.Join(q.Produce.set(o, values), q.Fetch.set(o, values))
-	for _, key := range []string{"request_percentage", "controller_mutation_rate"} {
-		if _, ok := values[key]; ok {
-			err = errors.Join(err, fmt.Errorf("%s is not enforced", key))
-		}
+func (q *Quotas) set(o entity, values map[string]string) (err error) {
+	for _, m := range q.ofClients() {
+		err = errors.Join(err, m.set(o, values))
 	}
 	return err
 }
 
-// name is a user or client id in a quota entity. The zero name is none.
-type name struct {
-	text           string
-	exact, anyName bool
-}
-
-func parseName(stored string) name {
-	if stored == zkmeta.DefaultEntity {
-		return name{anyName: true}
+func (q *Quotas) count(m *meter, wait time.Duration) {
+	if wait > 0 {
+		q.throttled.WithLabelValues(m.key).Add(wait.Seconds())
 	}
-	return name{text: zkmeta.Desanitize(stored), exact: true}
-}
-
-// entity is the user, the client id or the pair for which a quota was set.
-type entity struct{ user, client name }
-
-// account is who shares one allowance. A default quota gives each its own.
-type account struct {
-	entity       entity
-	user, client string
-}
-
-// Meter enforces the quotas of one direction.
-//
-// Kafka averages a rate over its windows, and delays a client until the average
-// is down to the quota. That is the same as letting it run ahead by all but one
-// window, which takes one timestamp to track.
-type Meter struct {
-	key       string
-	credit    time.Duration
-	throttled prometheus.Counter
-
-	quotas atomic.Int64 // how many rates there are
-	rates  sync.Map     // entity to bytes a second
-
-	mu        sync.Mutex
-	paidUntil map[account]time.Time
-	sweepAt   int
-}
-
-func (m *Meter) set(o entity, values map[string]string) error {
-	text, ok := values[m.key]
-	if !ok {
-		if _, had := m.rates.LoadAndDelete(o); had {
-			m.quotas.Add(-1)
-			m.resetUsage(o)
-		}
-		return nil
-	}
-	rate, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	if err != nil || !(rate >= 1) {
-		return fmt.Errorf("%s must be a number of at least 1, not %q", m.key, text)
-	}
-	if old, had := m.rates.Swap(o, rate); !had {
-		m.quotas.Add(1)
-	} else if old.(float64) < rate {
-		m.resetUsage(o)
-	}
-	return nil
-}
-
-// resetUsage forgets the bytes that were counted against a quota that has been raised or removed.
-func (m *Meter) resetUsage(o entity) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	maps.DeleteFunc(m.paidUntil, func(a account, _ time.Time) bool { return a.entity == o })
-}
-
-// find gives the quota that applies, in Kafka's order: the user's, the default
-// user's, then no user's; and within each, likewise for the client id.
-func (m *Meter) find(principal, clientID string) (a account, rate float64, ok bool) {
-	if m.quotas.Load() == 0 {
-		return a, 0, false
-	}
-	_, userName, _ := strings.Cut(principal, ":")
-	for _, user := range [...]name{{text: userName, exact: true}, {anyName: true}, {}} {
-		for _, client := range [...]name{{text: clientID, exact: true}, {anyName: true}, {}} {
-			a.entity = entity{user, client}
-			if found, ok := m.rates.Load(a.entity); ok {
-				if user.anyName {
-					a.user = userName
-				}
-				if client.anyName {
-					a.client = clientID
-				}
-				return a, found.(float64), true
-			}
-		}
-	}
-	return a, 0, false
-}
-
-// longestWait is the most that a reply's throttle time can say.
-const longestWait = math.MaxInt32 * time.Millisecond
-
-// Record counts bytes against a client's quota, and returns how long it must now wait.
-func (m *Meter) Record(principal, clientID string, bytes int) time.Duration {
-	a, rate, ok := m.find(principal, clientID)
-	if !ok {
-		return 0
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	now := time.Now()
-	ahead := min(max(m.paidUntil[a].Sub(now), 0)+time.Duration(float64(bytes)/rate*float64(time.Second)), longestWait)
-	m.paidUntil[a] = now.Add(ahead)
-	if len(m.paidUntil) > m.sweepAt { // client ids come and go
-		maps.DeleteFunc(m.paidUntil, func(_ account, until time.Time) bool { return until.Before(now) })
-		m.sweepAt = 2*len(m.paidUntil) + 64
-	}
-	wait := max(ahead-m.credit, 0).Round(time.Millisecond)
-	m.throttled.Add(wait.Seconds())
-	return wait
-}
-
-// Burst is the most that one reply should carry: more would be throttled even
-// after a long silence.
-func (m *Meter) Burst(principal, clientID string) int {
-	if _, rate, ok := m.find(principal, clientID); ok {
-		return int(min(rate*m.credit.Seconds(), math.MaxInt32))
-	}
-	return math.MaxInt32
 }

@@ -33,6 +33,8 @@ type Appended struct {
 	BaseOffset    int64
 	LogAppendTime int64 // -1 unless the broker set the timestamps
 	LogStart      int64 // set with an error too
+	// Waited is the time spent on the transaction's coordinator.
+	Waited time.Duration
 
 	end        int64
 	leadership uint64
@@ -57,16 +59,17 @@ func (p *Partition) Append(ctx context.Context, w Write) (Appended, error) {
 	if b.Transactional() && p.m.verifies() {
 		e.Verify = true
 		e.Guard, err = p.verify(ctx, w.TransactionalID, b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())
+		refused.Waited = time.Since(now)
 		if err != nil {
 			return refused, produceRefusal(err, w.Version)
 		}
-		now = time.Now()
+		now = now.Add(refused.Waited)
 	}
 	stored, leadership, err := p.write(now, &e)
 	if err != nil {
 		return refused, err
 	}
-	a := Appended{BaseOffset: stored.First, LogAppendTime: -1, LogStart: refused.LogStart, end: stored.Last + 1, leadership: leadership}
+	a := Appended{BaseOffset: stored.First, LogAppendTime: -1, LogStart: refused.LogStart, Waited: refused.Waited, end: stored.Last + 1, leadership: leadership}
 	if stored.Duplicate || b.LogAppendTime() {
 		a.LogAppendTime = stored.Timestamp
 	}
@@ -139,6 +142,9 @@ func (p *Partition) write(now time.Time, e *leaderWrite) (stored logstore.Append
 		return stored, leadership, kerr.NotLeaderForPartition
 	}
 	p.health.full = false
+	if !e.needsISR {
+		p.acknowledged = acknowledged{stored.Last + 1, now}
+	}
 	if e.await != nil {
 		w := e.await(p.coordinatorLog, stored.First)
 		w.end = stored.Last + 1

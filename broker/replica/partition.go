@@ -41,6 +41,7 @@ type Partition struct {
 	coordinatorLog    *CoordinatorLog
 	watchers          []watcher
 	commits           commitQueue
+	acknowledged      acknowledged
 	health            health
 	syncing           bool // an fsync is queued or running
 	resync            bool // the last one could not start, and the next tick asks again

@@ -18,6 +18,8 @@ const throttleStep = 2 * tickInterval
 type throttle struct {
 	named func(common.TopicPartition) bool
 	rate  func() int64 // bytes a second
+	// burst is how much of the rate may be saved up, if that is more than throttleStep.
+	burst time.Duration
 
 	mu   sync.Mutex
 	owed float64 // bytes, as of at
@@ -25,14 +27,17 @@ type throttle struct {
 }
 
 func newThrottles(broker int32, settings *config.Live) (leader, follower *throttle) {
+	burst := settings.Broker().ReplicationBurst()
 	leader = &throttle{
-		rate: func() int64 { return settings.Broker().LeaderReplicationThrottledRate },
+		burst: burst,
+		rate:  func() int64 { return settings.Broker().LeaderReplicationThrottledRate },
 		named: func(tp common.TopicPartition) bool {
 			return settings.Topic(tp.Topic).LeaderThrottled.Has(tp.Partition, broker)
 		},
 	}
 	follower = &throttle{
-		rate: func() int64 { return settings.Broker().FollowerReplicationThrottledRate },
+		burst: burst,
+		rate:  func() int64 { return settings.Broker().FollowerReplicationThrottledRate },
 		named: func(tp common.TopicPartition) bool {
 			return settings.Topic(tp.Topic).FollowerThrottled.Has(tp.Partition, broker)
 		},
@@ -64,7 +69,7 @@ func (t *throttle) owe(now time.Time, bytes int) float64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if now.After(t.at) {
-		t.owed, t.at = max(t.owed-rate*now.Sub(t.at).Seconds(), -rate*throttleStep.Seconds()), now
+		t.owed, t.at = max(t.owed-rate*now.Sub(t.at).Seconds(), -rate*max(throttleStep, t.burst).Seconds()), now
 	}
 	t.owed += float64(bytes)
 	return t.owed

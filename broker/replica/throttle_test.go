@@ -32,3 +32,13 @@ func TestRaisingAThrottleTakesEffectAtOnce(t *testing.T) {
 		t.Fatalf("it still waits %v", delay)
 	}
 }
+
+func TestAThrottleWithWindowsAllowsTheirBurst(t *testing.T) {
+	limit, now := throttle{rate: func() int64 { return 1000 }, burst: 10 * time.Second}, time.Unix(1e9, 0)
+	limit.record(now, 10_000)
+	within := limit.delay(now)
+	limit.record(now, 500)
+	if beyond := limit.delay(now); within != 0 || beyond != 500*time.Millisecond {
+		t.Fatalf("it waits %v within the burst, and %v beyond it", within, beyond)
+	}
+}

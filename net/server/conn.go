@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/netip"
 	"runtime/debug"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -52,7 +53,9 @@ type Conn struct {
 	unflushed int
 	muted     time.Duration
 	kept      bool
-	vector    net.Buffers
+	// lastUsed is the server's age at the last request.
+	lastUsed atomic.Int64
+	vector   net.Buffers
 	outbox
 }
 
@@ -61,8 +64,11 @@ func newConn(s *Server, socket *socket, addr netip.Addr, serial uint64, limits L
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	c.progress.L = &c.mu
 	c.writeTimeout = limits.Idle
+	c.noteUse()
 	return c
 }
+
+func (c *Conn) noteUse() { c.lastUsed.Store(int64(time.Since(c.server.began))) }
 
 // Context ends when the connection is closed from this side.
 func (c *Conn) Context() context.Context { return c.ctx }
@@ -152,6 +158,9 @@ func (c *Conn) serve(l Listener) (err error) {
 		frame, err := c.nextFrame(frames)
 		if err != nil {
 			return err
+		}
+		if c.unflushed == 0 { // once for requests that come together
+			c.noteUse()
 		}
 		c.unflushed += max(len(frame), minWeight)
 		if err := c.session.Serve(frame); err != nil {

@@ -69,6 +69,13 @@ type Listener struct {
 	// BetweenBrokers exempts it from the total of connections, so that clients
 	// of other listeners cannot stop replication.
 	BetweenBrokers bool
+	// MaxConnections, if set, gives its own total.
+	MaxConnections func() int
+	// Throttle, if set, is asked for each new connection. After the pause the connection is
+	// served or, if refused, closed. Only a refused one does not hold up those behind it.
+	Throttle func(netip.Addr) (pause time.Duration, refused bool)
+
+	open int // under Server.mu
 }
 
 // Server serves any number of listeners under common limits.
@@ -83,10 +90,13 @@ type Server struct {
 	// warnings bounds the lines that clients can cause, and unlogged counts those left out since the last.
 	warnings *rate.Limiter
 	unlogged atomic.Int64
+	// lingering counts the refused connections that are not closed yet.
+	lingering atomic.Int32
+	began     time.Time
 
 	mu        sync.Mutex
 	accepted  uint64
-	total     int
+	conns     map[*Conn]*Listener
 	byAddress map[netip.Addr]int
 }
 
@@ -97,6 +107,8 @@ func New(opts Options) *Server {
 		opts:      opts,
 		budget:    newBudget(opts.QueuedBytes, opts.AsideBytes),
 		warnings:  rate.NewLimiter(warningsPerSecond, warningsAtOnce),
+		began:     time.Now(),
+		conns:     map[*Conn]*Listener{},
 		byAddress: map[netip.Addr]int{},
 		open:      metrics.NewGauge(prometheus.GaugeOpts{Name: "zurau_connections", Help: "Open connections."}),
 		refusals:  metrics.NewCounter(prometheus.CounterOpts{Name: "zurau_connections_refused_total", Help: "Connections closed for being over a limit."}),
@@ -115,56 +127,9 @@ func (s *Server) Serve(l Listener) {
 			if err != nil {
 				return // the listener is closed
 			}
-			s.admit(l, accepted.(*socket))
+			s.admit(&l, accepted.(*socket))
 		}
 	})
-}
-
-// admit serves a connection, unless its address has too many. While the server has its total,
-// admit waits, as Kafka does: some clients take a connection that is closed at once for a mistake
-// in their own settings, and give up.
-func (s *Server) admit(l Listener, socket *socket) {
-	limits := s.opts.Limits()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for s.total >= limits.Connections && !l.BetweenBrokers && s.ctx.Err() == nil {
-		s.mu.Unlock()
-		time.Sleep(acceptBackoff)
-		limits = s.opts.Limits()
-		s.mu.Lock()
-	}
-	addr := socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
-	perAddress := limits.PerAddress
-	if override, ok := limits.Overrides[addr]; ok {
-		perAddress = int(override)
-	}
-	if s.byAddress[addr] >= perAddress {
-		s.refusals.Inc()
-		_ = socket.Close()
-		return
-	}
-	s.accepted++
-	s.count(addr, 1)
-	conn := newConn(s, socket, addr, s.accepted, limits)
-	socket.onEviction(func() {
-		s.refusals.Inc()
-		conn.Close()
-	})
-	s.running.Go(func() {
-		conn.run(l)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.count(addr, -1)
-	})
-}
-
-func (s *Server) count(addr netip.Addr, delta int) {
-	s.total += delta
-	s.open.Set(float64(s.total))
-	s.byAddress[addr] += delta
-	if s.byAddress[addr] == 0 {
-		delete(s.byAddress, addr)
-	}
 }
 
 // Close closes the listeners and connections, and waits for their sessions.

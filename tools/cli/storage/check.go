@@ -113,7 +113,7 @@ func (k *brokerCheck) checkZooKeeper(settings *config.Broker) (cluster zkmeta.Cl
 	if controller.Migrating {
 		k.add(config.Blocking, "/controller", "A KRaft controller has taken over: a migration is under way", "Revert the migration first.")
 	}
-	return cluster, k.checkStored(session, settings, cluster.Native)
+	return cluster, errors.Join(k.checkStored(session, settings, cluster.Native), k.checkOffsetZnodes(session, settings, cluster), k.checkQuotas(session, settings))
 }
 
 func (k *brokerCheck) print() {
