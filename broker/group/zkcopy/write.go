@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	// writePause lies between multis, so that commits coalesce and ZooKeeper's
-	// fsyncs do not crowd out the log's.
-	writePause = 60 * time.Millisecond
+	// A pause follows each pass over the waiting groups, so that commits coalesce and leave
+	// ZooKeeper to the controller. It lasts pauseFactor times as long as the pass, within these bounds.
+	minPause, maxPause = 60 * time.Millisecond, 500 * time.Millisecond
+	pauseFactor        = 8
 	// groupBytes bounds one group's writes in a multi, and likewise its checks.
 	// A multi is full at multiBytes, so none comes near ZooKeeper's 1 MiB.
 	groupBytes = 192 << 10
@@ -35,12 +36,22 @@ type job struct {
 
 func (c *Copier) writeLoop() {
 	for c.queued.Wait(c.ctx) {
-		for full := true; full && c.ctx.Err() == nil; {
-			var jobs []*job
-			jobs, full = c.gather()
-			c.send(jobs)
-		}
-		wait.For(c.ctx, c.urgent, writePause)
+		began := time.Now()
+		c.writePass()
+		wait.For(c.ctx, c.urgent, min(max(minPause, pauseFactor*time.Since(began)), maxPause))
+	}
+}
+
+// writePass writes for as many groups as wait now. Busy groups wait again at once, so the queue may never be empty.
+func (c *Copier) writePass() {
+	c.mu.Lock()
+	left := len(c.toWrite.urgent) + len(c.toWrite.regular)
+	c.mu.Unlock()
+	for full := true; full && left > 0 && c.ctx.Err() == nil; {
+		var jobs []*job
+		jobs, full = c.gather()
+		c.send(jobs)
+		left -= len(jobs)
 	}
 }
 
