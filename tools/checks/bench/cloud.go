@@ -45,6 +45,8 @@ func cloudRows() []*row {
 			targets: []target{against("records/s", 2)}},
 		{name: "cloud-beside-backlog", title: "As cloud-keyed, while consumers drain a backlog from the disks", slow: true, measure: waitingCallers{partitions: 300, beside: coldReaders}.measure,
 			targets: []target{against("records/s", 2)}},
+		{name: "cloud-recovery", title: "The power of all brokers is cut while their journals are at their fullest", disturbs: true, slow: true, measure: fullJournals,
+			targets: []target{{unit: recoveredUnit, ours: zurauFsync, most: 5}, {unit: journalUnit, ours: zurauFsync}}},
 	}
 	for _, r := range rows {
 		r.brokers, r.cloud = 3, true

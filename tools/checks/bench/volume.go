@@ -73,6 +73,18 @@ func (g *rig) unmountVolumes() (err error) {
 	return err
 }
 
+// remount mounts the volume anew, with nothing of it in memory.
+func (v *volume) remount(ctx context.Context, dir string) error {
+	// The loop device goes when its last user does.
+	device, err := os.Open("/dev/" + v.device)
+	if err != nil {
+		return err
+	}
+	defer device.Close()
+	_, err = harness.Command{Args: []string{"sh", "-ec", `umount "$1"; mount "$0" "$1"`, device.Name(), dir}}.Output(ctx)
+	return err
+}
+
 // written is how many MiB the average volume has been given, the file system's own writes included.
 func (g *rig) written() (mebibytes float64) {
 	const sectorsWritten, sectorBytes = 6, 512

@@ -3,14 +3,11 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/zurau-mq/zurau/tools/checks/harness"
 )
@@ -33,28 +30,6 @@ func (d loopDisk) create(ctx context.Context) error {
 
 func (d loopDisk) mount(ctx context.Context) error {
 	return run(ctx, "mount", "-t", d.kind, "-o", "loop", d.image, d.dir)
-}
-
-// shutDown ends all writing at once. Neither dirty pages nor the file system's own log reach the image.
-func (d loopDisk) shutDown() error {
-	const (
-		goingDown, noLogFlush = 0x8004587d, 2 // FS_IOC_SHUTDOWN, which XFS and ext4 share
-		loopMajor             = 7
-	)
-	root, err := os.Open(d.dir)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = root.Close() }()
-	// Were the mount missing, the call would shut down one of the machine's own file systems.
-	var own, parent unix.Stat_t
-	if err := errors.Join(unix.Fstat(int(root.Fd()), &own), unix.Stat(filepath.Dir(d.dir), &parent)); err != nil {
-		return err
-	}
-	if own.Dev == parent.Dev || unix.Major(uint64(own.Dev)) != loopMajor { //nolint:unconvert // its type differs on macOS
-		return fmt.Errorf("no loop device is mounted at %s", d.dir)
-	}
-	return unix.IoctlSetPointerInt(int(root.Fd()), goingDown, noLogFlush)
 }
 
 // mountDisks gives the brokers XFS and ext4 in turn if power cuts are among the faults. A broker
@@ -100,14 +75,7 @@ func (r *round) powerCutAll(ctx context.Context) (string, error) {
 
 // cutPower leaves the brokers dead, and their disks mounted again with only what had been synced.
 func (r *round) cutPower(ctx context.Context, brokers ...*harness.Broker) (err error) {
-	// They are paused first, since a machine without power does not see its disk fail.
-	for _, b := range brokers {
-		b.Pause()
-	}
-	for _, b := range brokers {
-		err = errors.Join(err, r.disks[b].shutDown())
-	}
-	harness.KillBrokers(brokers...)
+	err = harness.CutPower(brokers...)
 	for _, b := range brokers {
 		err = errors.Join(err, run(ctx, "umount", r.disks[b].dir), r.disks[b].mount(ctx))
 	}
