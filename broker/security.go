@@ -11,6 +11,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/api"
 	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/auth/certs"
+	"github.com/zurau-mq/zurau/broker/auth/scram"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/net/client"
 	"github.com/zurau-mq/zurau/zkmeta"
@@ -51,7 +52,7 @@ func (s *Server) secure(ctx context.Context) error {
 	return s.followACLs(ctx)
 }
 
-func (s *Server) newListenerSecurity(l config.Listener, users *auth.Users) (g listenerSecurity, err error) {
+func (s *Server) newListenerSecurity(l config.Listener, users *scram.Users) (g listenerSecurity, err error) {
 	settings := s.config.Broker()
 	g.Listener = api.Listener{Name: l.Name, LoginBytes: int(settings.SASLServerMaxReceiveSize), FailureDelay: settings.ConnectionFailedAuthenticationDelay}
 	if l.TLS() {
@@ -60,7 +61,9 @@ func (s *Server) newListenerSecurity(l config.Listener, users *auth.Users) (g li
 		}
 	}
 	if l.SASL() {
-		g.SASL, err = auth.NewSASL(settings, l.Name, users)
+		if g.SASL, err = auth.NewSASL(settings, l.Name, users, s.log); err == nil {
+			s.onStop(g.SASL.Start())
+		}
 	} else if l.TLS() {
 		g.Mapping, err = auth.ParseMapping(settings.ListenerSecurity(l.Name).SSLPrincipalMappingRules)
 	}
@@ -77,7 +80,7 @@ func (s *Server) listenerKeys() (keys []*certs.Keys) {
 }
 
 // followUsers keeps the SCRAM credentials in step with ZooKeeper, if a listener needs them.
-func (s *Server) followUsers(ctx context.Context) (*auth.Users, error) {
+func (s *Server) followUsers(ctx context.Context) (*scram.Users, error) {
 	if !slices.ContainsFunc(s.config.Broker().Listeners, config.Listener.SASL) {
 		return nil, nil
 	}
@@ -89,7 +92,7 @@ func (s *Server) followUsers(ctx context.Context) (*auth.Users, error) {
 	if err != nil {
 		return nil, err
 	}
-	users := auth.NewUsers(secret)
+	users := scram.NewUsers(secret)
 	follower := &admin.Follower{ZooKeeper: s.zookeeper, Log: s.log, Apply: map[string]func(string, map[string]string) error{zkmeta.UserConfigs: users.Set}}
 	return users, s.keep(follower.Start(ctx))
 }
@@ -112,7 +115,7 @@ func (s *Server) dialer(listener string) (d client.Dialer, err error) {
 		d.TLS = func(host string) *tls.Config { return g.keys.Client(host) }
 	}
 	if g.SASL != nil {
-		d.SASL, err = auth.BrokerLogin(settings, listener)
+		d.SASL, err = auth.BrokerLogin(settings, listener, s.log)
 	}
 	return d, err
 }

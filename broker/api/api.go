@@ -118,7 +118,7 @@ func (h *Handler) Opener(l Listener) func(*server.Conn) (server.Session, error) 
 	return func(conn *server.Conn) (_ server.Session, err error) {
 		c := &call{handler: h, conn: conn, ctx: conn.Context(), listener: l.Name, host: auth.Host(conn.Addr), principal: auth.Anonymous}
 		if l.SASL != nil {
-			c.login = &login{listener: &l, frameBytes: conn.Limits.FrameBytes}
+			c.login = &loginState{listener: &l, frameBytes: conn.Limits.FrameBytes}
 			c.restrict()
 		} else if state := conn.TLS(); state != nil && len(state.VerifiedChains) > 0 {
 			c.principal, err = l.Mapping.Principal(state.PeerCertificates[0])

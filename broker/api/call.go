@@ -24,7 +24,7 @@ type call struct {
 	host      string // the client's IP address
 	principal string // such as User:alice
 	// login is nil unless the listener uses SASL.
-	login *login
+	login *loginState
 
 	route         *Route
 	version       int16

@@ -9,29 +9,29 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/login"
 	"github.com/zurau-mq/zurau/broker/common/wait"
 	"github.com/zurau-mq/zurau/net/server"
 	"github.com/zurau-mq/zurau/net/wire"
 )
 
-const (
-	// loginTime is all the time that a connection has to log in.
-	loginTime = 10 * time.Second
-	// loginBytes holds any message of PLAIN or SCRAM, and takes none of the
-	// memory that is set aside for large requests.
-	loginBytes = 16 << 10
-)
+// loginTime is all the time that a connection has to log in.
+const loginTime = 10 * time.Second
 
-// login is the authentication state of a connection to a SASL listener.
-type login struct {
+// loginState is the authentication state of a connection to a SASL listener.
+type loginState struct {
 	listener *Listener
-	// exchange is set from a handshake until the login's end.
-	exchange *auth.Exchange
+	// offer is the mechanism of the latest handshake. exchange is set from there until the login's end.
+	offer    *auth.Offer
+	exchange login.Exchange
 	// bare is set after SaslHandshake v0, whose messages come without a request header.
 	bare bool
-	// last is the login that succeeded, and until is its end, if it has one.
-	last  *auth.Exchange
-	until time.Time
+	// refused is set once the login has failed.
+	refused *login.Refusal
+	// who is what the last login proved, by mechanism. until is its end, if it has one.
+	who       *login.Identity
+	mechanism string
+	until     time.Time
 
 	deadline   *time.Timer
 	frameBytes int // the limit to go back to
@@ -41,16 +41,16 @@ type login struct {
 func (c *call) restrict() {
 	l := c.login
 	l.deadline = time.AfterFunc(loginTime, c.conn.Close)
-	c.conn.Limits.FrameBytes = min(loginBytes, l.listener.LoginBytes)
+	c.conn.Limits.FrameBytes = min(login.SmallMessage, l.listener.LoginBytes)
 }
 
 // admit says why a request may not come at this stage of a login.
-func (l *login) admit(key kmsg.Key, now time.Time) error {
+func (l *loginState) admit(key kmsg.Key, now time.Time) error {
 	switch {
 	case l.exchange != nil && key != kmsg.SASLAuthenticate:
 		return fmt.Errorf("%s came during a SASL login", key.Name())
 	case l.exchange != nil || key == kmsg.SASLHandshake:
-	case l.last == nil && key != kmsg.ApiVersions:
+	case l.who == nil && key != kmsg.ApiVersions:
 		return fmt.Errorf("%s came before a SASL login: see the client's security.protocol", key.Name())
 	case !l.until.IsZero() && now.After(l.until):
 		return fmt.Errorf("%w: its SASL login has expired", server.ErrHangUp)
@@ -61,20 +61,21 @@ func (l *login) admit(key kmsg.Key, now time.Time) error {
 // saslHandshake serves v0-1. A login that will expire may be renewed, by the same mechanism.
 func saslHandshake(c *call, req *kmsg.SASLHandshakeRequest) kmsg.Response {
 	l := c.login
-	if l == nil || l.last != nil && l.until.IsZero() {
+	if l == nil || l.who != nil && l.until.IsZero() {
 		return &kmsg.SASLHandshakeResponse{ErrorCode: kerr.IllegalSaslState.Code}
 	}
 	resp := &kmsg.SASLHandshakeResponse{SupportedMechanisms: l.listener.SASL.Mechanisms()}
-	l.exchange = l.listener.SASL.Start(req.Mechanism)
-	if l.exchange == nil {
+	l.offer = l.listener.SASL.Offer(req.Mechanism)
+	if l.offer == nil {
 		resp.ErrorCode = kerr.UnsupportedSaslMechanism.Code
 		c.refuseLogin(fmt.Errorf("mechanism %.32q is not offered", req.Mechanism))
 		return resp
 	}
-	l.bare = req.Version == 0
-	if l.last != nil {
+	l.exchange, l.bare = l.offer.Start(), req.Version == 0
+	if l.who != nil {
 		c.restrict()
 	}
+	c.conn.Limits.FrameBytes = min(l.offer.MaxMessage(), l.listener.LoginBytes)
 	return resp
 }
 
@@ -85,17 +86,13 @@ func saslAuthenticate(c *call, req *kmsg.SASLAuthenticateRequest) kmsg.Response 
 		resp.ErrorCode, resp.ErrorMessage = kerr.IllegalSaslState.Code, new("SaslAuthenticate request received after successful authentication")
 		return resp
 	}
-	mechanism := l.exchange.Mechanism
 	reply, ok := c.stepLogin(req.SASLAuthBytes)
 	resp.SASLAuthBytes = append(resp.SASLAuthBytes, reply...)
 	switch {
-	case !ok && mechanism == "PLAIN":
-		resp.ErrorCode, resp.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new("Authentication failed: Invalid username or password")
 	case !ok:
-		resp.ErrorCode = kerr.SaslAuthenticationFailed.Code
-		resp.ErrorMessage = new("Authentication failed during authentication due to invalid credentials with SASL mechanism " + mechanism)
-	case l.exchange == nil:
-		resp.SessionLifetimeMillis = l.last.Lifetime.Milliseconds()
+		resp.ErrorCode, resp.ErrorMessage = kerr.SaslAuthenticationFailed.Code, &l.refused.Told
+	case l.exchange == nil && !l.until.IsZero():
+		resp.SessionLifetimeMillis = max(1, time.Until(l.until).Round(time.Millisecond).Milliseconds())
 	}
 	return resp
 }
@@ -111,31 +108,46 @@ func (c *call) serveBare(message []byte) error {
 	return c.conn.Write(server.Part{Bytes: frame})
 }
 
+// stepLogin answers one of the client's messages. If it is not ok, the connection will be closed.
 func (c *call) stepLogin(message []byte) (reply []byte, ok bool) {
 	l := c.login
-	e := l.exchange
-	reply, err := e.Step(message)
-	if err == nil && e.Principal != "" && l.last != nil && (e.Principal != l.last.Principal || e.Mechanism != l.last.Mechanism) {
+	if l.refused != nil { // this answers the refusal's challenge
+		c.hungUp = c.conn.Fault
+		return nil, false
+	}
+	reply, who, err := l.exchange.Step(c.ctx, message)
+	if err == nil && who != nil && l.who != nil && (who.Principal != l.who.Principal || l.offer.Mechanism != l.mechanism) {
 		err = errors.New("a renewed login must keep its user and its mechanism")
 	}
 	if err != nil {
-		c.refuseLogin(fmt.Errorf("%s as %.64q: %w", e.Mechanism, e.User, err))
-		return nil, false
+		return c.failStep(err)
 	}
-	if e.Principal != "" {
+	if who != nil {
 		l.deadline.Stop()
-		l.last, l.exchange, l.bare = e, nil, false
-		if e.Lifetime > 0 {
-			l.until = time.Now().Add(e.Lifetime)
-		}
-		c.principal, c.conn.Limits.FrameBytes = e.Principal, l.frameBytes
+		l.who, l.mechanism, l.until = who, l.offer.Mechanism, l.offer.Until(who, time.Now())
+		l.exchange, l.bare = nil, false
+		c.principal, c.conn.Limits.FrameBytes = who.Principal, l.frameBytes
 	}
 	return reply, true
+}
+
+func (c *call) failStep(why error) (challenge []byte, ok bool) {
+	l := c.login
+	if !errors.As(why, &l.refused) {
+		l.refused = &login.Refusal{Told: "Authentication failed during authentication due to invalid credentials with SASL mechanism " + l.offer.Mechanism}
+	}
+	c.refuseLogin(fmt.Errorf("%s: %w", l.offer.Mechanism, why))
+	if l.refused.Challenge {
+		c.hungUp = nil
+		return []byte(l.refused.Told), true
+	}
+	return nil, false
 }
 
 // refuseLogin closes the connection after the reply, which it delays to slow guessing.
 func (c *call) refuseLogin(why error) {
 	c.handler.failedLogins.Inc()
-	c.hungUp = fmt.Errorf("SASL login failed: %w", why)
+	c.conn.Fault = fmt.Errorf("SASL login failed: %w", why)
+	c.hungUp = c.conn.Fault
 	_ = wait.Sleep(c.ctx, c.login.listener.FailureDelay) // a closed connection fails the reply too
 }

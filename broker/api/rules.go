@@ -48,8 +48,8 @@ func (r *rule) brokersOnly() bool {
 
 var rules = map[kmsg.Key]rule{
 	kmsg.ApiVersions:          {maxBytes: 64 << 10, early: true},
-	kmsg.SASLHandshake:        {maxBytes: loginBytes, early: true},
-	kmsg.SASLAuthenticate:     {maxBytes: loginBytes, early: true},
+	kmsg.SASLHandshake:        {maxBytes: 16 << 10, early: true},
+	kmsg.SASLAuthenticate:     {maxBytes: 512 << 10, early: true},
 	kmsg.Metadata:             {topic: opDescribe, cluster: opDescribe, early: true},
 	kmsg.DescribeCluster:      {cluster: opDescribe},
 	kmsg.Produce:              {topic: opWrite, transaction: opWrite, maxBytes: anyBytes, overlaps: true},

@@ -10,14 +10,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/admin"
-	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/scram"
 	"github.com/zurau-mq/zurau/net/wire"
 	"github.com/zurau-mq/zurau/zkmeta"
 	"github.com/zurau-mq/zurau/zkmeta/zkclient"
 )
 
 // scramMechanisms has their names by their numbers on the wire.
-var scramMechanisms = map[int8]string{1: auth.SCRAMSHA256, 2: auth.SCRAMSHA512}
+var scramMechanisms = map[int8]string{1: scram.SHA256, 2: scram.SHA512}
 
 // SCRAMUsers serves the requests that show and change SCRAM credentials. Only
 // the controller changes them, as in Kafka.
@@ -93,7 +93,7 @@ func describeSCRAMUser(name string, stored zkclient.Found[map[string]string], ti
 	result, err := scramResult{User: name}, stored.Err
 	for _, number := range slices.Sorted(maps.Keys(scramMechanisms)) {
 		if text, ok := stored.Value[scramMechanisms[number]]; ok {
-			credential, fault := auth.ParseCredential(text)
+			credential, fault := scram.ParseCredential(text)
 			err = cmp.Or(err, fault)
 			result.CredentialInfos = append(result.CredentialInfos,
 				kmsg.DescribeUserSCRAMCredentialsResponseResultCredentialInfo{Mechanism: number, Iterations: int32(credential.Iterations)})
@@ -138,7 +138,7 @@ func scramChanges(req *kmsg.AlterUserSCRAMCredentialsRequest) map[string]*scramC
 		add(d.Name, d.Mechanism, "", nil)
 	}
 	for _, up := range req.Upsertions {
-		credential, err := auth.SaltedCredential(scramMechanisms[up.Mechanism], up.Salt, up.SaltedPassword, int(up.Iterations))
+		credential, err := scram.SaltedCredential(scramMechanisms[up.Mechanism], up.Salt, up.SaltedPassword, int(up.Iterations))
 		add(up.Name, up.Mechanism, credential.Stored(), err)
 	}
 	return changes

@@ -1,8 +1,7 @@
 // Package auth says who a client is and what it may do: principals, SASL logins
 // and ACLs, from Kafka's settings and znodes.
 //
-// Everything here is safe for concurrent use, but for an Exchange, which
-// belongs to its connection. No error or log line holds a secret.
+// Everything here is safe for concurrent use. No error or log line holds a secret.
 package auth
 
 import (
@@ -20,12 +19,12 @@ func Check(b *config.Broker) error {
 	for _, l := range b.Listeners {
 		var err error
 		if l.SASL() {
-			_, err = NewSASL(b, l.Name, nil)
+			_, err = NewSASL(b, l.Name, nil, nil)
 		} else if l.TLS() {
 			_, err = ParseMapping(b.ListenerSecurity(l.Name).SSLPrincipalMappingRules)
 		}
 		if err == nil && l.SASL() && certs.BetweenBrokers(b, l.Name) {
-			_, err = BrokerLogin(b, l.Name)
+			_, err = BrokerLogin(b, l.Name, nil)
 		}
 		errs = append(errs, err)
 	}

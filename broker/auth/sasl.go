@@ -1,110 +1,104 @@
 package auth
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
-	"errors"
+	"context"
 	"fmt"
-	"slices"
-	"strings"
+	"io"
+	"sync"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
+	"github.com/zurau-mq/zurau/broker/auth/jaas"
+	"github.com/zurau-mq/zurau/broker/auth/login"
+	"github.com/zurau-mq/zurau/broker/auth/scram"
 	"github.com/zurau-mq/zurau/broker/config"
-)
-
-const plain = "PLAIN"
-
-// The reasons why a login fails. They are for the broker's log: a client is told neither.
-var (
-	errCredentials = errors.New("unknown user or wrong password")
-	errMessage     = errors.New("malformed SASL message")
 )
 
 // SASL is the logins that one listener offers.
 type SASL struct {
-	settings *config.Security
-	users    *Users
-	// passwords has the digest of each PLAIN user's password.
-	passwords map[string][sha256.Size]byte
+	names  []string
+	offers map[string]*Offer
 }
 
-// NewSASL reads a listener's settings. SCRAM looks its users up in users.
-func NewSASL(b *config.Broker, listener string, users *Users) (*SASL, error) {
-	s := &SASL{settings: b.ListenerSecurity(listener), users: users, passwords: map[string][sha256.Size]byte{}}
-	if len(s.settings.Mechanisms) == 0 {
+// Offer is one of a listener's mechanisms.
+type Offer struct {
+	login.Server
+	Mechanism string
+	maxReauth time.Duration
+}
+
+// NewSASL reads a listener's settings. SCRAM looks its users up in users. log may be nil.
+func NewSASL(b *config.Broker, listener string, users *scram.Users, log *logrus.Entry) (*SASL, error) {
+	settings := b.ListenerSecurity(listener)
+	s := &SASL{names: settings.SASLEnabledMechanisms, offers: map[string]*Offer{}}
+	if len(s.names) == 0 {
 		return nil, fmt.Errorf("listener %s has no sasl.enabled.mechanisms", listener)
 	}
-	if _, offered := s.settings.Mechanisms[plain]; !offered {
-		return s, nil
-	}
-	entries, err := brokerJAAS(b, listener, plain)
-	if err != nil {
-		return nil, fmt.Errorf("listener %s: %w", listener, err)
-	}
-	for _, e := range slices.Backward(entries) { // the first entry wins, as in Kafka
-		for key, password := range e.options {
-			if user, ok := strings.CutPrefix(key, "user_"); ok && e.module == plainModule {
-				s.passwords[user] = sha256.Sum256([]byte(password))
-			}
+	for _, name := range s.names {
+		m, err := findMechanism(name, users)
+		if err != nil {
+			return nil, err
 		}
-	}
-	for user, password := range s.settings.SASLPlainUsers {
-		s.passwords[user] = sha256.Sum256([]byte(password))
-	}
-	if len(s.passwords) == 0 {
-		return nil, fmt.Errorf("listener %s offers PLAIN, but has no users: set sasl.plain.users.NAME, or user_NAME in a PlainLoginModule entry", listener)
+		setup, err := listenerSetup(b, listener, name, log)
+		if err != nil {
+			return nil, err
+		}
+		server, err := m.server(setup)
+		if err != nil {
+			return nil, fmt.Errorf("listener %s offers %s, but %w", listener, name, err)
+		}
+		s.offers[name] = &Offer{server, name, setup.Settings.ConnectionsMaxReauth}
 	}
 	return s, nil
 }
 
+func listenerSetup(b *config.Broker, listener, mechanism string, log *logrus.Entry) (login.Setup, error) {
+	settings := b.ListenerSecurity(listener).Mechanisms[mechanism]
+	if settings == nil {
+		return login.Setup{}, fmt.Errorf("%s is not among the sasl.enabled.mechanisms of listener %s", mechanism, listener)
+	}
+	entries, err := jaas.ForListener(b, listener, mechanism)
+	if err != nil {
+		return login.Setup{}, fmt.Errorf("listener %s: %w", listener, err)
+	}
+	return login.Setup{Settings: settings, JAAS: entries, Log: orSilent(log).WithField("listener", listener)}, nil
+}
+
+func orSilent(log *logrus.Entry) *logrus.Entry {
+	if log != nil {
+		return log
+	}
+	silent := logrus.New()
+	silent.Out = io.Discard
+	return logrus.NewEntry(silent)
+}
+
+// Start begins the mechanisms' background work, which goes on until stop is called.
+func (s *SASL) Start() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	for _, offer := range s.offers {
+		if runner, ok := offer.Server.(login.Runner); ok {
+			running.Go(func() { runner.Run(ctx) })
+		}
+	}
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
 // Mechanisms lists those that are offered.
-func (s *SASL) Mechanisms() []string { return s.settings.SASLEnabledMechanisms }
+func (s *SASL) Mechanisms() []string { return s.names }
 
-// Exchange is the server's side of one login.
-type Exchange struct {
-	Mechanism string
-	// Lifetime is how long the login holds, or zero for as long as the connection.
-	Lifetime time.Duration
-	// User is the name that the client claims, once it has.
-	User string
-	// Principal is empty until the client has proved that name.
-	Principal string
+// Offer returns nil if the mechanism is not offered.
+func (s *SASL) Offer(mechanism string) *Offer { return s.offers[mechanism] }
 
-	step func(message string) (reply string, err error)
-}
-
-// Start begins a login, or returns nil if the mechanism is not offered.
-func (s *SASL) Start(mechanism string) *Exchange {
-	settings, offered := s.settings.Mechanisms[mechanism]
-	if !offered {
-		return nil
+// Until is when a login that succeeds now must be renewed, or zero for never.
+func (o *Offer) Until(who *login.Identity, now time.Time) time.Time {
+	if limit := now.Add(o.maxReauth); o.maxReauth > 0 && (who.Expires.IsZero() || limit.Before(who.Expires)) {
+		return limit
 	}
-	e := &Exchange{Mechanism: mechanism, Lifetime: settings.MaxReauth}
-	if mechanism == plain {
-		e.step = func(message string) (string, error) { return "", s.checkPlain(e, message) }
-	} else {
-		e.step = (&scramExchange{Exchange: e, users: s.users}).first
-	}
-	return e
-}
-
-// Step answers one of the client's messages. The exchange is over after an
-// error, or once Principal is set.
-func (e *Exchange) Step(message []byte) (reply []byte, err error) {
-	text, err := e.step(string(message))
-	return []byte(text), err
-}
-
-func (s *SASL) checkPlain(e *Exchange, message string) error {
-	fields := strings.Split(message, "\x00")
-	if len(fields) != 3 || fields[1] == "" || fields[2] == "" || fields[0] != "" && fields[0] != fields[1] {
-		return errMessage
-	}
-	e.User = fields[1]
-	given, stored := sha256.Sum256([]byte(fields[2])), s.passwords[e.User]
-	if subtle.ConstantTimeCompare(given[:], stored[:]) != 1 {
-		return errCredentials
-	}
-	e.Principal = userPrefix + e.User
-	return nil
+	return who.Expires
 }

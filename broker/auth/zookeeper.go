@@ -9,6 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/zurau-mq/zurau/broker/auth/certs"
+	"github.com/zurau-mq/zurau/broker/auth/jaas"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/zkmeta/zkclient"
 )
@@ -65,7 +66,7 @@ func HasZooKeeperIdentity(b *config.Broker) bool {
 
 // refuseZooKeeperSASL fails where Kafka would log in to ZooKeeper, and this broker would not.
 func refuseZooKeeperSASL(b *config.Broker) error {
-	sections, err := readJAASFile(b.SASLJAASFile)
+	sections, err := jaas.ReadFile(b.SASLJAASFile)
 	if len(sections["Client"]) > 0 && !HasZooKeeperIdentity(b) {
 		return fmt.Errorf("%s has a Client section, but Zurau cannot log in to ZooKeeper by SASL: "+
 			"set zookeeper.digest.username and zookeeper.digest.password, or remove the section (see docs/security.md)", b.SASLJAASFile)

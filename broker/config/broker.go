@@ -211,17 +211,11 @@ type Security struct {
 	SASLJAASConfig                     Secret        `key:"sasl.jaas.config" is:"stored" help:"A JAAS entry, under the prefix listener.name.NAME.MECHANISM."`
 	ConnectionsMaxReauth               time.Duration `key:"connections.max.reauth.ms" default:"0" check:"0.." is:"long" help:"A SASL connection must log in again this often; 0 is never."`
 
-	// Mechanisms has the settings of each enabled mechanism, by its upper-case
-	// name. Only ListenerSecurity fills it.
-	Mechanisms map[string]Mechanism
+	// Mechanisms has the settings as each enabled mechanism's prefix overrides them,
+	// by its upper-case name. Only ListenerSecurity fills it.
+	Mechanisms map[string]*Security
 	// SASLPlainUsers has the passwords given as sasl.plain.users.NAME.
 	SASLPlainUsers map[string]Secret
-}
-
-// Mechanism is what is set under listener.name.NAME.MECHANISM.
-type Mechanism struct {
-	JAASConfig Secret
-	MaxReauth  time.Duration
 }
 
 // Secret is a password or key. It prints as [hidden]; string(s) is its text.

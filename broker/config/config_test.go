@@ -99,7 +99,7 @@ func TestValuesAndUnits(t *testing.T) {
 		"listener.name.b.sasl.enabled.mechanisms=plain listener.name.b.plain.sasl.jaas.config=j listener.name.b.ssl.keystore.type=PKCS12 sasl.plain.users.Al=pw")
 	shows(t, fmt.Sprintln(b.BrokerID, b.Protocol.LeaderAndIsr, b.Protocol.Fetch, b.MaxConnectionsPerIPOverrides[netip.IPv6Loopback()], b.LogLevel, b.InterBrokerListener), "4 6 13 3 debug A://[::1]:1\n")
 	s := b.ListenerSecurity("b")
-	shows(t, []string{s.SSLKeystoreType, s.SSLClientAuth, string(s.Mechanisms["PLAIN"].JAASConfig), string(s.SASLPlainUsers["Al"]), b.ListenerSecurity("A").SSLKeystoreType}, "[PKCS12 none j pw PEM]")
+	shows(t, []string{s.SSLKeystoreType, s.SSLClientAuth, string(s.Mechanisms["PLAIN"].SASLJAASConfig), string(s.SASLPlainUsers["Al"]), b.ListenerSecurity("A").SSLKeystoreType}, "[PKCS12 none j pw PEM]")
 }
 
 func TestRefusalsNameTheirCause(t *testing.T) {

@@ -178,13 +178,13 @@ func (b *Broker) listenerSecurity(l Listener) (*Security, error) {
 	}
 	own.SASLPlainUsers = b.plainUsers("", prefix)
 	own.SASLEnabledMechanisms = SplitList(strings.ToUpper(strings.Join(own.SASLEnabledMechanisms, ",")))
-	own.Mechanisms = map[string]Mechanism{}
+	own.Mechanisms = map[string]*Security{}
 	for _, name := range own.SASLEnabledMechanisms {
 		m, err := b.securityWithPrefix(prefix+strings.ToLower(name)+".", own)
 		if err != nil {
 			return nil, err
 		}
-		own.Mechanisms[name] = Mechanism{JAASConfig: m.SASLJAASConfig, MaxReauth: m.ConnectionsMaxReauth}
+		own.Mechanisms[name] = &m
 	}
 	return &own, nil
 }

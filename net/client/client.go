@@ -42,7 +42,7 @@ func (d Dialer) Dial(ctx context.Context, addr string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{socket: socket, clientID: d.ClientID, mechanism: d.SASL, frames: wire.NewFrameReader(unlimited{socket})}
+	c := &Conn{socket: socket, addr: addr, clientID: d.ClientID, mechanism: d.SASL, frames: wire.NewFrameReader(unlimited{socket})}
 	if d.SASL != nil {
 		if err := c.logIn(ctx); err != nil {
 			return nil, err
@@ -59,6 +59,7 @@ func (unlimited) Hold(int) error { return nil }
 // Conn is a connection to one broker. After any error from Do it is closed.
 type Conn struct {
 	socket        net.Conn
+	addr          string // as dialled: Kerberos needs the host's name
 	frames        *wire.FrameReader
 	clientID      string
 	correlationID int32

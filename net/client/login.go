@@ -28,8 +28,10 @@ func (c *Conn) exchange(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	session, message, err := c.mechanism.Authenticate(ctx, c.socket.RemoteAddr().String())
-	for done := false; err == nil && !done; {
+	var renewAt time.Time
+	session, message, err := c.mechanism.Authenticate(ctx, c.addr)
+	// A mechanism may be done, and still have a last message to send.
+	for done := false; err == nil && (!done || len(message) > 0); {
 		if resp, err = c.Do(ctx, &kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: message}); err != nil {
 			return err
 		}
@@ -37,10 +39,14 @@ func (c *Conn) exchange(ctx context.Context) error {
 		if err := kerr.ErrorForCode(reply.ErrorCode); err != nil {
 			return err
 		}
-		done, message, err = session.Challenge(reply.SASLAuthBytes)
-		if done && reply.SessionLifetimeMillis > 0 {
-			c.renewAt = began.Add(time.Duration(min(reply.SessionLifetimeMillis, 1<<40)) * time.Millisecond * 3 / 4)
+		if reply.SessionLifetimeMillis > 0 {
+			renewAt = began.Add(time.Duration(min(reply.SessionLifetimeMillis, 1<<40)) * time.Millisecond * 3 / 4)
 		}
+		if done {
+			break
+		}
+		done, message, err = session.Challenge(reply.SASLAuthBytes)
 	}
+	c.renewAt = renewAt
 	return err
 }

@@ -38,6 +38,8 @@ type Conn struct {
 	Serial uint64
 	// Limits may be changed by the session. They hold from the next frame.
 	Limits Limits
+	// Fault, if the session sets it, is logged as why the connection ended, whoever then ends it.
+	Fault error
 
 	server  *Server
 	session Session
@@ -112,7 +114,9 @@ func (c *Conn) run(l Listener) {
 // report logs why the connection ended.
 func (c *Conn) report(err error) {
 	s, level := c.server, logrus.WarnLevel
-	if _, network := errors.AsType[*net.OpError](err); network || c.ctx.Err() != nil ||
+	if c.Fault != nil {
+		err = c.Fault
+	} else if _, network := errors.AsType[*net.OpError](err); network || c.ctx.Err() != nil ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, ErrHangUp) {
 		level = logrus.DebugLevel
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/scram"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/net/client"
 	"github.com/zurau-mq/zurau/tools/checks/harness"
@@ -82,7 +83,7 @@ func (e *env) writeFile(name, text string) {
 func (e *env) awaitLogin(user string, password config.Secret, want error) {
 	e.Helper()
 	e.wait("a login as "+user, func() error {
-		if _, err := e.logIn(auth.SCRAMSHA256, user, password); !errors.Is(err, want) {
+		if _, err := e.logIn(scram.SHA256, user, password); !errors.Is(err, want) {
 			return fmt.Errorf("got %v, want %v", err, want)
 		}
 		return nil
@@ -138,7 +139,7 @@ func TestSASL(t *testing.T) {
 	}
 
 	e.run("handshake v0 is followed by bare messages", func(e *env) {
-		conn := e.handshake(0, auth.SCRAMSHA256)
+		conn := e.handshake(0, scram.SHA256)
 		challenge := e.bareMessage(conn, first)
 		e.contains(e.bareMessage(conn, scramFinal(e, "sam", first, challenge, nonceIn(challenge))), "v=")
 		serves(e, conn)
@@ -165,7 +166,7 @@ func TestSASL(t *testing.T) {
 			{first + ",tokenauth=true", "%s", kerr.SaslAuthenticationFailed},
 			{"n,a=admin,n=sam,r=abc", "%s", kerr.SaslAuthenticationFailed},
 		} {
-			conn := e.handshake(1, auth.SCRAMSHA256)
+			conn := e.handshake(1, scram.SHA256)
 			resp := e.authenticate(conn, row.first)
 			if challenge := string(resp.SASLAuthBytes); resp.ErrorCode == 0 {
 				resp = e.authenticate(conn, scramFinal(e, "sam", row.first, challenge, strings.Replace(row.nonce, "%s", nonceIn(challenge), 1)))
@@ -185,7 +186,7 @@ func TestSASL(t *testing.T) {
 		equal(e, "the second reply", replies[1], replies[0])
 		e.awaitLogin("sam", "wrong", kerr.SaslAuthenticationFailed)
 		e.awaitLogin("nobody", "wrong", kerr.SaslAuthenticationFailed)
-		resp := e.authenticate(e.handshake(1, auth.SCRAMSHA256), "n,,n=nobody,r=abc")
+		resp := e.authenticate(e.handshake(1, scram.SHA256), "n,,n=nobody,r=abc")
 		e.code("an unknown user's first message", resp.ErrorCode, byKind(nil, kerr.SaslAuthenticationFailed))
 	})
 	e.run("little is served before a login", func(e *env) {
@@ -195,7 +196,7 @@ func TestSASL(t *testing.T) {
 		e.ok(conn.WaitClosed(e.ctx))
 
 		conn = e.dial(b)
-		resp := ask(e, conn, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: auth.SCRAMSHA512})
+		resp := ask(e, conn, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: scram.SHA512})
 		e.code("another mechanism", resp.ErrorCode, kerr.UnsupportedSaslMechanism)
 		equal(e, "the mechanisms", len(resp.SupportedMechanisms), 2)
 		e.ok(conn.WaitClosed(e.ctx))

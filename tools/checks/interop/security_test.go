@@ -20,6 +20,7 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/auth/certs"
+	"github.com/zurau-mq/zurau/broker/auth/scram"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/net/client"
 	"github.com/zurau-mq/zurau/tools/checks/harness"
@@ -90,7 +91,7 @@ func (r *rig) attempts(ssl, saslSSL string) (all []attempt) {
 			fmt.Sprintf("-X security.protocol=ssl -X ssl.key.location=%s.key -X ssl.certificate.location=%[1]s.crt", who), who == "Alice",
 		})
 	}
-	for _, mechanism := range []string{"PLAIN", auth.SCRAMSHA256, auth.SCRAMSHA512} {
+	for _, mechanism := range []string{"PLAIN", scram.SHA256, scram.SHA512} {
 		module := "scram.Scram"
 		if mechanism == "PLAIN" {
 			module = "plain.Plain"
@@ -160,7 +161,7 @@ func TestClientsConnectByEachMechanism(t *testing.T) {
 func TestSecuredKafkaIsReplacedOnItsOwnSettings(t *testing.T) {
 	var keys *certs.Keys
 	secure := func(host string) *tls.Config { return keys.Client(host) }
-	admin, _ := auth.Login(auth.SCRAMSHA512, "admin", "admin-secret") // the mechanism is known
+	admin, _ := auth.Login(scram.SHA512, "admin", "admin-secret") // the mechanism is known
 	r := newRig(t, harness.Options{
 		Kinds:  sized([]harness.Kind{harness.Kafka, harness.Kafka}, []harness.Kind{harness.Kafka, harness.Kafka, harness.Kafka}),
 		Dialer: client.Dialer{TLS: secure, SASL: admin}, ClientOptions: []kgo.Opt{kgo.SASL(admin), kgo.DialTLSConfig(&tls.Config{InsecureSkipVerify: true})},
@@ -176,7 +177,7 @@ func TestSecuredKafkaIsReplacedOnItsOwnSettings(t *testing.T) {
 		maps.Copy(b.Settings, stores)
 		maps.Copy(b.Settings, map[string]string{
 			"listeners": "SASL_SSL://" + b.Addr, "security.inter.broker.protocol": "SASL_SSL", "super.users": "User:admin", "connections.max.reauth.ms": "5000",
-			"sasl.enabled.mechanisms": auth.SCRAMSHA512, "sasl.mechanism.inter.broker.protocol": auth.SCRAMSHA512,
+			"sasl.enabled.mechanisms": scram.SHA512, "sasl.mechanism.inter.broker.protocol": scram.SHA512,
 		})
 		b.JVM.Flags, b.Env = []string{jaas}, []string{"KAFKA_OPTS=" + jaas}
 	}
@@ -230,7 +231,7 @@ func aclOfAlice(topic string, pattern kmsg.ACLResourcePatternType) *kmsg.CreateA
 
 // checkSees fails unless the broker lets alice see the topic, or does not.
 func (r *rig) checkSees(addr string, secure func(string) *tls.Config, password config.Secret, topic string, want bool) error {
-	conn, err := client.Dialer{TLS: secure, SASL: must(auth.Login(auth.SCRAMSHA512, "alice", password))(r)}.Dial(r.ctx, addr)
+	conn, err := client.Dialer{TLS: secure, SASL: must(auth.Login(scram.SHA512, "alice", password))(r)}.Dial(r.ctx, addr)
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,10 @@ var floors = [][]string{
 	{"broker/replica"},
 	{"broker/replica/isr"},
 	{"broker/admin", "broker/feature", "broker/auth", "broker/quota"},
+	{"broker/auth/delegation"},
+	{"broker/auth/scram", "broker/auth/oauth", "broker/auth/kerberos"},
+	{"broker/auth/login"},
+	{"broker/auth/jaas"},
 	{"broker/metadata", "broker/auth/certs"},
 	{"broker/config"},
 

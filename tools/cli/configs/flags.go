@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/admin"
-	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/scram"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/tools/cli/command"
 	"github.com/zurau-mq/zurau/zkmeta"
@@ -95,12 +95,12 @@ type scramPassword struct {
 	iterations          int32
 }
 
-func isSCRAM(key string) bool { return key == auth.SCRAMSHA256 || key == auth.SCRAMSHA512 }
+func isSCRAM(key string) bool { return key == scram.SHA256 || key == scram.SHA512 }
 
 // scramChanges reads a change of a user's passwords. Those to remove are empty.
 // It gives none for a change of quotas.
 func (ch configChange) scramChanges(entity entityChoice) (changes []scramPassword, err error) {
-	const least, most = auth.MinIterations, 16384
+	const least, most = scram.MinIterations, 16384
 	edits := ch.edits()
 	for _, edit := range edits {
 		if !isSCRAM(edit.Key) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/zurau-mq/zurau/broker/admin"
-	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/scram"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/tools/cli/command"
 	"github.com/zurau-mq/zurau/tools/cli/connect"
@@ -113,7 +113,7 @@ func (s zookeeperConfigs) alterCredentials(configs admin.Configs, user string, p
 	for _, p := range passwords {
 		credentials[p.mechanism] = ""
 		if p.password != "" {
-			credential, err := auth.NewCredential(p.mechanism, p.password, int(p.iterations))
+			credential, err := scram.NewCredential(p.mechanism, p.password, int(p.iterations))
 			if err != nil {
 				return err
 			}

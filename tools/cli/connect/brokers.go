@@ -214,5 +214,9 @@ func clientLogin(p *command.Properties) (sasl.Mechanism, error) {
 	if err != nil {
 		return nil, err
 	}
-	return auth.JAASLogin(mechanism, secret(p, "sasl.jaas.config"), environment["sasl.jaas.file"])
+	settings, err := config.ClientSASL(p.Text)
+	if err != nil {
+		return nil, err
+	}
+	return auth.ClientLogin(mechanism, settings, environment["sasl.jaas.file"])
 }

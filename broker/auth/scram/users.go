@@ -1,4 +1,5 @@
-package auth
+// Package scram is the server's side of SCRAM, and the credentials that it checks.
+package scram
 
 import (
 	"cmp"
@@ -25,9 +26,12 @@ import (
 
 // The SCRAM mechanisms. Each is also the key of its credential among a user's settings.
 const (
-	SCRAMSHA256 = "SCRAM-SHA-256"
-	SCRAMSHA512 = "SCRAM-SHA-512"
+	SHA256 = "SCRAM-SHA-256"
+	SHA512 = "SCRAM-SHA-512"
 )
+
+// Module is the JAAS login module of both mechanisms.
+const Module = "org.apache.kafka.common.security.scram.ScramLoginModule"
 
 // The bounds of a credential's iterations.
 const (
@@ -36,7 +40,7 @@ const (
 )
 
 func hashOf(mechanism string) func() hash.Hash {
-	if mechanism == SCRAMSHA256 {
+	if mechanism == SHA256 {
 		return sha256.New
 	}
 	return sha512.New
@@ -151,7 +155,7 @@ func (u *Users) Set(path string, values map[string]string) (faults error) {
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	for _, mechanism := range []string{SCRAMSHA256, SCRAMSHA512} {
+	for _, mechanism := range []string{SHA256, SHA512} {
 		who := account{zkmeta.Desanitize(path), mechanism}
 		delete(u.credentials, who)
 		if stored, ok := values[mechanism]; !ok {

@@ -1,0 +1,93 @@
+package scram
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/zurau-mq/zurau/broker/auth/login"
+)
+
+// The server's side of RFC 5802 is written out because older librdkafka puts its
+// own nonce before the server's, which Kafka allows and SCRAM libraries do not.
+
+const saslName = `(?:[^\x00=,]|=2C|=3D)+`
+
+var (
+	// The groups are the header, its authorization id, the rest, the user, the nonce and the extensions.
+	clientFirst = regexp.MustCompile(`^([ny],(?:a=(` + saslName + `))?,)(n=(` + saslName + `),r=([!-+\--~]+)((?:,[a-zA-Z]+=[^,]*)*))$`)
+	// The groups are all before the proof, the channel binding, the nonce and the proof.
+	clientFinal = regexp.MustCompile(`^(c=([^,]+),r=([^,]+)(?:,[a-zA-Z]+=[^,]*)*),p=([^,]+)$`)
+)
+
+// NewServer returns the server of SHA256 or SHA512.
+func NewServer(mechanism string, users *Users) login.Server { return &server{mechanism, users} }
+
+type server struct {
+	mechanism string
+	users     *Users
+}
+
+func (s *server) Start() login.Exchange { return &exchange{server: s} }
+
+func (*server) MaxMessage() int { return login.SmallMessage }
+
+type exchange struct {
+	*server
+	user          string
+	credential    Credential
+	header, nonce string
+	// transcript is the messages so far, which both sides sign. It is empty before the first.
+	transcript string
+}
+
+func (e *exchange) Step(_ context.Context, message []byte) ([]byte, *login.Identity, error) {
+	if e.transcript == "" {
+		reply, err := e.first(string(message))
+		return []byte(reply), nil, err
+	}
+	reply, err := e.final(string(message))
+	if err != nil {
+		return nil, nil, fmt.Errorf("user %.64q: %w", e.user, err)
+	}
+	return []byte(reply), &login.Identity{Principal: login.User(e.user)}, nil
+}
+
+func (e *exchange) first(message string) (string, error) {
+	m := clientFirst.FindStringSubmatch(message)
+	if m == nil || m[2] != "" && m[2] != m[4] {
+		return "", login.ErrMessage
+	}
+	e.user = strings.ReplaceAll(strings.ReplaceAll(m[4], "=2C", ","), "=3D", "=")
+	if slices.Contains(strings.Split(strings.ToLower(m[6]), ","), "tokenauth=true") {
+		return "", fmt.Errorf("%w: there are no delegation tokens", login.ErrCredentials)
+	}
+	e.credential, e.header, e.nonce = e.users.credential(e.user, e.mechanism), m[1], m[5]+rand.Text()
+	reply := fmt.Sprintf("r=%s,s=%s,i=%d", e.nonce, base64.StdEncoding.EncodeToString(e.credential.salt), e.credential.Iterations)
+	e.transcript = m[3] + "," + reply
+	return reply, nil
+}
+
+func (e *exchange) final(message string) (string, error) {
+	m := clientFinal.FindStringSubmatch(message)
+	if m == nil || m[2] != base64.StdEncoding.EncodeToString([]byte(e.header)) || !strings.HasSuffix(m[3], e.nonce) {
+		return "", login.ErrMessage
+	}
+	transcript := e.transcript + "," + m[1]
+	clientKey := sign(e.mechanism, e.credential.storedKey, transcript)
+	proof, err := base64.StdEncoding.DecodeString(m[4])
+	if err != nil || len(proof) != len(clientKey) {
+		return "", login.ErrMessage
+	}
+	subtle.XORBytes(clientKey, clientKey, proof)
+	if !hmac.Equal(digest(e.mechanism, clientKey), e.credential.storedKey) {
+		return "", login.ErrCredentials
+	}
+	return "v=" + base64.StdEncoding.EncodeToString(sign(e.mechanism, e.credential.serverKey, transcript)), nil
+}
