@@ -30,7 +30,7 @@ func (k *brokerCheck) checkStored(session *zkmeta.Session, settings *config.Brok
 			k.add(config.Blocking, "/config/brokers", err.Error(), "Change it with kafka-configs.sh.")
 		}
 	}
-	return errors.Join(k.checkAddresses(session, settings), k.checkTopics(session, settings))
+	return errors.Join(k.checkAddresses(session, settings), k.checkProtocol(session, settings), k.checkTopics(session, settings))
 }
 
 func (k *brokerCheck) checkAddresses(session *zkmeta.Session, settings *config.Broker) error {
