@@ -32,7 +32,7 @@ func TestSecretsComeFromProviders(t *testing.T) {
 		fmt.Sprintf(` user_admin="%s" user_ann="${file:%s:ann}" user_bob="${dir:%s:bob}" user_cat="${env:CAT_PASSWORD}";`, written, secrets, e.Dir)
 	if harness.DefaultKind() != harness.Kafka { // Kafka starts, and takes the placeholder for the password.
 		e.ok(harness.StartZooKeeper(e.ctx, e.ZooKeeper...))
-		e.refusesToStart(b, "sasl.jaas.config: A placeholder cannot be expanded")
+		e.blocksStartAndCheck(b, "sasl.jaas.config: A placeholder cannot be expanded")
 		maps.Copy(b.Settings, providers)
 		e.ok(b.Start(e.ctx))
 	} else {
@@ -62,13 +62,13 @@ func TestSecretsComeFromProviders(t *testing.T) {
 	e.contains(e.output("", "%s --describe --broker 1", configs), "my.plugin.level=null sensitive=true")
 }
 
-// refusesToStart expects the broker to exit for a cause, and the check to fail for it too.
-func (e *env) refusesToStart(b *harness.Broker, cause string) {
+// blocksStartAndCheck expects the broker to exit for a cause, and the check to fail for it too.
+func (e *env) blocksStartAndCheck(b *harness.Broker, cause string) {
 	e.Helper()
 	e.ok(b.Launch(e.ctx))
 	result := must(b.WaitForExit(e.ctx))(e)
 	e.contains(result.Stderr, cause)
-	check := e.shell("", "%s zurau check %s", strings.Join(b.Env, " "), b.PropertiesFile())
+	check := e.shell("", "env %s zurau check %s", strings.Join(b.Env, " "), b.PropertiesFile())
 	equal(e, "the statuses", [2]int{result.Status, check.Status}, [2]int{1, 1})
 	e.contains(check.Stdout, cause)
 }
@@ -86,12 +86,12 @@ func TestDroppedSettingsFailTheCheckOrTheStart(t *testing.T) {
 	e.ok(b.Stop(e.ctx))
 
 	b.Env = []string{"ZURAU_AUTHORIZER_CLASS=kafka.security.authorizer.AclAuthorizer"}
-	e.refusesToStart(b, "Did you mean ZURAU_AUTHORIZER_CLASS_NAME?")
+	e.blocksStartAndCheck(b, "Did you mean ZURAU_AUTHORIZER_CLASS_NAME?")
 
 	b.Env = []string{"KAFKA_NUM_PARTITONS=3"}
 	stored := "kafka-configs.sh --zookeeper " + e.Connect() + " --alter --broker 1"
 	e.output("", "%s --add-config principal.builder.class=com.example.Builder", stored)
-	e.refusesToStart(b, "principal.builder.class (in /config/brokers/1): Zurau cannot run Java plug-ins.")
+	e.blocksStartAndCheck(b, "principal.builder.class (in /config/brokers/1): Zurau cannot run Java plug-ins.")
 	e.output("", "%s --delete-config principal.builder.class", stored)
 
 	delete(b.Settings, "listeners")

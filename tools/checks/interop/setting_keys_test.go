@@ -48,7 +48,7 @@ var (
 		`|^zookeeper\.(clientCnxnSocket|max\.in\.flight\.requests)$|preallocate$|^log\.flush\.start\.offset\.checkpoint\.interval\.ms$` +
 		`|^metrics\.|^kafka\.metrics\.polling\.|^auto\.include\.jmx\.reporter$|^ssl\.(provider|secure\.random\.implementation)$`)
 	// idleInKafka are the keys that a Kafka on ZooKeeper does not read, or reads only for something that fails the check.
-	idleInKafka = regexp.MustCompile(`^(controller\.(quorum|listener)|metadata|group\.share|broker\.(heartbeat|session)|initial\.broker|early\.start|eligible\.leader|unstable\.feature)\.` +
+	idleInKafka = regexp.MustCompile(`^(controller\.(quorum|listener)|metadata|group\.(share|consumer|coordinator)|broker\.(heartbeat|session)|initial\.broker|early\.start|eligible\.leader|unstable\.feature)\.` +
 		`|^(log\.dir\.failure\.timeout\.ms|max\.request\.partition\.size\.limit|server\.max\.startup\.time\.ms|unclean\.leader\.election\.interval\.ms|sasl\.mechanism\.controller\.protocol)$` +
 		`|^zookeeper\.(sync\.time\.ms|metadata\.migration\.min\.batch\.size)$|^alter\.config\.policy\.kraft\.|^telemetry\.max\.bytes$` +
 		`|^remote\.|^(log\.)?local\.retention\.|message\.format\.version$`)
