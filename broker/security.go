@@ -37,6 +37,9 @@ func (s *Server) secure(ctx context.Context) error {
 		return err
 	}
 	settings := s.config.Broker()
+	for _, finding := range certs.Review(settings) {
+		s.log.Warn(finding)
+	}
 	s.security = map[string]listenerSecurity{}
 	for _, l := range settings.Listeners {
 		if s.security[l.Name], err = s.newListenerSecurity(l, users); err != nil {

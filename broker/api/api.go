@@ -120,7 +120,7 @@ func (h *Handler) Opener(l Listener) func(*server.Conn) (server.Session, error) 
 		if l.SASL != nil {
 			c.login = &loginState{listener: &l, frameBytes: conn.Limits.FrameBytes}
 			c.restrict()
-		} else if state := conn.TLS(); state != nil && len(state.VerifiedChains) > 0 {
+		} else if state := conn.TLS(); state != nil && len(state.PeerCertificates) > 0 {
 			c.principal, err = l.Mapping.Principal(state.PeerCertificates[0])
 		}
 		return c, err

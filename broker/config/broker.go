@@ -61,9 +61,10 @@ type Broker struct {
 	ZookeeperSSLTruststoreLocation              string   `key:"zookeeper.ssl.truststore.location" help:"The CAs that sign ZooKeeper's certificates."`
 	ZookeeperSSLTruststorePassword              Secret   `key:"zookeeper.ssl.truststore.password" help:"The trust store's password."`
 	ZookeeperSSLTruststoreType                  string   `key:"zookeeper.ssl.truststore.type" help:"JKS, PKCS12 or PEM; by the file's extension unless set."`
+	ZookeeperSSLProtocol                        string   `key:"zookeeper.ssl.protocol" default:"TLSv1.2" help:"The lowest TLS version offered to ZooKeeper, unless the next setting lists them."`
 	ZookeeperSSLEnabledProtocols                []string `key:"zookeeper.ssl.enabled.protocols" help:"The TLS versions offered to ZooKeeper."`
 	ZookeeperSSLCipherSuites                    []string `key:"zookeeper.ssl.cipher.suites" help:"The TLS 1.2 cipher suites offered to ZooKeeper."`
-	ZookeeperSSLEndpointIdentificationAlgorithm string   `key:"zookeeper.ssl.endpoint.identification.algorithm" default:"HTTPS" help:"Empty disables host name verification."`
+	ZookeeperSSLEndpointIdentificationAlgorithm string   `key:"zookeeper.ssl.endpoint.identification.algorithm" default:"HTTPS" help:"Any other value disables host name verification."`
 
 	NumPartitions            int32 `key:"num.partitions" default:"1" check:"1.." section:"Topics" help:"The partition count of new topics."`
 	DefaultReplicationFactor int32 `key:"default.replication.factor" default:"3" adopted:"1" check:"1..32767" help:"The replication factor of new topics. Unless set, at most the number of known brokers."`
@@ -206,6 +207,7 @@ type Security struct {
 	SSLEnabledProtocols                []string      `key:"ssl.enabled.protocols" default:"TLSv1.2,TLSv1.3" is:"stored" help:"The TLS versions."`
 	SSLCipherSuites                    []string      `key:"ssl.cipher.suites" default:"" is:"stored" help:"The TLS 1.2 cipher suites; Go's unless set."`
 	SSLEndpointIdentificationAlgorithm string        `key:"ssl.endpoint.identification.algorithm" default:"https" is:"stored" help:"Empty disables host name verification between brokers."`
+	SSLKeymanagerAlgorithm             string        `key:"ssl.keymanager.algorithm" default:"SunX509" is:"stored" help:"With PKIX, a store's keys are chosen by their dates, purposes and host names."`
 	SSLPrincipalMappingRules           string        `key:"ssl.principal.mapping.rules" default:"DEFAULT" help:"Rules that turn a certificate's subject into a user name."`
 	SASLEnabledMechanisms              []string      `key:"sasl.enabled.mechanisms" default:"GSSAPI" is:"stored" help:"A SASL listener's mechanisms: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512."`
 	SASLJAASConfig                     Secret        `key:"sasl.jaas.config" is:"stored" help:"A JAAS entry, under the prefix listener.name.NAME.MECHANISM."`

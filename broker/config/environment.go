@@ -47,8 +47,7 @@ func fromEnvironment(environ []string) Properties {
 			switch prefix, key := variableKey(name); {
 			case prefix != wanted:
 			case name == "KAFKA_OPTS":
-				for option := range strings.FieldsSeq(text) {
-					property, value, _ := strings.Cut(strings.TrimPrefix(option, "-D"), "=")
+				for property, value := range javaOptions(environ) {
 					if key, ok := javaProperties[property]; ok {
 						values[key] = value
 					}

@@ -97,12 +97,10 @@ var foreignGroups = []struct {
 		{"telemetry.max.bytes", kmsg.ConfigTypeInt, "1048576", static},
 	}},
 	{JVMOnly, "It chooses among Java's TLS providers.", []foreignKey{
-		{"ssl.keymanager.algorithm", kmsg.ConfigTypeString, "SunX509", stored},
 		{"ssl.protocol", kmsg.ConfigTypeString, "TLSv1.3", stored},
 		{"ssl.provider", kmsg.ConfigTypeString, null, stored},
 		{"ssl.secure.random.implementation", kmsg.ConfigTypeString, null, stored},
 		{"ssl.trustmanager.algorithm", kmsg.ConfigTypeString, "PKIX", stored},
-		{"zookeeper.ssl.protocol", kmsg.ConfigTypeString, "TLSv1.2", static},
 	}},
 	{Ignored, "Zurau has no tiered storage.", []foreignKey{
 		{"remote.fetch.max.wait.ms", kmsg.ConfigTypeInt, "500", dynamic},

@@ -57,6 +57,7 @@ func Read(src Sources) (Properties, error) {
 		}
 		values[key] = text
 	}
+	addJavaTLS(values, src.Environ)
 	forgetProvidedVariables(values)
 	return values, nil
 }

@@ -35,7 +35,22 @@ func (r renewal) check(old, next *loaded) error {
 	if r == (renewal{}) {
 		return nil
 	}
-	before, after := old.identity.Leaf, next.identity.Leaf
+	for _, before := range old.identities {
+		var err error
+		if !slices.ContainsFunc(next.identities, func(after *identity) bool {
+			err = r.checkNames(before.Leaf, after.Leaf)
+			return err == nil
+		}) {
+			return err
+		}
+	}
+	if r.amongBrokers && old.trustsItself {
+		return checkMutualTrust(old, next)
+	}
+	return nil
+}
+
+func (r renewal) checkNames(before, after *x509.Certificate) error {
 	if was, is := subjectOf(before), subjectOf(after); r.sameSubject && !strings.EqualFold(was, is) {
 		return fmt.Errorf("the new certificate's subject is %q, not %q: restart the broker, or start it with ssl.allow.dn.changes=true", is, was)
 	}
@@ -44,9 +59,6 @@ func (r renewal) check(old, next *loaded) error {
 		if r.sameNames && !slices.Contains(kept, name) {
 			return fmt.Errorf("the new certificate lacks the name %q: restart the broker, or start it with ssl.allow.san.changes=true", name)
 		}
-	}
-	if r.amongBrokers && old.trustsItself {
-		return checkMutualTrust(old, next)
 	}
 	return nil
 }
@@ -67,19 +79,18 @@ func checkMutualTrust(old, next *loaded) error {
 
 // trusts says why a broker with l's stores would refuse one with peer's.
 func (l *loaded) trusts(peer *loaded) error {
-	chain, err := x509.ParseCertificates(slices.Concat(peer.identity.Certificate...))
-	if err == nil {
-		err = l.verifyChain(chain, x509.ExtKeyUsageServerAuth)
+	accepts := func(as role) (err error) {
+		for _, id := range peer.identities {
+			if err = l.trust.verify(id.chain, as); err == nil {
+				break
+			}
+		}
+		return err
 	}
-	if err == nil && l.wantsCertificates() {
-		err = l.verifyChain(chain, x509.ExtKeyUsageClientAuth)
+	if err := accepts(asServer); err != nil || !l.wantsCertificates() {
+		return err
 	}
-	return err
-}
-
-func subjectOf(c *x509.Certificate) string {
-	subject, _ := DistinguishedName(c.RawSubject) // x509 has parsed the same bytes
-	return subject
+	return accepts(asClient)
 }
 
 func alternativeNames(c *x509.Certificate) []string {

@@ -1,11 +1,15 @@
 package certs
 
 import (
+	"bytes"
+	"crypto/x509"
 	"encoding/asn1"
 	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // attributeSET has the suffix by which encoding/asn1 knows a set.
@@ -32,7 +36,7 @@ func DistinguishedName(der []byte) (string, error) {
 		for _, a := range set {
 			name, known := attributeNames[a.Type.String()]
 			var value string
-			if _, err := asn1.Unmarshal(a.Value.FullBytes, &value); known && err == nil {
+			if _, err := asn1.Unmarshal(a.Value.FullBytes, &value); known && err == nil && a.Value.Tag != asn1.TagNumericString {
 				value = escapeAttribute(value)
 			} else {
 				value = "#" + hex.EncodeToString(a.Value.FullBytes)
@@ -61,4 +65,32 @@ func escapeAttribute(value string) string {
 		out.WriteRune(r)
 	}
 	return out.String()
+}
+
+// comparableName is the same for two names that Java takes as equal. A name
+// that is below another in the directory has the other's as its prefix.
+func comparableName(der []byte) string {
+	var sets []attributeSET
+	if _, err := asn1.Unmarshal(der, &sets); err != nil {
+		return "#" + hex.EncodeToString(der)
+	}
+	var name strings.Builder
+	for _, set := range sets {
+		var pairs []string
+		for _, a := range set {
+			value := a.Value.FullBytes
+			if a.Value.Tag == asn1.TagPrintableString || a.Value.Tag == asn1.TagUTF8String {
+				value = norm.NFKD.Bytes(bytes.ToLower(bytes.Join(bytes.Fields(a.Value.Bytes), []byte(" "))))
+			}
+			pairs = append(pairs, fmt.Sprintf("%s=%q", a.Type, value))
+		}
+		slices.Sort(pairs)
+		name.WriteString(strings.Join(pairs, "+") + ",")
+	}
+	return name.String()
+}
+
+func subjectOf(c *x509.Certificate) string {
+	subject, _ := DistinguishedName(c.RawSubject) // x509 has parsed the same bytes
+	return subject
 }

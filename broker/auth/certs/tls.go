@@ -5,10 +5,8 @@ package certs
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -17,6 +15,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/zurau-mq/zurau/broker/auth/certs/keystore"
 	"github.com/zurau-mq/zurau/broker/config"
 )
 
@@ -38,7 +37,7 @@ type Keys struct {
 	mu          sync.Mutex
 	checked     time.Time
 	from        *config.Security
-	tried       [2]keyStore
+	tried       [2]keystore.Store
 	offered     *loaded // from tried; nil if that failed
 	lastFailure string  // the last failure that was logged
 	loaded      *loaded
@@ -46,11 +45,13 @@ type Keys struct {
 
 // loaded is the contents of both stores, ready for use. It never changes.
 type loaded struct {
-	identity    *tls.Certificate // nil without a key store
-	authorities *x509.CertPool   // nil for the system's
-	base        *tls.Config      // versions and cipher suites
-	clientAuth  tls.ClientAuthType
-	checkHost   bool
+	identities []*identity // none without a key store
+	// choosy picks among several identities by their dates, purposes and hosts.
+	choosy     bool
+	trust      *trust      // nil for the system's
+	base       *tls.Config // versions and cipher suites
+	clientAuth tls.ClientAuthType
+	checkHost  bool
 	// trustsItself says that the trust store accepts the key store's certificate. If it does not,
 	// the brokers' stores differ, and this broker's own say nothing about the others'.
 	trustsItself bool
@@ -58,13 +59,15 @@ type loaded struct {
 
 func (l *loaded) wantsCertificates() bool { return l.clientAuth != tls.NoClientCert }
 
-// ListenerKeys loads the stores of a listener, or of the HTTP port for "HTTP".
+// ListenerKeys loads the stores of a listener, or of the HTTP port for "HTTP". log may be nil.
 func ListenerKeys(settings *config.Live, listener string, log *logrus.Entry) (*Keys, error) {
 	k := &Keys{
 		settings: func() *config.Security { return settings.Broker().ListenerSecurity(listener) },
 		listener: listener,
 		renewal:  renewalOf(settings.Broker(), listener),
-		log:      log.WithField("listener", listener),
+	}
+	if log != nil {
+		k.log = log.WithField("listener", listener)
 	}
 	if _, err := k.refresh(); err != nil {
 		return nil, fmt.Errorf("listener %s: %w", listener, err)
@@ -72,20 +75,30 @@ func ListenerKeys(settings *config.Live, listener string, log *logrus.Entry) (*K
 	return k, nil
 }
 
+// securedListeners names the listeners that use TLS, and the HTTP port if it does.
+func securedListeners(b *config.Broker) (names []string) {
+	for _, l := range b.Listeners {
+		if l.TLS() {
+			names = append(names, l.Name)
+		}
+	}
+	if b.HTTPSSLEnable && b.HTTPListener != "" {
+		names = append(names, httpListener)
+	}
+	return names
+}
+
 // CheckKeys says why a TLS listener or the HTTP port could not load the stores
 // that settings name, or would refuse them in place of its running ones.
 func CheckKeys(settings *config.Broker, running ...*Keys) error {
-	for _, l := range append(slices.Clip(settings.Listeners), config.Listener{Name: httpListener}) {
-		if !l.TLS() && (l.Name != httpListener || !settings.HTTPSSLEnable || settings.HTTPListener == "") {
-			continue
-		}
-		next, err := ListenerKeys(config.NewLive(settings), l.Name, logrus.NewEntry(nil))
+	for _, name := range securedListeners(settings) {
+		next, err := ListenerKeys(config.NewLive(settings), name, nil)
 		if err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(running, func(k *Keys) bool { return k.listener == l.Name }); i >= 0 {
+		if i := slices.IndexFunc(running, func(k *Keys) bool { return k.listener == name }); i >= 0 {
 			if err := running[i].renewal.check(running[i].current(), next.loaded); err != nil {
-				return fmt.Errorf("listener %s: %w", l.Name, err)
+				return fmt.Errorf("listener %s: %w", name, err)
 			}
 		}
 	}
@@ -148,47 +161,52 @@ func (k *Keys) refresh() (changed bool, err error) {
 }
 
 // readStores returns the key store and the trust store. One that is not set has no name.
-func readStores(s *config.Security) ([2]keyStore, error) {
+func readStores(s *config.Security) ([2]keystore.Store, error) {
 	keys, keysErr := readStore("ssl.keystore", s.SSLKeystoreType, s.SSLKeystoreLocation, "key", s.SSLKeystoreKey+s.SSLKeystoreCertificateChain)
-	keys.password, keys.keyPassword = string(s.SSLKeystorePassword), string(s.SSLKeyPassword)
+	keys.Password, keys.KeyPassword = string(s.SSLKeystorePassword), string(s.SSLKeyPassword)
 	trust, trustErr := readStore("ssl.truststore", s.SSLTruststoreType, s.SSLTruststoreLocation, "certificates", s.SSLTruststoreCertificates)
-	trust.password = string(s.SSLTruststorePassword)
-	return [2]keyStore{keys, trust}, cmp.Or(keysErr, trustErr)
+	trust.Password = string(s.SSLTruststorePassword)
+	return [2]keystore.Store{keys, trust}, cmp.Or(keysErr, trustErr)
 }
 
-func readStore(prefix, kind, path, inlineKey string, inline config.Secret) (keyStore, error) {
+func readStore(prefix, kind, path, inlineKey string, inline config.Secret) (keystore.Store, error) {
 	switch {
 	case !slices.Contains([]string{"", "JKS", "PKCS12", "PEM"}, strings.ToUpper(kind)):
-		return keyStore{}, fmt.Errorf("%s.type must be JKS, PKCS12 or PEM, not %q", prefix, kind)
+		return keystore.Store{}, fmt.Errorf("%s.type must be JKS, PKCS12 or PEM, not %q: %s", prefix, kind, keystore.Convert)
 	case path != "" && inline != "":
-		return keyStore{}, fmt.Errorf("set only one of %s.location and %[1]s.%s", prefix, inlineKey)
+		return keystore.Store{}, fmt.Errorf("set only one of %s.location and %[1]s.%s", prefix, inlineKey)
 	case inline != "":
-		return keyStore{name: prefix + "." + inlineKey, data: string(inline)}, nil
+		return keystore.Store{Name: prefix + "." + inlineKey, Data: string(inline)}, nil
 	case path == "":
-		return keyStore{}, nil
+		return keystore.Store{}, nil
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return keyStore{}, fmt.Errorf("%s.location: %w", prefix, err)
+		return keystore.Store{}, fmt.Errorf("%s.location: %w", prefix, err)
 	}
-	return keyStore{name: prefix + ".location " + path, data: string(data)}, nil
+	return keystore.Store{Name: prefix + ".location " + path, Data: string(data)}, nil
 }
 
-func (k *Keys) load(s *config.Security, keys, trust keyStore) (_ *loaded, err error) {
+func (k *Keys) load(s *config.Security, keys, trust keystore.Store) (_ *loaded, err error) {
 	l := &loaded{
+		choosy:     slices.Contains([]string{"PKIX", "NEWSUNX509"}, strings.ToUpper(s.SSLKeymanagerAlgorithm)),
 		checkHost:  s.SSLEndpointIdentificationAlgorithm != "",
-		clientAuth: map[string]tls.ClientAuthType{"required": tls.RequireAndVerifyClientCert, "requested": tls.VerifyClientCertIfGiven}[s.SSLClientAuth],
+		clientAuth: map[string]tls.ClientAuthType{"required": tls.RequireAnyClientCert, "requested": tls.RequestClientCert}[s.SSLClientAuth],
 	}
-	if keys.name != "" {
-		if l.identity, err = keys.identity(); err != nil {
+	if keys.Name != "" {
+		if l.identities, err = loadIdentities(keys); err != nil {
 			return nil, err
 		}
 	} else if k.listener != "" {
 		return nil, errors.New("TLS needs a key: set ssl.keystore.location")
 	}
-	if trust.name != "" {
-		if l.authorities, err = trust.authorities(); err != nil {
+	if trust.Name != "" {
+		if l.trust, err = loadTrust(trust); err != nil {
 			return nil, err
+		}
+		// A listener that verifies nobody may have an empty one.
+		if len(l.trust.certificates) == 0 && (k.listener == "" || k.renewal.amongBrokers || l.wantsCertificates()) {
+			return nil, cmp.Or(errors.Join(l.trust.unreadable...), fmt.Errorf("%s holds no certificate that Java would trust: add one with keytool -importcert", trust.Name))
 		}
 	}
 	if l.base, err = protocols(s.SSLEnabledProtocols, s.SSLCipherSuites); err != nil {
@@ -198,84 +216,12 @@ func (k *Keys) load(s *config.Security, keys, trust keyStore) (_ *loaded, err er
 	return l, nil
 }
 
-// protocols offers each version that is named and has one of the named suites.
-// An empty list names all.
-func protocols(versions, suites []string) (*tls.Config, error) {
-	c := &tls.Config{}
-	hasSuite := map[uint16]bool{}
-	for _, suite := range tls.CipherSuites() {
-		if slices.Contains(suites, suite.Name) {
-			c.CipherSuites = append(c.CipherSuites, suite.ID)
-			hasSuite[slices.Max(suite.SupportedVersions)] = true
-		}
-	}
-	for i, name := range []string{"TLSv1.2", "TLSv1.3"} {
-		version := tls.VersionTLS12 + uint16(i)
-		if (len(versions) == 0 || slices.Contains(versions, name)) && (len(suites) == 0 || hasSuite[version]) {
-			c.MinVersion, c.MaxVersion = cmp.Or(c.MinVersion, version), version
-		}
-	}
-	if c.MinVersion == 0 {
-		return nil, errors.New("ssl.enabled.protocols and ssl.cipher.suites leave neither TLSv1.2 nor TLSv1.3 with a secure cipher suite")
-	}
-	return c, nil
-}
-
 // Server returns the configuration of a listener.
 func (k *Keys) Server() *tls.Config {
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		l := k.current()
-		c := l.base.Clone()
-		c.Certificates, c.ClientCAs, c.ClientAuth = []tls.Certificate{*l.identity}, l.authorities, l.clientAuth
-		c.SessionTicketsDisabled = true // so that every connection is checked against the current trust store
-		return c, nil
+		return k.current().server(), nil
 	}}
 }
 
-// Client returns a configuration for connections to one of hosts.
-func (k *Keys) Client(hosts ...string) *tls.Config {
-	c := k.current().base.Clone()
-	c.InsecureSkipVerify = true // verify does it instead, with the latest trust store and Java's rule for names
-	c.VerifyConnection = func(state tls.ConnectionState) error { return k.current().verify(state.PeerCertificates, hosts) }
-	c.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		if identity := k.current().identity; identity != nil && request.SupportsCertificate(identity) == nil {
-			return identity, nil
-		}
-		return new(tls.Certificate), nil
-	}
-	return c
-}
-
-func (l *loaded) verifyChain(chain []*x509.Certificate, usage x509.ExtKeyUsage) error {
-	options := x509.VerifyOptions{Roots: l.authorities, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{usage}}
-	for _, certificate := range chain[1:] {
-		options.Intermediates.AddCert(certificate)
-	}
-	_, err := chain[0].Verify(options)
-	return err
-}
-
-func (l *loaded) verify(chain []*x509.Certificate, hosts []string) error {
-	err := l.verifyChain(chain, x509.ExtKeyUsageServerAuth)
-	if err == nil && l.checkHost {
-		err = verifyHost(*chain[0], hosts)
-	}
-	if err != nil {
-		return &tls.CertificateVerificationError{UnverifiedCertificates: chain, Err: err}
-	}
-	return nil
-}
-
-// verifyHost takes the common name of a certificate that has no DNS name, as Java does.
-func verifyHost(leaf x509.Certificate, hosts []string) error {
-	if len(leaf.DNSNames) == 0 && net.ParseIP(leaf.Subject.CommonName) == nil {
-		leaf.DNSNames = []string{leaf.Subject.CommonName}
-	}
-	err := errors.New("there is no host name to check")
-	for _, host := range hosts {
-		if err = leaf.VerifyHostname(host); err == nil {
-			break
-		}
-	}
-	return err
-}
+// Client returns a configuration for connections to a server that is known by any of hosts.
+func (k *Keys) Client(hosts ...string) *tls.Config { return client(k.current, hosts) }

@@ -166,7 +166,7 @@ func TestWhomAClientTrusts(t *testing.T) {
 		keys := must(ClientKeys(&config.Security{
 			SSLTruststoreLocation: tempFile(t, row.store), SSLTruststorePassword: config.Secret(row.password), SSLEndpointIdentificationAlgorithm: row.check,
 		}, nil))
-		if err := keys.current().verify([]*x509.Certificate{own.Certificate}, []string{row.host}); (err == nil) != row.want {
+		if err := keys.current().verifyServer(tls.ConnectionState{PeerCertificates: []*x509.Certificate{own.Certificate}}, []string{row.host}); (err == nil) != row.want {
 			t.Errorf("%s: %v", name, err)
 		} else if row.want {
 			must(shake(server, keys.Client(row.host)))
@@ -238,7 +238,7 @@ func TestRenewalsThatWouldLockOthersOutAreRefused(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", name, err, row.fault)
 		}
 		running.checked = time.Time{}
-		if renewed := running.current().identity.Leaf.Equal(row.next.Certificate); renewed != (row.fault == "") {
+		if renewed := running.current().identities[0].Leaf.Equal(row.next.Certificate); renewed != (row.fault == "") {
 			t.Errorf("%s: whether the files are in use is %t", name, renewed)
 		}
 	}
@@ -253,7 +253,7 @@ func TestExpiredCertificateIsRenewed(t *testing.T) {
 		keys := must(listenerKeys(map[string]string{"ssl.keystore.location": path, "ssl.truststore.certificates": first.certPEM() + second.certPEM()}))
 		time.Sleep(45 * time.Minute)
 		check(os.WriteFile(path, []byte(second.keyPEM()+second.certPEM()), 0o600))
-		if !keys.loaded.trustsItself || !keys.current().identity.Leaf.Equal(second.Certificate) {
+		if !keys.loaded.trustsItself || !keys.current().identities[0].Leaf.Equal(second.Certificate) {
 			t.Fatal("the expired certificate is still in use")
 		}
 	})

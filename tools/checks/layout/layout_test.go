@@ -41,7 +41,7 @@ var floors = [][]string{
 	{"broker/auth/login"},
 	{"broker/auth/jaas"},
 	{"broker/metadata", "broker/auth/certs"},
-	{"broker/config"},
+	{"broker/config", "broker/auth/certs/keystore"},
 
 	{"zkmeta"},
 	{"zkmeta/zkclient"},
