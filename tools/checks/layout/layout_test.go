@@ -40,8 +40,9 @@ var floors = [][]string{
 	{"broker/auth/scram", "broker/auth/oauth", "broker/auth/kerberos"},
 	{"broker/auth/login"},
 	{"broker/auth/jaas"},
-	{"broker/metadata", "broker/auth/certs"},
-	{"broker/config", "broker/auth/certs/keystore"},
+	{"broker/auth/certs"},
+	{"broker/auth/certs/keystore", "broker/metadata"},
+	{"broker/config"},
 
 	{"zkmeta"},
 	{"zkmeta/zkclient"},

@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/certs"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/logstore/disk"
 	"github.com/zurau-mq/zurau/logstore/logdir"
@@ -33,6 +34,7 @@ func Check() command.Command {
 type brokerCheck struct {
 	*command.Call
 	values   config.Properties
+	inForce  *config.Broker // with the settings in ZooKeeper, once those are read
 	findings []config.Finding
 }
 
@@ -55,7 +57,9 @@ func checkBroker(c *command.Call) error {
 		if err := auth.Check(settings); err != nil {
 			k.add(config.Blocking, "", err.Error(), "")
 		}
+		k.inForce = settings
 		k.checkCluster(settings)
+		k.findings = append(k.findings, certs.Review(k.inForce)...)
 	} else if !k.blocked() {
 		k.add(config.Blocking, "", err.Error(), "")
 	}

@@ -24,7 +24,7 @@ func (k *brokerCheck) checkStored(session *zkmeta.Session, settings *config.Brok
 	if err != nil {
 		return err
 	}
-	k.findings = append(k.findings, found...)
+	k.findings, k.inForce = append(k.findings, found...), settings
 	if len(found) > 0 && !k.blocked() {
 		if err := settings.Conceal(auth.Check(settings)); err != nil {
 			k.add(config.Blocking, "/config/brokers", err.Error(), "Change it with kafka-configs.sh.")
