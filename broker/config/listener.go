@@ -59,7 +59,7 @@ func (l Listener) SASL() bool { return l.Protocol == SASLPlaintext || l.Protocol
 
 const lookupTimeout = 3 * time.Second
 
-var listenerPattern = regexp.MustCompile(`^([\w.-]+)://\[?([\w%.:-]*)\]?:(\d+)$`)
+var listenerPattern = regexp.MustCompile(`^([^\s:/]+)://\[?([\w%.:-]*)\]?:(\d+)$`)
 
 func parseListeners(key, text string, protocols map[string]SecurityProtocol) ([]Listener, error) {
 	var list []Listener
@@ -177,16 +177,15 @@ func (b *Broker) resolveInterBrokerListener() error {
 	return nil
 }
 
+var trailingPort = regexp.MustCompile(`:\d*$`)
+
 // checkLoopbackSuffices refuses the default listener when ZooKeeper is on
 // another host: the cluster's other brokers and clients will be too.
 func (b *Broker) checkLoopbackSuffices() error {
 	servers, _, _ := strings.Cut(b.ZookeeperConnect, "/")
 	for _, server := range SplitList(servers) {
-		host, _, err := net.SplitHostPort(server)
-		if err != nil {
-			host = server
-		}
-		if !isThisHost(host) {
+		host := strings.Trim(trailingPort.ReplaceAllString(server, ""), "[]")
+		if host != "" && !IsThisHost(host) {
 			return fmt.Errorf("ZooKeeper is on another host (%s), but this broker would listen on loopback only. Add this line to its settings: listeners=PLAINTEXT://:9092 (in YAML, listeners: PLAINTEXT://:9092)", host)
 		}
 	}
@@ -204,10 +203,11 @@ func addressesOf(host string) []netip.Addr {
 	return addrs
 }
 
-func isThisHost(host string) bool {
+// IsThisHost reports whether a name or an address leads to this machine.
+func IsThisHost(host string) bool {
 	own, _ := net.InterfaceAddrs() // without them, only loopback counts
 	return slices.ContainsFunc(addressesOf(host), func(addr netip.Addr) bool {
-		return addr.IsLoopback() || slices.ContainsFunc(own, func(a net.Addr) bool {
+		return addr.IsLoopback() || addr.IsUnspecified() || slices.ContainsFunc(own, func(a net.Addr) bool {
 			network, ok := a.(*net.IPNet)
 			return ok && network.IP.Equal(addr.AsSlice())
 		})

@@ -1,11 +1,13 @@
 package config
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/magiconair/properties"
@@ -79,6 +81,8 @@ func ReadProperties(path string) (Properties, error) {
 	return values, nil
 }
 
+var surrogatePair = regexp.MustCompile(`\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})`)
+
 // parseProperties takes content to be in the charset, unless it has a byte-order mark.
 func parseProperties(content []byte, charset encoding.Encoding) (Properties, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(charset.NewDecoder()), content)
@@ -87,6 +91,15 @@ func parseProperties(content []byte, charset encoding.Encoding) (Properties, err
 	}
 	// The library takes a backslash before CRLF, or at the very end, for a fault.
 	lines := strings.ReplaceAll(string(text), "\r\n", "\n") + "\n"
+	// It also reads the two halves of a character past U+FFFF as two bad ones.
+	lines = surrogatePair.ReplaceAllStringFunc(lines, func(escape string) string {
+		if escape == `\\` {
+			return escape
+		}
+		var char string
+		_ = json.Unmarshal([]byte(`"`+escape+`"`), &char) // JSON has the same escapes
+		return char
+	})
 	parsed, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes([]byte(lines))
 	if err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ func TestDeleteRecords(t *testing.T) {
 		c.run("delete-records $B --offset-json-file", writeFile(t, content)).exits(1, want)
 	}
 	c.run("get-offsets $B --topic t --time earliest").prints("t:0:0\n")
-	c.run("delete-records $B --offset-json-file", writeFile(t, "\ufeff"+first+"\r\n]}\r\n")).exits(0, "partition: t-0 low_watermark: 4")
+	c.run("delete-records $B --offset-json-file", writeFile(t, "\ufeff"+first+"\r\n], \"by\": [1]}\r\n")).exits(0, `unknown field "by"`, "partition: t-0 low_watermark: 4")
 	c.run("console-consumer $B --topic t --partition 0 --offset 1 --max-messages 1").exits(0, "000004", "offset 1 is outside t-0")
 }
 

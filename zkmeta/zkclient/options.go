@@ -1,10 +1,12 @@
 package zkclient
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
 	"time"
@@ -70,14 +72,17 @@ func ParseConnect(connect string) (servers []string, chroot string, err error) {
 		if server == "" {
 			continue
 		}
-		if !strings.Contains(server, ":") || strings.HasSuffix(server, "]") {
-			server += ":2181"
+		// As in ZooKeeper's client, the port follows the last colon, and either part may be left out.
+		host, port := server, ""
+		if i := strings.LastIndexByte(server, ':'); i >= 0 && !strings.HasSuffix(server, "]") {
+			host, port = server[:i], server[i+1:]
 		}
-		host, port, _ := net.SplitHostPort(server)
-		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || host == "" {
+		host, port = cmp.Or(strings.Trim(host, "[]"), "localhost"), cmp.Or(port, "2181")
+		_, notIPv6 := netip.ParseAddr(host)
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || strings.Contains(host, ":") && notIPv6 != nil {
 			return nil, "", fmt.Errorf("ZooKeeper address %q: %q is not HOST:PORT", connect, server)
 		}
-		servers = append(servers, server)
+		servers = append(servers, net.JoinHostPort(host, port))
 	}
 	if len(servers) == 0 {
 		return nil, "", fmt.Errorf("ZooKeeper address %q names no server", connect)

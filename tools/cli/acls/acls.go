@@ -29,6 +29,7 @@ func Command() command.Command {
 		},
 		Flags: []cli.Flag{
 			connect.BootstrapFlag(), connect.CommandConfigFlag(), connect.ZooKeeperFlag(), connect.ZooKeeperFileFlag(),
+			command.Text("authorizer", "the authorizer's `CLASS`; there is only AclAuthorizer"),
 			command.Texts("authorizer-properties", "`zookeeper.connect=HOST:PORT`, the older form of --zookeeper"),
 			command.Toggle("list", "list the ACLs"), command.Toggle("add", "add ACLs"), command.Toggle("remove", "remove ACLs"),
 			command.Texts("topic", "a topic's `NAME`; * is every topic"),
@@ -55,6 +56,9 @@ func Command() command.Command {
 func runACLs(c *command.Call) error {
 	action, err := c.OneOf("list", "add", "remove")
 	if err != nil {
+		return err
+	}
+	if err := c.OnlyClass("authorizer", "AclAuthorizer"); err != nil {
 		return err
 	}
 	targets, err := aclTargets(c)

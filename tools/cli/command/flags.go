@@ -107,6 +107,15 @@ func (c *Call) OnlyWith(flag string, dependent ...string) error {
 	return nil
 }
 
+// OnlyClass fails if the flag names another Java class than the one that is built in.
+// Kafka has moved its classes between packages, so only the end of the name counts.
+func (c *Call) OnlyClass(flag, class string) error {
+	if name := c.String(flag); name != "" && (!strings.HasSuffix(name, class) || !strings.HasPrefix(strings.TrimPrefix(name, "org.apache."), "kafka.")) {
+		return Usagef("Zurau cannot run Java plug-ins, and --%s can only be Kafka's %s.", flag, class)
+	}
+	return nil
+}
+
 // Pairs returns the key=value settings given to a repeatable flag.
 func (c *Call) Pairs(flag string) (map[string]string, error) {
 	pairs := map[string]string{}

@@ -156,14 +156,14 @@ func ReadText(path string) (string, error) {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content)), err
 }
 
-// ReadJSON reads a user's JSON file. A misspelt key is an error.
-func ReadJSON[T any](path string) (value T, err error) {
+// ReadJSON reads a user's JSON file. As in Kafka, unknown keys are passed over,
+// for they may be another tool's. The first gets a warning, for it may be misspelt.
+func ReadJSON[T any](c *Call, path string) (value T, err error) {
 	content, err := ReadText(path)
 	if err != nil {
 		return value, err
 	}
 	decoder := json.NewDecoder(strings.NewReader(content))
-	decoder.DisallowUnknownFields()
 	err = decoder.Decode(&value)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return value, fmt.Errorf("%s, line %d: %w", path, 1+strings.Count(content[:syntax.Offset], "\n"), err)
@@ -178,6 +178,11 @@ func ReadJSON[T any](path string) (value T, err error) {
 		return value, fmt.Errorf("%s: %w", path, err)
 	case strings.TrimSpace(content[decoder.InputOffset():]) != "":
 		return value, fmt.Errorf("%s has more after its first JSON value", path)
+	}
+	strict := json.NewDecoder(strings.NewReader(content))
+	strict.DisallowUnknownFields()
+	if err := strict.Decode(new(T)); err != nil {
+		c.Warnf("Warning: %s has an %s, which is ignored.", path, strings.TrimPrefix(err.Error(), "json: "))
 	}
 	return value, nil
 }

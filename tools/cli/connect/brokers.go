@@ -8,10 +8,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -142,18 +143,24 @@ func ClientOptions(c *command.Call, props *command.Properties) []kgo.Opt {
 	return append(options, securityOptions(props)...)
 }
 
+var brokerAddress = regexp.MustCompile(`^(?:.*://)?\[?([^\[\]]*)\]?:(\d+)$`)
+
+func isIPv6(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil
+}
+
 // parseBrokerList reads HOST:PORT,HOST:PORT. As in Kafka, a listener's name
-// may stand before each, and a blank host is this machine.
+// may stand before each, IPv6 needs no brackets, and a blank host is this machine.
 func parseBrokerList(list string) ([]string, error) {
 	var seeds []string
 	for _, item := range command.SplitList(list) {
-		address := item
-		if _, rest, ok := strings.Cut(item, "://"); ok {
-			address = rest
+		parts := brokerAddress.FindStringSubmatch(item)
+		if parts == nil {
+			parts = make([]string, 3)
 		}
-		host, port, err := net.SplitHostPort(address)
-		_, portErr := strconv.ParseUint(port, 10, 16)
-		if errors.Join(err, portErr) != nil {
+		host, port := parts[1], parts[2]
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil || strings.Contains(host, ":") && !isIPv6(host) {
 			return nil, command.Usagef("A broker's address is HOST:PORT, such as localhost:9092, not %q.", item)
 		}
 		seeds = append(seeds, net.JoinHostPort(cmp.Or(host, "localhost"), port))

@@ -35,11 +35,18 @@ func ConsumerPerf() command.Command {
 			command.TextOr("date-format", "yyyy-MM-dd HH:mm:ss:SSS", "print times by `PATTERN`, made of the default's fields"),
 			command.Toggle("hide-header", "leave out the headings"),
 			command.Text("consumer.config", "read a Java consumer's properties from `FILE`"),
+			command.Number("num-fetch-threads", "has no effect, whatever `N` is"),
+			command.Number("socket-buffer-size", "ignored: the kernel sizes its buffers by itself, not to `BYTES`"),
+			printMetricsFlag(),
 			command.Number("threads", "has no effect, whatever `N` is"),
 		},
 		Required: []string{"topic", "messages"},
 		Run:      runConsumerPerf,
 	}
+}
+
+func printMetricsFlag() cli.Flag {
+	return command.Toggle("print-metrics", "has no effect: the metrics are those of Java's client")
 }
 
 // readTotals are what has been read since some moment.

@@ -38,6 +38,7 @@ func ProducerPerf() command.Command {
 			command.TextOr("throughput", "-1", "send at most `N` records a second; -1 for no limit"),
 			command.Texts("producer-props", "a Java producer's `KEY=VALUE`; more may follow"),
 			command.Text("producer.config", "read a Java producer's properties from `FILE`"),
+			printMetricsFlag(),
 			command.Text("transactional-id", "write in transactions, as `ID`"),
 			command.Number("transaction-duration-ms", "write in transactions, and commit every `MS` (default 3000)"),
 		},

@@ -35,6 +35,7 @@ func Producer() command.Command {
 			command.Text("topic", "send to `TOPIC`"),
 			command.Number("partition", "send to partition `N`; otherwise a key's hash chooses, and lines without one go round"),
 			command.Texts("property", "reader's `KEY=VALUE`: parse.key, key.separator, parse.headers, headers.{delimiter,separator,key.separator}, null.marker, ignore.error"),
+			command.Text("line-reader", "the reader's `CLASS`; there is only LineMessageReader"),
 			command.Text("reader-config", "read the reader's properties from `FILE`"),
 			command.Toggle("sync", "send one line at a time"),
 			command.OptionalText("compression-codec", "compress with `CODEC`: none, gzip (if left out), snappy, lz4 or zstd"),
@@ -58,6 +59,9 @@ func Producer() command.Command {
 }
 
 func produce(c *command.Call) error {
+	if err := c.OnlyClass("line-reader", "LineMessageReader"); err != nil {
+		return err
+	}
 	parser, err := newLineParser(c)
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"regexp"
@@ -183,7 +182,7 @@ func (r *resetter) export(rows []newOffset) error {
 // parseDateTime returns Unix milliseconds.
 func parseDateTime(text string) (int64, error) {
 	for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
-		if t, err := time.Parse("2006-01-02T15:04:05"+zone, text); err == nil {
+		if t, err := time.Parse("2006-1-2T15:4:5"+zone, strings.TrimSpace(text)); err == nil {
 			return max(0, t.UnixMilli()), nil
 		}
 	}
@@ -203,44 +202,4 @@ func parseISODuration(text string) (time.Duration, error) {
 	}
 	const century = 100 * 365 * 86400
 	return time.Duration(min(seconds, century) * float64(time.Second)), nil
-}
-
-// readResetFile reads lines of GROUP,TOPIC,PARTITION,OFFSET. For a single
-// group they may leave it out.
-func readResetFile(path string, groups []string) (map[string]connect.Offsets, error) {
-	content, err := command.ReadText(path)
-	if err != nil {
-		return nil, err
-	}
-	lines := csv.NewReader(strings.NewReader(content))
-	lines.FieldsPerRecord, lines.TrimLeadingSpace = -1, true
-	plans := map[string]connect.Offsets{}
-	for {
-		fields, err := lines.Read()
-		if errors.Is(err, io.EOF) && len(plans) == 0 {
-			return nil, fmt.Errorf("%s holds no offsets", path)
-		} else if errors.Is(err, io.EOF) {
-			return plans, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
-		for len(fields) > 0 && strings.TrimSpace(fields[len(fields)-1]) == "" {
-			fields = fields[:len(fields)-1]
-		}
-		if len(fields) == 0 {
-			continue
-		}
-		if len(fields) == 3 && len(groups) == 1 {
-			fields = slices.Insert(fields, 0, groups[0])
-		}
-		if len(fields) != 4 {
-			err = errors.New("want, with commas between, GROUP,TOPIC,PARTITION,OFFSET, or with one --group TOPIC,PARTITION,OFFSET")
-		} else {
-			err = addOffset(plans, strings.TrimSpace(fields[0]), fields[1], fields[2], fields[3])
-		}
-		if err != nil {
-			line, _ := lines.FieldPos(0)
-			return nil, fmt.Errorf("%s, line %d: %w", path, line, err)
-		}
-	}
 }

@@ -28,7 +28,7 @@ func DeleteRecords() command.Command {
 }
 
 func deleteRecords(c *command.Call) error {
-	wanted, err := readDeletions(c.String("offset-json-file"))
+	wanted, err := readDeletions(c, c.String("offset-json-file"))
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func deleteRecords(c *command.Call) error {
 	return err
 }
 
-func readDeletions(path string) (connect.Offsets, error) {
+func readDeletions(c *command.Call, path string) (connect.Offsets, error) {
 	file, err := command.ReadJSON[struct {
 		Version    *int `json:"version"`
 		Partitions []struct {
@@ -75,7 +75,7 @@ func readDeletions(path string) (connect.Offsets, error) {
 			Partition *int32 `json:"partition"`
 			Offset    *int64 `json:"offset"`
 		} `json:"partitions"`
-	}](path)
+	}](c, path)
 	switch {
 	case err != nil:
 		return nil, err

@@ -34,6 +34,8 @@ func GetOffsets() command.Command {
 			command.Text("topic-partitions", "only those that match `RULES`, such as a:0,b.*:1-3 (3 is left out), c:2- or :0"),
 			command.TextOr("time", "latest", "`WHEN`: latest or -1, earliest or -2, max-timestamp or -3, or Unix milliseconds"),
 			command.Toggle("exclude-internal-topics", "leave out __consumer_offsets and __transaction_state"),
+			command.Number("offsets", "has no effect, whatever `N` is"),
+			command.Number("max-wait-ms", "has no effect, whatever `MS` is"),
 			command.JSONFlag(),
 		},
 		Run: getOffsets,

@@ -84,7 +84,7 @@ func electedPartitions(c *command.Call) (partitions []common.TopicPartition, err
 	if !c.IsSet("path-to-json-file") {
 		return nil, nil
 	}
-	entries, err := readPlanFile(c.String("path-to-json-file"))
+	entries, err := readPlanFile(c, c.String("path-to-json-file"))
 	for _, entry := range entries {
 		partitions = append(partitions, entry.key())
 	}

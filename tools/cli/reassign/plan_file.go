@@ -44,8 +44,8 @@ func (f planFile) String() string {
 }
 
 // readPlanFile refuses a file that names no partition, or one twice.
-func readPlanFile(path string) ([]planEntry, error) {
-	file, err := command.ReadJSON[planFile](path)
+func readPlanFile(c *command.Call, path string) ([]planEntry, error) {
+	file, err := command.ReadJSON[planFile](c, path)
 	if err != nil {
 		return nil, err
 	}
@@ -68,8 +68,8 @@ func readPlanFile(path string) ([]planEntry, error) {
 	return file.Partitions, nil
 }
 
-func readReassignment(path string) (plan replicaMap, dirs []dirMove, err error) {
-	entries, err := readPlanFile(path)
+func readReassignment(c *command.Call, path string) (plan replicaMap, dirs []dirMove, err error) {
+	entries, err := readPlanFile(c, path)
 	plan = replicaMap{}
 	for _, entry := range entries {
 		tp, ids := entry.key(), entry.Replicas

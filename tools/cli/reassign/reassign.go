@@ -69,7 +69,7 @@ func runReassign(c *command.Call) error {
 	}
 	r := reassignment{Call: c}
 	if c.IsSet("reassignment-json-file") {
-		if r.plan, r.dirs, err = readReassignment(c.String("reassignment-json-file")); err != nil {
+		if r.plan, r.dirs, err = readReassignment(c, c.String("reassignment-json-file")); err != nil {
 			return err
 		}
 	}
@@ -98,9 +98,12 @@ func (r reassignment) generate() error {
 	file, err := command.ReadJSON[struct {
 		Version int
 		Topics  []struct{ Topic string }
-	}](r.String("topics-to-move-json-file"))
+	}](r.Call, r.String("topics-to-move-json-file"))
 	if err != nil {
 		return err
+	}
+	if slices.ContainsFunc(file.Topics, func(t struct{ Topic string }) bool { return t.Topic == "" }) {
+		return errors.New(`Each entry in the file's list "topics" needs a "topic".`)
 	}
 	if len(file.Topics) == 0 {
 		return errors.New(`The file's list "topics" cannot be empty.`)

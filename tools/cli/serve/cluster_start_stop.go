@@ -144,8 +144,9 @@ func writeProperties(path string, settings config.Properties) error {
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		file.MustSet(key, settings[key]) // Only expansion can fail.
 	}
-	content := bytes.NewBufferString("# Written anew at each start.\n")
-	if _, err := file.Write(content, javaproperties.ISO_8859_1); err != nil {
+	// The byte-order mark has it read as UTF-8. The library cannot write ISO 8859-1.
+	content := bytes.NewBufferString("\ufeff# Written anew at each start.\n")
+	if _, err := file.Write(content, javaproperties.UTF8); err != nil {
 		return err
 	}
 	return writePrivate(path, content.Bytes())

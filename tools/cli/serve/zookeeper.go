@@ -95,12 +95,13 @@ func zookeeperServerOptions(c *command.Call) (options zkserver.Options, err erro
 			return options, err
 		}
 	}
+	if err := takeOwnServerLine(values); err != nil {
+		return options, err
+	}
 	props := c.NewProperties(values)
 	props.SetFromFlags(map[string]string{"dir": "dataDir", "host": "clientPortAddress", "port": "clientPort"})
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		switch lower := strings.ToLower(key); {
-		case strings.HasPrefix(lower, "server."), lower == "dynamicconfigfile":
-			props.Fail(fmt.Errorf("%s: the embedded ZooKeeper is one node and never replicates. Run an ensemble on Apache ZooKeeper.", key))
 		case slices.ContainsFunc([]string{"secureclientport", "ssl.", "authprovider", "requireclientauth", "sessionrequireclientsasl", "enforce.auth"},
 			func(prefix string) bool { return strings.HasPrefix(lower, prefix) }):
 			props.Fail(fmt.Errorf("%s: `zurau zookeeper` has no TLS or SASL. Use Apache ZooKeeper for those.", key))
@@ -113,7 +114,7 @@ func zookeeperServerOptions(c *command.Call) (options zkserver.Options, err erro
 		c.Warnf("Warning: the embedded ZooKeeper has no limit on connections and no admin server.")
 	}
 	options.Tick = props.Millis("tickTime", 2*time.Second)
-	options.Addr = net.JoinHostPort(props.Text("clientPortAddress", "127.0.0.1"), strconv.Itoa(props.Number("clientPort", 2181, 0)))
+	options.Addr = net.JoinHostPort(strings.Trim(props.Text("clientPortAddress", "127.0.0.1"), "[]"), strconv.Itoa(props.Number("clientPort", 2181, 0)))
 	if options.Dir, err = filepath.Abs(cmp.Or(props.Text("dataDir", ""), filepath.Join("data", "zookeeper"))); err != nil {
 		return options, err
 	}

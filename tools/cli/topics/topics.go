@@ -54,6 +54,7 @@ func Command() command.Command {
 			command.Toggle("at-min-isr-partitions", "describe only partitions at min.insync.replicas"),
 			command.Toggle("disable-rack-aware", "with --zookeeper, place replicas without regard to racks"),
 			command.Toggle("force", "has no effect"),
+			command.Number("partition-size-limit-per-response", "has no effect, whatever `N` is"),
 			command.JSONFlag(),
 		},
 		Run: func(c *command.Call) error {

@@ -1,7 +1,9 @@
 package znodes
 
 import (
+	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -22,6 +24,9 @@ func SecurityMigration() command.Command {
 			command.Text("zookeeper.connect", "ZooKeeper at `HOST:PORT`[,...][/chroot]"),
 			connect.ZooKeeperFileFlag(),
 			command.Text("zookeeper.acl", "`secure` or unsecure"),
+			command.Number("zookeeper.connection.timeout", "wait `MS` for ZooKeeper"),
+			command.Number("zookeeper.session.timeout", "ask for a session of `MS`"),
+			command.Toggle("enable.path.check", "has no effect: a path without a cluster is always refused"),
 		},
 		Required: []string{"zookeeper.connect", "zookeeper.acl"},
 		Run:      migrateSecurity,
@@ -33,6 +38,8 @@ func migrateSecurity(c *command.Call) error {
 	if err != nil {
 		return err
 	}
+	options.ConnectTimeout = cmp.Or(time.Duration(c.Int("zookeeper.connection.timeout"))*time.Millisecond, options.ConnectTimeout)
+	options.SessionTimeout = time.Duration(c.Int("zookeeper.session.timeout")) * time.Millisecond
 	mode := c.String("zookeeper.acl")
 	options.SetACL = mode == "secure"
 	if !options.SetACL && mode != "unsecure" {
