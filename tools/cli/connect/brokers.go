@@ -194,7 +194,18 @@ func securityOptions(props *command.Properties) (options []kgo.Opt) {
 func secret(p *command.Properties, key string) config.Secret { return config.Secret(p.Text(key, "")) }
 
 func clientKeys(p *command.Properties) (*certs.Keys, error) {
-	p.Has("ssl.protocol") // It is accepted and not used: ssl.enabled.protocols decides.
+	// These choose among Java's providers. ssl.enabled.protocols decides the version.
+	for _, key := range []string{"ssl.protocol", "ssl.provider", "ssl.trustmanager.algorithm", "ssl.secure.random.implementation"} {
+		p.Has(key)
+	}
+	java, err := config.Read(config.Sources{Environ: []string{"KAFKA_OPTS=" + os.Getenv("KAFKA_OPTS")}})
+	if err != nil {
+		return nil, err
+	}
+	if !p.Has("ssl.truststore.location") && !p.Has("ssl.truststore.certificates") {
+		p.Set("ssl.truststore.location", java["ssl.truststore.location"])
+		p.Set("ssl.truststore.password", java["ssl.truststore.password"])
+	}
 	return certs.ClientKeys(&config.Security{
 		SSLKeystoreLocation:                p.Text("ssl.keystore.location", ""),
 		SSLKeystoreType:                    p.Text("ssl.keystore.type", ""),
@@ -206,6 +217,7 @@ func clientKeys(p *command.Properties) (*certs.Keys, error) {
 		SSLTruststoreType:                  p.Text("ssl.truststore.type", ""),
 		SSLTruststorePassword:              secret(p, "ssl.truststore.password"),
 		SSLTruststoreCertificates:          secret(p, "ssl.truststore.certificates"),
+		SSLKeymanagerAlgorithm:             p.Text("ssl.keymanager.algorithm", ""),
 		SSLEnabledProtocols:                command.SplitList(p.Text("ssl.enabled.protocols", "")),
 		SSLCipherSuites:                    command.SplitList(p.Text("ssl.cipher.suites", "")),
 		SSLEndpointIdentificationAlgorithm: p.Text("ssl.endpoint.identification.algorithm", "https"),
