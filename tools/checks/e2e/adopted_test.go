@@ -13,6 +13,9 @@ import (
 func TestAnAdoptedZooKeeperIsLeftAlone(t *testing.T) {
 	e := unstarted(t, harness.Options{Brokers: 1, Settings: settings{"offsets.topic.replication.factor": "1"}})
 	b := e.Brokers[0]
+	if b.Kind != harness.Zurau {
+		t.Skip("it runs zurau check")
+	}
 	delete(b.Settings, "zookeeper.session.timeout.ms")
 	e.ok(harness.StartZooKeeper(e.ctx, e.ZooKeeper...))
 	must(e.zk().CreateWithParents(e.ctx, zkclient.CreateOp("/cluster/id", []byte(`{"version":"1","id":"MkU3OEVBNTcwNTJENDM2Qk"}`), zkclient.Persistent)))(e)
@@ -27,6 +30,13 @@ func TestAnAdoptedZooKeeperIsLeftAlone(t *testing.T) {
 	e.contains(report, "offsets.zookeeper.copy: It is off")
 	e.contains(report, "/consumers/old (1)")
 	e.contains(e.output("", "zurau check %s --override offsets.zookeeper.copy=true", b.PropertiesFile()), "offsets.zookeeper.copy: It is on")
+	e.ok(e.zk().Configs.Update(e.ctx, "clients/c", func(values map[string]string) error {
+		values["request_percentage"] = "-1"
+		return nil
+	}))
+	failed := e.shell("", "zurau check %s", b.PropertiesFile())
+	equal(e, "the status with a quota that cannot be used", failed.Status, 1)
+	e.contains(failed.Stdout, "/config/clients/c: request_percentage")
 
 	topic := e.topic(harness.Topic{Name: "t", Partitions: 1, Replicas: 1})
 	old, fresh := e.groupNamed("old"), e.group()
