@@ -39,6 +39,9 @@ func (s *Server) assemble(context.Context) error {
 		OnStorageChange: s.member.LogDirChanged, Orphans: s.orphans, Log: s.log, Metrics: s.metrics,
 	})
 	s.onStop(s.replicas.Close)
+	if s.tokens != nil {
+		s.inBackground(func(ctx context.Context) { s.tokens.Clean(ctx, s.controller.Active) })
+	}
 	s.assembleCoordinators()
 	return nil
 }
@@ -72,6 +75,7 @@ func (s *Server) routes() [][]api.Route {
 		topics.Routes(),
 		api.Configs{Config: s.config, Cluster: s.cluster, ZooKeeper: s.zookeeper, Keys: s.listenerKeys(), Refresh: s.settings.Refresh}.Routes(),
 		api.ACLRoutes(),
+		api.DelegationTokens{Manager: s.tokens}.Routes(),
 		api.SCRAMUsers{ZooKeeper: s.zookeeper, IsController: s.controller.Active}.Routes(),
 		records.Routes(),
 		control.Routes(),

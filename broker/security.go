@@ -6,11 +6,14 @@ import (
 	"crypto/tls"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/zurau-mq/zurau/broker/admin"
 	"github.com/zurau-mq/zurau/broker/api"
 	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/auth/certs"
+	"github.com/zurau-mq/zurau/broker/auth/delegation"
+	"github.com/zurau-mq/zurau/broker/auth/login"
 	"github.com/zurau-mq/zurau/broker/auth/scram"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/net/client"
@@ -34,6 +37,9 @@ func (g listenerSecurity) tls() *tls.Config {
 func (s *Server) secure(ctx context.Context) error {
 	users, err := s.followUsers(ctx)
 	if err != nil {
+		return err
+	}
+	if err := s.followTokens(ctx, users); err != nil {
 		return err
 	}
 	settings := s.config.Broker()
@@ -65,7 +71,9 @@ func (s *Server) newListenerSecurity(l config.Listener, users *scram.Users) (g l
 	}
 	if l.SASL() {
 		if g.SASL, err = auth.NewSASL(settings, l.Name, users, s.log); err == nil {
-			s.onStop(g.SASL.Start())
+			for _, runner := range g.SASL.Runners() {
+				s.inBackground(runner.Run)
+			}
 		}
 	} else if l.TLS() {
 		g.Mapping, err = auth.ParseMapping(settings.ListenerSecurity(l.Name).SSLPrincipalMappingRules)
@@ -100,6 +108,17 @@ func (s *Server) followUsers(ctx context.Context) (*scram.Users, error) {
 	return users, s.keep(follower.Start(ctx))
 }
 
+// followTokens keeps the delegation tokens in step with ZooKeeper, if there is a key for them.
+func (s *Server) followTokens(ctx context.Context, users *scram.Users) error {
+	if s.tokens = delegation.New(s.config.Broker().DelegationTokens, s.zookeeper, s.log); s.tokens == nil {
+		return nil
+	}
+	if users != nil {
+		users.Tokens = s.tokens.Login
+	}
+	return s.keep(s.tokens.Start(ctx))
+}
+
 func (s *Server) followACLs(ctx context.Context) (err error) {
 	if s.config.Broker().AuthorizerClassName == "" {
 		return nil
@@ -120,7 +139,18 @@ func (s *Server) dialer(listener string) (d client.Dialer, err error) {
 	if g.SASL != nil {
 		d.SASL, err = auth.BrokerLogin(settings, listener, s.log)
 	}
+	if runner, ok := d.SASL.(login.Runner); ok && err == nil {
+		s.inBackground(runner.Run)
+	}
 	return d, err
+}
+
+// inBackground runs work until the broker stops.
+func (s *Server) inBackground(work func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
+	s.onStop(func() { cancel(); running.Wait() })
 }
 
 // checkZooKeeper refuses a tree that this broker could not write,

@@ -16,6 +16,7 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/admin"
 	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/delegation"
 	"github.com/zurau-mq/zurau/broker/common/wait"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/controller"
@@ -76,7 +77,8 @@ type Server struct {
 
 	security                  map[string]listenerSecurity // by listener
 	peerDialer, controlDialer client.Dialer
-	authorizer                *auth.Authorizer // nil without ACLs
+	authorizer                *auth.Authorizer    // nil without ACLs
+	tokens                    *delegation.Manager // nil without a key for them
 
 	listeners  []boundListener
 	advertised []config.Listener

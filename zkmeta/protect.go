@@ -18,7 +18,7 @@ func accessTo(path string) zkclient.Access {
 	if path == consumersPath {
 		return zkclient.Open
 	}
-	for _, secret := range []string{"/config/users", "/config/brokers", "/delegation_token/tokens", secretPath} {
+	for _, secret := range []string{"/config/users", "/config/brokers", tokensPath, secretPath} {
 		if strings.HasPrefix(path, secret) {
 			return zkclient.Private
 		}

@@ -20,6 +20,7 @@ type Session struct {
 	Admin         AdminRequests
 	Configs       Configs
 	ACLs          ACLs
+	Tokens        Tokens
 	Notifications Notifications
 	Consumers     Consumers
 	Offsets       Offsets
@@ -47,6 +48,7 @@ func Connect(ctx context.Context, opts zkclient.Options) (*Session, error) {
 		Admin:         AdminRequests{s},
 		Configs:       Configs{s},
 		ACLs:          ACLs{s},
+		Tokens:        Tokens{s},
 		Notifications: Notifications{s},
 		Consumers:     Consumers{s},
 		Offsets:       Offsets{s},

@@ -107,6 +107,12 @@ var rules = map[kmsg.Key]rule{
 	kmsg.DeleteACLs:                   {cluster: opAlter},
 	kmsg.DescribeUserSCRAMCredentials: {cluster: opDescribe},
 	kmsg.AlterUserSCRAMCredentials:    {cluster: opAlter},
+
+	// Their handlers check rights on users and tokens.
+	kmsg.CreateDelegationToken:   {maxBytes: 64 << 10},
+	kmsg.RenewDelegationToken:    {maxBytes: 64 << 10},
+	kmsg.ExpireDelegationToken:   {maxBytes: 64 << 10},
+	kmsg.DescribeDelegationToken: {maxBytes: 64 << 10},
 }
 
 func ruleFor(key kmsg.Key) rule {

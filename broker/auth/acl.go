@@ -58,6 +58,8 @@ var operationsOn = map[kmsg.ACLResourceType]string{
 	kmsg.ACLResourceTypeGroup:           "Read Delete Describe",
 	kmsg.ACLResourceTypeCluster:         "Create Alter Describe ClusterAction DescribeConfigs AlterConfigs IdempotentWrite",
 	kmsg.ACLResourceTypeTransactionalId: "Write Describe",
+	kmsg.ACLResourceTypeDelegationToken: "Describe",
+	kmsg.ACLResourceTypeUser:            "CreateTokens DescribeTokens",
 }
 
 // The names in ZooKeeper, by their numbers on the wire.

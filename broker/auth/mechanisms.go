@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/zurau-mq/zurau/broker/auth/login"
+	"github.com/zurau-mq/zurau/broker/auth/oauth"
 	"github.com/zurau-mq/zurau/broker/auth/scram"
 )
 
@@ -22,9 +23,10 @@ type mechanism struct {
 func findMechanism(name string, users *scram.Users) (mechanism, error) {
 	scramServer := func(login.Setup) (login.Server, error) { return scram.NewServer(name, users), nil }
 	all := map[string]mechanism{
-		plain:        {newPlainServer, passwordClient(name, plainModule)},
-		scram.SHA256: {scramServer, passwordClient(name, scram.Module)},
-		scram.SHA512: {scramServer, passwordClient(name, scram.Module)},
+		plain:           {newPlainServer, passwordClient(name, plainModule)},
+		oauth.Mechanism: {oauth.NewServer, oauth.NewClient},
+		scram.SHA256:    {scramServer, passwordClient(name, scram.Module)},
+		scram.SHA512:    {scramServer, passwordClient(name, scram.Module)},
 	}
 	m, known := all[name]
 	if !known {

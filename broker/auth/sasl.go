@@ -1,10 +1,8 @@
 package auth
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -74,19 +72,14 @@ func orSilent(log *logrus.Entry) *logrus.Entry {
 	return logrus.NewEntry(silent)
 }
 
-// Start begins the mechanisms' background work, which goes on until stop is called.
-func (s *SASL) Start() (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
+// Runners lists the mechanisms that have work to do in the background.
+func (s *SASL) Runners() (runners []login.Runner) {
 	for _, offer := range s.offers {
 		if runner, ok := offer.Server.(login.Runner); ok {
-			running.Go(func() { runner.Run(ctx) })
+			runners = append(runners, runner)
 		}
 	}
-	return func() {
-		cancel()
-		running.Wait()
-	}
+	return runners
 }
 
 // Mechanisms lists those that are offered.

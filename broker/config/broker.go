@@ -142,15 +142,17 @@ type Broker struct {
 	// A listener's own are given by ListenerSecurity.
 	Security
 
-	SASLMechanismInterBrokerProtocol    string        `key:"sasl.mechanism.inter.broker.protocol" default:"GSSAPI" is:"stored" help:"The mechanism between brokers: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."`
+	SASLMechanismInterBrokerProtocol    string        `key:"sasl.mechanism.inter.broker.protocol" default:"GSSAPI" is:"stored" help:"The mechanism between brokers, one of sasl.enabled.mechanisms."`
 	SASLUsername                        string        `key:"sasl.username" is:"own" help:"This broker's inter-broker login, in place of a JAAS entry."`
 	SASLPassword                        Secret        `key:"sasl.password" is:"own" help:"The inter-broker login's password."`
 	SASLJAASFile                        string        `key:"sasl.jaas.file" is:"own" help:"A JAAS file. java.security.auth.login.config in KAFKA_OPTS sets this too."`
-	SASLServerMaxReceiveSize            int32         `key:"sasl.server.max.receive.size" default:"524288" check:"1.." help:"The largest request before authentication, capped at 16 KiB."`
+	SASLServerMaxReceiveSize            int32         `key:"sasl.server.max.receive.size" default:"524288" check:"1.." help:"The largest request before authentication, capped at what the mechanism needs."`
 	ConnectionFailedAuthenticationDelay time.Duration `key:"connection.failed.authentication.delay.ms" default:"100" check:"0.." help:"The pause before a failed login is answered."`
 
 	SSLAllowDNChanges  bool `key:"ssl.allow.dn.changes" default:"false" help:"Let a certificate renewed at run time change its subject."`
 	SSLAllowSANChanges bool `key:"ssl.allow.san.changes" default:"false" help:"Let a renewed certificate drop alternative names."`
+
+	DelegationTokens
 
 	AuthorizerClassName       string `key:"authorizer.class.name" default:"" section:"Authorization" help:"kafka.security.authorizer.AclAuthorizer turns ACLs on."`
 	SuperUsers                string `key:"super.users" is:"restart" help:"Principals that may do anything, separated by semicolons."`
@@ -209,9 +211,11 @@ type Security struct {
 	SSLEndpointIdentificationAlgorithm string        `key:"ssl.endpoint.identification.algorithm" default:"https" is:"stored" help:"Empty disables host name verification between brokers."`
 	SSLKeymanagerAlgorithm             string        `key:"ssl.keymanager.algorithm" default:"SunX509" is:"stored" help:"With PKIX, a store's keys are chosen by their dates, purposes and host names."`
 	SSLPrincipalMappingRules           string        `key:"ssl.principal.mapping.rules" default:"DEFAULT" help:"Rules that turn a certificate's subject into a user name."`
-	SASLEnabledMechanisms              []string      `key:"sasl.enabled.mechanisms" default:"GSSAPI" is:"stored" help:"A SASL listener's mechanisms: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512."`
+	SASLEnabledMechanisms              []string      `key:"sasl.enabled.mechanisms" default:"GSSAPI" is:"stored" help:"A SASL listener's mechanisms: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER."`
 	SASLJAASConfig                     Secret        `key:"sasl.jaas.config" is:"stored" help:"A JAAS entry, under the prefix listener.name.NAME.MECHANISM."`
 	ConnectionsMaxReauth               time.Duration `key:"connections.max.reauth.ms" default:"0" check:"0.." is:"long" help:"A SASL connection must log in again this often; 0 is never."`
+
+	OAuth
 
 	// Mechanisms has the settings as each enabled mechanism's prefix overrides them,
 	// by its upper-case name. Only ListenerSecurity fills it.

@@ -5,12 +5,12 @@ import (
 	"strings"
 )
 
-// ClientSASL reads the sasl. properties of a Java client, which have the names and defaults
-// of a listener's settings. property gives a key's value, or else the fallback.
-func ClientSASL(property func(key, fallback string) string) (*Security, error) {
+// ClientSecurity reads those properties of a Java client that begin with "sasl." or "ssl.". They have
+// the names and defaults of a listener's settings. property gives a key's value, or else the fallback.
+func ClientSecurity(prefix string, property func(key, fallback string) string) (*Security, error) {
 	settings := new(Security)
 	for _, s := range fromTags(reflect.TypeFor[Security]()) {
-		if !strings.HasPrefix(s.Key, "sasl.") {
+		if !strings.HasPrefix(s.Key, prefix) {
 			continue
 		}
 		if text := property(s.Key, s.def); text != "" {

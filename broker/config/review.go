@@ -109,6 +109,7 @@ func classify(values Properties) []Finding {
 }
 
 const (
+	plugIn            = "Zurau cannot run Java plug-ins."
 	securitySection   = "TLS and SASL"
 	rackAwareSelector = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 )
@@ -117,7 +118,6 @@ const (
 // depends on it, and what to do. The reason is empty for any other value.
 func whyRefused(key, text string) (reason, remedy string) {
 	unless := func(harmless ...string) bool { return text != "" && !slices.Contains(harmless, text) }
-	const plugIn = "Zurau cannot run Java plug-ins."
 	switch key {
 	case "process.roles":
 		if unless() {
@@ -139,7 +139,9 @@ func whyRefused(key, text string) (reason, remedy string) {
 		if unless("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder") {
 			return plugIn, "Use ssl.principal.mapping.rules instead."
 		}
-	case "sasl.server.callback.handler.class", "sasl.client.callback.handler.class", "sasl.login.callback.handler.class", "sasl.login.class":
+	case "sasl.server.callback.handler.class", "sasl.login.callback.handler.class":
+		return whyHandlerRefused(text)
+	case "sasl.client.callback.handler.class", "sasl.login.class":
 		if unless() {
 			return plugIn, "Move its users to SCRAM, and remove it."
 		}
@@ -150,10 +152,6 @@ func whyRefused(key, text string) (reason, remedy string) {
 	case "create.topic.policy.class.name", "alter.config.policy.class.name", "client.quota.callback.class":
 		if unless() {
 			return plugIn, "Enforce its rules with ACLs and quotas, and remove it."
-		}
-	case "delegation.token.secret.key", "delegation.token.master.key":
-		if unless() {
-			return "Zurau has no delegation tokens.", "Move their holders to SCRAM users, and remove it."
 		}
 	case "zookeeper.ssl.crl.enable", "zookeeper.ssl.ocsp.enable":
 		if isTrue(text) {
@@ -176,8 +174,8 @@ func (b *Broker) blockers() []Finding {
 	}
 	for _, l := range b.Listeners {
 		for _, name := range b.security[l.Name].SASLEnabledMechanisms {
-			if l.SASL() && name != "PLAIN" && name != "SCRAM-SHA-256" && name != "SCRAM-SHA-512" {
-				block("sasl.enabled.mechanisms", fmt.Sprintf("Listener %s offers %s; Zurau has neither Kerberos (GSSAPI) nor OAuth.", l.Name, name),
+			if l.SASL() && name != "PLAIN" && name != "SCRAM-SHA-256" && name != "SCRAM-SHA-512" && name != "OAUTHBEARER" {
+				block("sasl.enabled.mechanisms", fmt.Sprintf("Listener %s offers %s; Zurau has no such mechanism.", l.Name, name),
 					"Move its clients to SCRAM-SHA-256, SCRAM-SHA-512 or PLAIN, and list only those.")
 			}
 		}
@@ -193,7 +191,7 @@ func (b *Broker) blockers() []Finding {
 }
 
 func (b *Broker) advice() []Finding {
-	var found []Finding
+	found := b.oauthAdvice()
 	advise := func(when bool, key, reason, remedy string) {
 		if when {
 			found = append(found, Finding{key, Advice, reason, remedy})

@@ -21,7 +21,7 @@ import (
 //	check    MIN..MAX with either end open, or A|B|C
 //	broker   for a topic setting, the broker setting behind it
 //	section  starts a section of the manual
-//	is       long: a duration of type LONG; own: not in Kafka; lower: any
+//	is       long: a duration of type LONG; class: a Java class; own: not in Kafka; lower: any
 //	         letter case; unlisted: Kafka shows no default for it; or a mode
 type setting struct {
 	Key      string
@@ -99,6 +99,8 @@ func fromTags(t reflect.Type) []*setting {
 			switch flag {
 			case "long":
 				s.kind = kmsg.ConfigTypeLong
+			case "class":
+				s.kind = kmsg.ConfigTypeClass
 			case "own":
 				s.own = true
 			case "unlisted":

@@ -14,6 +14,7 @@ import (
 	"github.com/zurau-mq/zurau/tools/cli/reassign"
 	"github.com/zurau-mq/zurau/tools/cli/serve"
 	"github.com/zurau-mq/zurau/tools/cli/storage"
+	"github.com/zurau-mq/zurau/tools/cli/tokens"
 	"github.com/zurau-mq/zurau/tools/cli/topics"
 	"github.com/zurau-mq/zurau/tools/cli/transactions"
 	"github.com/zurau-mq/zurau/tools/cli/znodes"
@@ -48,6 +49,7 @@ func commands() []command.Command {
 		reassign.LeaderElection(),
 		reassign.PreferredElection(),
 		acls.Command(),
+		tokens.Command(),
 		znodes.Shell(),
 		znodes.SecurityMigration(),
 		console.ProducerPerf(),

@@ -20,8 +20,8 @@ func TestHelpExamplesWork(t *testing.T) {
 		"plan.json", writeFile(t, `{"partitions":[{"topic":"first","partition":0,"replicas":[1,2,3]}]}`))
 	for _, cmd := range commands() {
 		for _, example := range cmd.Examples {
-			// The migration needs a ZooKeeper with authentication.
-			if !strings.Contains(example, "localhost:") || cmd.Name == "zookeeper-security-migration" {
+			// The migration needs a ZooKeeper with authentication, and tokens a broker with it.
+			if !strings.Contains(example, "localhost:") || cmd.Name == "zookeeper-security-migration" || cmd.Name == "delegation-tokens" {
 				continue
 			}
 			line := ours.Replace(example)

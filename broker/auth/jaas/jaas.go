@@ -17,6 +17,14 @@ type Entry struct {
 	Options map[string]string
 }
 
+// Option returns an option without the spaces around it, or else the fallback.
+func (e Entry) Option(name, fallback string) string {
+	if value, ok := e.Options[name]; ok {
+		return strings.TrimSpace(value)
+	}
+	return fallback
+}
+
 // Is reports whether an option is true.
 func (e Entry) Is(option string) bool { return strings.EqualFold(e.Options[option], "true") }
 

@@ -5,6 +5,7 @@ package login
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -33,7 +34,7 @@ type Server interface {
 // takes none of the memory that a broker sets aside for large ones.
 const SmallMessage = 16 << 10
 
-// Runner is a Server with work to do in the background, until ctx ends.
+// Runner is a Server, or a broker's client, with work to do in the background, until ctx ends.
 type Runner interface {
 	Run(ctx context.Context)
 }
@@ -58,6 +59,14 @@ type Identity struct {
 
 // User is the principal of a user's name.
 func User(name string) string { return "User:" + name }
+
+// UnescapeName undoes the escapes of a name in SCRAM's and OAUTHBEARER's messages.
+func UnescapeName(name string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(name, "=2C", ","), "=3D", "=")
+}
+
+// Time formats a moment for a cause.
+func Time(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // Causes that several mechanisms share.
 var (

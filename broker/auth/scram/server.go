@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -40,7 +41,8 @@ func (*server) MaxMessage() int { return login.SmallMessage }
 
 type exchange struct {
 	*server
-	user          string
+	user          string // or a delegation token's id
+	byToken       bool
 	credential    Credential
 	header, nonce string
 	// transcript is the messages so far, which both sides sign. It is empty before the first.
@@ -56,7 +58,22 @@ func (e *exchange) Step(_ context.Context, message []byte) ([]byte, *login.Ident
 	if err != nil {
 		return nil, nil, fmt.Errorf("user %.64q: %w", e.user, err)
 	}
-	return []byte(reply), &login.Identity{Principal: login.User(e.user)}, nil
+	who := &login.Identity{Principal: login.User(e.user)}
+	if e.byToken { // it may have ended since the first message
+		_, who, err = e.find()
+	}
+	return []byte(reply), who, err
+}
+
+// find looks the claimed name up. The identity is nil unless that is a token's.
+func (e *exchange) find() (Credential, *login.Identity, error) {
+	switch {
+	case !e.byToken:
+		return e.users.credential(e.user, e.mechanism), nil, nil
+	case e.users.Tokens == nil:
+		return Credential{}, nil, errors.New("the client has a delegation token, but this broker has no delegation.token.secret.key")
+	}
+	return e.users.Tokens(e.user, e.mechanism)
 }
 
 func (e *exchange) first(message string) (string, error) {
@@ -64,11 +81,12 @@ func (e *exchange) first(message string) (string, error) {
 	if m == nil || m[2] != "" && m[2] != m[4] {
 		return "", login.ErrMessage
 	}
-	e.user = strings.ReplaceAll(strings.ReplaceAll(m[4], "=2C", ","), "=3D", "=")
-	if slices.Contains(strings.Split(strings.ToLower(m[6]), ","), "tokenauth=true") {
-		return "", fmt.Errorf("%w: there are no delegation tokens", login.ErrCredentials)
+	e.user, e.header, e.nonce = login.UnescapeName(m[4]), m[1], m[5]+rand.Text()
+	e.byToken = slices.Contains(strings.Split(strings.ToLower(m[6]), ","), "tokenauth=true")
+	var err error
+	if e.credential, _, err = e.find(); err != nil {
+		return "", err
 	}
-	e.credential, e.header, e.nonce = e.users.credential(e.user, e.mechanism), m[1], m[5]+rand.Text()
 	reply := fmt.Sprintf("r=%s,s=%s,i=%d", e.nonce, base64.StdEncoding.EncodeToString(e.credential.salt), e.credential.Iterations)
 	e.transcript = m[3] + "," + reply
 	return reply, nil

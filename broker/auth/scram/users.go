@@ -20,6 +20,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/zurau-mq/zurau/broker/auth/login"
 	"github.com/zurau-mq/zurau/net/wire"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
@@ -132,6 +133,9 @@ func ParseCredential(stored string) (Credential, error) {
 
 // Users holds the SCRAM credentials.
 type Users struct {
+	// Tokens, if set, gives a delegation token's credential, and whom it stands for.
+	Tokens func(id, mechanism string) (Credential, *login.Identity, error)
+
 	secret []byte
 
 	mu          sync.Mutex

@@ -48,8 +48,8 @@ type row struct {
 	brokers     int
 	// disturbs marks work that restarts brokers. It runs last, and is no warm-up.
 	disturbs bool
-	// long work runs only when it is named. secure work needs a TLS listener.
-	long, secure bool
+	// long work runs only when it is named. secure work needs a TLS listener, and logins one with SASL.
+	long, secure, logins bool
 	// slow work takes its own time, not a run's. It is a warm-up only for want of another.
 	slow bool
 	// cloud work runs on models of cloud volumes. It, and work that writes, runs for the plan's writeTime.
@@ -106,7 +106,7 @@ type job struct {
 }
 
 func (all results) measureOn(ctx context.Context, p plan, jobs []job) (err error) {
-	g, err := startRig(ctx, p, jobs[0], slices.ContainsFunc(jobs, func(j job) bool { return j.secure }))
+	g, err := startRig(ctx, p, jobs)
 	if err != nil {
 		return err
 	}

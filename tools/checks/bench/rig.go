@@ -27,6 +27,8 @@ type rig struct {
 	bare       *bareCluster
 	secureAddr string
 	tls        *tls.Config
+	loginAddr  string
+	issuer     *harness.Issuer
 	volumes    []*volume
 	idleMemory float64
 
@@ -41,7 +43,8 @@ type rig struct {
 	serial   int
 }
 
-func startRig(ctx context.Context, p plan, first job, secure bool) (_ *rig, err error) {
+func startRig(ctx context.Context, p plan, jobs []job) (_ *rig, err error) {
+	first := jobs[0]
 	g, who, brokers := new(rig), first.who, first.brokers
 	if who.isBare() {
 		g.bare = new(bareCluster)
@@ -75,8 +78,11 @@ func startRig(ctx context.Context, p plan, first job, secure bool) (_ *rig, err 
 	if g.cluster, err = harness.New(opts); err != nil {
 		return nil, err
 	}
-	if secure {
+	if slices.ContainsFunc(jobs, func(j job) bool { return j.secure }) {
 		err = g.addTLSListener()
+	}
+	if err == nil && slices.ContainsFunc(jobs, func(j job) bool { return j.logins }) {
+		err = g.addLoginListener()
 	}
 	if err == nil && first.cloud {
 		err = g.mountVolumes(ctx, p.volume)
@@ -109,6 +115,9 @@ func (g *rig) dialer(addr string, secure bool) func(context.Context) (net.Conn, 
 }
 
 func (g *rig) close() error {
+	if g.issuer != nil {
+		defer g.issuer.Close()
+	}
 	if g.cluster != nil {
 		crashed := g.cluster.Crashed()
 		g.cluster.Halt()

@@ -1,6 +1,10 @@
 package main
 
-import "github.com/zurau-mq/zurau/logstore/batch"
+import (
+	"slices"
+
+	"github.com/zurau-mq/zurau/logstore/batch"
+)
 
 // fullBatches is the main load: 16 KB batches, 4 to a request, over 12 partitions.
 func fullBatches(acks int16) writing {
@@ -27,7 +31,7 @@ func headline(unit string) target {
 	return target{unit: unit, ours: zurauFsync, theirs: fasterKafka, ratio: 2, orDisk: moreIsBetter(unit)}
 }
 
-func rows() []*row { return append(localRows(), cloudRows()...) }
+func rows() []*row { return slices.Concat(localRows(), loginRows(), cloudRows()) }
 
 // localRows run on the machine's own disk.
 func localRows() []*row {

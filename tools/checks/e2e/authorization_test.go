@@ -213,7 +213,10 @@ func settingRows() (rows []authorizationRow) {
 				Resources: []kmsg.IncrementalAlterConfigsRequestResource{{ResourceType: kind, ResourceName: name}}}, "", alter))
 	}
 	const topic, literal, all, allow = kmsg.ACLResourceTypeTopic, kmsg.ACLResourcePatternTypeLiteral, kmsg.ACLOperationAll, kmsg.ACLPermissionTypeAllow
+	const noTokens = "DELEGATION_TOKEN_AUTH_DISABLED" // TestDelegationTokens has their rights
 	return append(rows,
+		needing(&kmsg.CreateDelegationTokenRequest{}, noTokens), needing(&kmsg.DescribeDelegationTokenRequest{}, noTokens),
+		needing(&kmsg.RenewDelegationTokenRequest{}, noTokens), needing(&kmsg.ExpireDelegationTokenRequest{}, noTokens),
 		needing(&kmsg.DescribeClientQuotasRequest{Version: 1}, "", onCluster("DescribeConfigs")),
 		needing(&kmsg.AlterClientQuotasRequest{Version: 1, ValidateOnly: true, Entries: []kmsg.AlterClientQuotasRequestEntry{{
 			Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user", Name: new("u")}},
@@ -296,8 +299,8 @@ func TestEveryRequestIsAuthorized(t *testing.T) {
 		conn.Close()
 	}
 
-	// Kafka also has delegation tokens, Envelope and the new group protocol.
-	onlyKafka := byKind(nil, []int16{38, 39, 40, 41, 58, 68, 69})
+	// Kafka also has Envelope and the new group protocol.
+	onlyKafka := byKind(nil, []int16{58, 68, 69})
 	for _, advertised := range ask(e, b, &kmsg.ApiVersionsRequest{}).ApiKeys {
 		if !covered[advertised.ApiKey] && !slices.Contains(onlyKafka, advertised.ApiKey) {
 			t.Errorf("%s is advertised, and has no row", kmsg.NameForKey(advertised.ApiKey))

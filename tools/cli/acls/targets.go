@@ -29,8 +29,8 @@ func checkACLFlags(c *command.Call) error {
 	case len(c.Given("allow-principal", "deny-principal")) == 0 && len(c.Given("operation", "producer", "consumer")) > 0:
 		// Kafka would ignore these flags, and remove every ACL of the resource.
 		return command.Usagef("--operation, --producer and --consumer need --allow-principal or --deny-principal.")
-	case !c.Bool("list") && len(c.Given("topic", "group", "transactional-id", "cluster")) == 0:
-		return command.Usagef("You must provide at least one resource: --topic, --group, --transactional-id or --cluster.")
+	case !c.Bool("list") && len(c.Given("topic", "group", "transactional-id", "delegation-token", "user-principal", "cluster")) == 0:
+		return command.Usagef("You must provide at least one resource: --topic, --group, --transactional-id, --delegation-token, --user-principal or --cluster.")
 	}
 	return cmp.Or(
 		c.Excludes("list", "producer", "consumer", "operation", "allow-principal", "deny-principal"),
@@ -48,8 +48,8 @@ func aclTargets(c *command.Call) ([]aclTarget, error) {
 		return nil, command.Usagef("A --resource-pattern-type of %q is not valid here.", c.String("resource-pattern-type"))
 	}
 	var targets []aclTarget
-	for _, flag := range []string{"topic", "group", "transactional-id"} {
-		kind, _ := kmsg.ParseACLResourceType(flag)
+	for _, flag := range []string{"topic", "group", "transactional-id", "delegation-token", "user-principal"} {
+		kind, _ := kmsg.ParseACLResourceType(strings.TrimSuffix(flag, "-principal"))
 		for _, name := range c.StringSlice(flag) {
 			targets = append(targets, aclTarget{Resource: auth.Resource{Type: kind, Name: strings.TrimSpace(name), Pattern: pattern}})
 		}

@@ -233,7 +233,7 @@ func clientLogin(p *command.Properties) (sasl.Mechanism, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings, err := config.ClientSASL(p.Text)
+	settings, err := config.ClientSecurity("sasl.", p.Text)
 	if err != nil {
 		return nil, err
 	}
