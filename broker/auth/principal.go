@@ -1,13 +1,14 @@
 package auth
 
 import (
+	"cmp"
 	"crypto/x509"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/zurau-mq/zurau/broker/auth/certs"
+	"github.com/zurau-mq/zurau/broker/common/javaregex"
 )
 
 const (
@@ -21,15 +22,12 @@ type Mapping []mappingRule
 
 // mappingRule keeps the subject as it is if it has no pattern.
 type mappingRule struct {
-	pattern, whole *regexp.Regexp
-	replacement    string
-	letterCase     string
+	pattern     *javaregex.Pattern
+	replacement string
+	letterCase  string
 }
 
-var (
-	ruleSyntax        = regexp.MustCompile(`^(?:DEFAULT|RULE:((?:\\.|[^\\/])*)/((?:\\.|[^\\/])*)/([LU]?))\s*(?:,[\s,]*|$)`)
-	replacementSyntax = regexp.MustCompile(`\\.|\$\{\w+\}|\$\d*`)
-)
+var ruleSyntax = regexp.MustCompile(`^(?:DEFAULT|RULE:((?:\\.|[^\\/])*)/((?:\\.|[^\\/])*)/([LU]?))\s*(?:,[\s,]*|$)`)
 
 // ParseMapping reads the rules.
 func ParseMapping(text string) (Mapping, error) {
@@ -39,35 +37,16 @@ func ParseMapping(text string) (Mapping, error) {
 		if m == nil {
 			return nil, fmt.Errorf("ssl.principal.mapping.rules: %q is neither DEFAULT nor RULE:PATTERN/REPLACEMENT/", text)
 		}
-		rule := mappingRule{letterCase: m[3]}
+		rule := mappingRule{replacement: m[2], letterCase: m[3]}
 		if strings.HasPrefix(text, "RULE:") {
 			var err error
-			if rule.pattern, err = regexp.Compile(m[1]); err == nil {
-				rule.whole, err = regexp.Compile("^(?:" + m[1] + ")$")
-			}
-			if err != nil {
+			if rule.pattern, err = javaregex.Compile(m[1]); err != nil {
 				return nil, fmt.Errorf("ssl.principal.mapping.rules: %w", err)
 			}
-			rule.replacement = goReplacement(m[2], rule.pattern.NumSubexp())
 		}
 		rules, text = append(rules, rule), text[len(m[0]):]
 	}
 	return rules, nil
-}
-
-// goReplacement rewrites Java's replacement, where $12 is group 1 and a 2 unless there are 12 groups.
-func goReplacement(java string, groups int) string {
-	return replacementSyntax.ReplaceAllStringFunc(java, func(token string) string {
-		if strings.HasPrefix(token, "${") {
-			return token
-		}
-		for end := len(token); token[0] == '$' && end > 1; end-- {
-			if n, err := strconv.Atoi(token[1:end]); err == nil && n <= groups {
-				return "${" + strconv.Itoa(n) + "}" + token[end:]
-			}
-		}
-		return strings.ReplaceAll(strings.TrimPrefix(token, `\`), "$", "$$")
-	})
 }
 
 // Principal applies the first rule that matches the certificate's subject.
@@ -80,10 +59,14 @@ func (m Mapping) Principal(certificate *x509.Certificate) (string, error) {
 		if rule.pattern == nil {
 			return userPrefix + subject, nil
 		}
-		if !rule.whole.MatchString(subject) {
+		matches, err := rule.pattern.Matches(subject)
+		if err == nil && !matches {
 			continue
 		}
-		name := rule.pattern.ReplaceAllString(subject, rule.replacement)
+		name, replaceErr := rule.pattern.ReplaceAll(subject, rule.replacement)
+		if err := cmp.Or(err, replaceErr); err != nil {
+			return "", fmt.Errorf("ssl.principal.mapping.rules: %w", err)
+		}
 		switch rule.letterCase {
 		case "L":
 			name = strings.ToLower(name)

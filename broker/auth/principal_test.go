@@ -22,6 +22,8 @@ func TestPrincipalsAreSpeltAsInJava(t *testing.T) {
 		{duke, "RULE:^CN=(.*?),OU=Service.*$/$1/ , RULE:^CN=(.*?),OU=(.*?),.*$/$1@$2/L,DEFAULT", "duke@javasoft"},
 		{duke, `RULE:^CN=([^,]*).*$/$12\/$1x$3/U`, "DUKE2/DUKEX$3"},
 		{duke, "RULE:CN=Duke/part/,\nDEFAULT", "CN=Duke,OU=JavaSoft,C=US"},
+		{duke, "RULE:^CN=(?!Duke)(.*)$/x/,RULE:^CN=(?<name>.)(.*?),.*$/$2${name}$1/", "ukeDD"},
+		{duke, "RULE:(.*)/$1@x/L", "cn=duke,ou=javasoft,c=us@x@x"}, // the empty end matches too
 		{duke, "RULE:^CN=Other$/x/", ""},
 	} {
 		got, err := must(ParseMapping(row.rules)).Principal(&x509.Certificate{RawSubject: must(asn1.Marshal(row.subject))})
@@ -29,7 +31,7 @@ func TestPrincipalsAreSpeltAsInJava(t *testing.T) {
 			t.Errorf("%s: got %q, %v; want %q", row.rules, got, err, row.want)
 		}
 	}
-	for _, rules := range []string{"default", "RULE:a/b", "RULE:a/b/X", "RULE:(?=a)/b/"} {
+	for _, rules := range []string{"default", "RULE:a/b", "RULE:a/b/X", "RULE:(a/b/"} {
 		if _, err := ParseMapping(rules); err == nil {
 			t.Errorf("%s was accepted", rules)
 		}

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/zurau-mq/zurau/broker/common"
+	"github.com/zurau-mq/zurau/broker/common/javaregex"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
@@ -108,16 +108,17 @@ func match(kind, subscription string, topics []string, excludeInternal bool) ([]
 		return nil, err
 	}
 	return slices.DeleteFunc(slices.Clone(topics), func(topic string) bool {
-		return pattern.MatchString(topic) == (kind == zkmeta.BlackList) || excludeInternal && metadata.IsInternal(topic)
+		return pattern.MatchesName(topic) == (kind == zkmeta.BlackList) || excludeInternal && metadata.IsInternal(topic)
 	}), nil
 }
 
 // TopicPattern compiles a regular expression for whole topic names. As in
 // Kafka, a comma means "or", and spaces and the quotes around it are dropped.
-func TopicPattern(expression string) (*regexp.Regexp, error) {
+func TopicPattern(expression string) (*javaregex.Pattern, error) {
 	cleaned := strings.Trim(strings.NewReplacer(",", "|", " ", "").Replace(expression), `"'`)
-	if _, err := regexp.Compile(cleaned); err != nil {
+	pattern, err := javaregex.Compile(cleaned)
+	if err != nil {
 		return nil, fmt.Errorf("%s is an invalid regex: %w", expression, err)
 	}
-	return regexp.Compile("^(?:" + cleaned + ")$")
+	return pattern, nil
 }

@@ -143,7 +143,7 @@ func MatchTopics(c *command.Call, names []string, filter TopicFilter) ([]string,
 	}
 	isName := slices.Contains(names, expression) || filter.PreferName && admin.CheckTopicName(expression) == nil
 	chosen := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return !pattern.MatchString(name) || isName && name != expression || filter.ExcludeInternal && metadata.IsInternal(name)
+		return !pattern.MatchesName(name) || isName && name != expression || filter.ExcludeInternal && metadata.IsInternal(name)
 	})
 	if len(chosen) == 0 && filter.MustExist && c.IsSet("topic") {
 		if hint := command.Suggest(expression, names); hint != "" {

@@ -16,10 +16,8 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/common/wait"
-	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/tools/cli/command"
 	"github.com/zurau-mq/zurau/tools/cli/connect"
-	"github.com/zurau-mq/zurau/tools/zkconsumer"
 )
 
 // joinTimeout is how long joining a group may take before --timeout-ms counts.
@@ -40,7 +38,7 @@ func openBrokerConsumer(c *command.Call, props *command.Properties) (recordSourc
 	grouped := commits || props.Has("group.id")
 	reset := props.Choice("auto.offset.reset", "latest", "earliest", "latest", "none")
 	options := append(fetchOptions(c, props), kgo.ConsumeResetOffset(resetOffset(reset)))
-	if props.Bool("allow.auto.create.topics", true) && !c.IsSet("partition") {
+	if props.Bool("allow.auto.create.topics", true) && c.IsSet("topic") && !c.IsSet("partition") {
 		options = append(options, kgo.AllowAutoTopicCreation())
 	}
 	member := &groupMember{Call: c, reset: reset, commits: commits, ready: make(chan struct{}), joined: make(chan struct{})}
@@ -58,7 +56,13 @@ func openBrokerConsumer(c *command.Call, props *command.Properties) (recordSourc
 		return nil, err
 	}
 	defer lookup.Close()
-	subscription, err := subscribe(c, lookup, member, excludeInternal)
+	var subscription []kgo.Opt
+	var included *topicPattern
+	if c.IsSet("topic") {
+		subscription, err = subscribe(c, lookup, member)
+	} else if included, err = readTopicPattern(c, excludeInternal); err == nil {
+		subscription = included.options()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -68,6 +72,9 @@ func openBrokerConsumer(c *command.Call, props *command.Properties) (recordSourc
 	}
 	member.client = client
 	close(member.ready)
+	if included != nil && subscription == nil {
+		included.follow(c, client)
+	}
 	// A command that measures time starts its clock only once it has joined.
 	if grouped && len(c.Given("timeout-ms", "messages")) > 0 {
 		wait.For(c.Ctx, member.joined, joinTimeout)
@@ -85,19 +92,8 @@ func resetOffset(reset string) kgo.Offset {
 	return kgo.NoResetOffset()
 }
 
-// subscribe returns the options that say what to read.
-func subscribe(c *command.Call, lookup connect.Client, member *groupMember, excludeInternal bool) ([]kgo.Opt, error) {
-	if !c.IsSet("topic") {
-		pattern, err := zkconsumer.TopicPattern(cmp.Or(c.String("include"), c.String("whitelist")))
-		if err != nil {
-			return nil, err
-		}
-		options := []kgo.Opt{kgo.ConsumeRegex(), kgo.ConsumeTopics(pattern.String())}
-		if excludeInternal {
-			options = append(options, kgo.ConsumeExcludeTopics("^("+metadata.OffsetsTopic+"|"+metadata.TransactionsTopic+")$"))
-		}
-		return options, nil
-	}
+// subscribe returns the options that say what to read of --topic.
+func subscribe(c *command.Call, lookup connect.Client, member *groupMember) ([]kgo.Opt, error) {
 	topic := c.String("topic")
 	layout, err := lookup.Layout(c.Ctx, topic, false)
 	missing := errors.Is(err, kerr.UnknownTopicOrPartition)

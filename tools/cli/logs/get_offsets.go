@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/zurau-mq/zurau/broker/common"
+	"github.com/zurau-mq/zurau/broker/common/javaregex"
 	"github.com/zurau-mq/zurau/tools/cli/command"
 	"github.com/zurau-mq/zurau/tools/cli/connect"
 	"github.com/zurau-mq/zurau/tools/zkconsumer"
@@ -44,7 +44,7 @@ func GetOffsets() command.Command {
 
 // A partitionRule matches the partitions from first to before end of some topics.
 type partitionRule struct {
-	topics     *regexp.Regexp
+	topics     *javaregex.Pattern
 	first, end int32
 }
 
@@ -70,7 +70,7 @@ func getOffsets(c *command.Call) error {
 	}
 	var partitions []common.TopicPartition
 	for name, topic := range topics {
-		matching := slices.DeleteFunc(slices.Clone(rules), func(r partitionRule) bool { return !r.topics.MatchString(name) })
+		matching := slices.DeleteFunc(slices.Clone(rules), func(r partitionRule) bool { return !r.topics.MatchesName(name) })
 		for p := range topic.Partitions {
 			if slices.ContainsFunc(matching, func(r partitionRule) bool { return r.first <= p && p < r.end }) {
 				partitions = append(partitions, common.TopicPartition{Topic: name, Partition: p})
