@@ -35,12 +35,7 @@ type Write struct {
 	Records []byte
 	Epoch   int32
 	Origin  Origin
-	// Verify demands Guard of a transaction's first write.
-	Verify bool
-	Guard  producers.Guard
-	// Arrived, if set, keeps the write out of a transaction that began after
-	// a marker which has been written since.
-	Arrived producers.Moment
+	producers.Terms
 }
 
 // Appended says where a write is in the log.
@@ -73,7 +68,7 @@ func (l *Log) AppendAsLeader(w Write) (Appended, error) {
 	}
 	if b.HasProducer() {
 		l.mu.Lock()
-		first, err := l.producers.Admit(b, producers.Terms{FromCoordinator: w.Origin == FromCoordinator, Verify: w.Verify, Guard: w.Guard, Arrived: w.Arrived})
+		first, err := l.producers.Admit(b, w.Origin == FromCoordinator, w.Terms)
 		l.mu.Unlock()
 		if err != nil {
 			return Appended{}, err
@@ -86,6 +81,11 @@ func (l *Log) AppendAsLeader(w Write) (Appended, error) {
 	b.SetLeaderEpoch(w.Epoch)
 	if err := l.write(b, now); err != nil {
 		return Appended{}, err
+	}
+	if w.Connection > 0 {
+		l.mu.Lock()
+		l.producers.CameOn(b, w.Connection)
+		l.mu.Unlock()
 	}
 	return Appended{First: b.BaseOffset(), Last: b.LastOffset(), Timestamp: b.MaxTimestamp()}, nil
 }

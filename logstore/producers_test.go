@@ -109,7 +109,7 @@ func TestLastStableOffsetAndAborts(t *testing.T) {
 func TestTransactionalWritesAreGuarded(t *testing.T) {
 	r := newRig(t, disk.NewCrashable(), nil)
 	write := func(p batch.Producer, guard producers.Guard) error {
-		_, err := r.log.AppendAsLeader(Write{Records: keyed(p, "k", "v"), Verify: true, Guard: guard})
+		_, err := r.log.AppendAsLeader(Write{Records: keyed(p, "k", "v"), Terms: producers.Terms{Verify: true, Guard: guard}})
 		return err
 	}
 	marker := func(coordinatorEpoch int32) error {
@@ -129,6 +129,34 @@ func TestTransactionalWritesAreGuarded(t *testing.T) {
 	same(t, r.log.BeginVerification(1, 0, 1), 0)
 	ok(t, write(inTxn(1, 1), 0))
 	fails(t, write(batch.Producer{ID: 1, Sequence: 2}, 0), kerr.InvalidTxnState)
+}
+
+func TestEachTransactionInAnEpochOfItsOwn(t *testing.T) {
+	r := newRig(t, disk.NewCrashable(), nil)
+	write := func(epoch int16, sequence int32, guard producers.Guard) error {
+		b := keyed(batch.Producer{ID: 1, Epoch: epoch, Sequence: sequence, Transactional: true}, "k", "v")
+		_, err := r.log.AppendAsLeader(Write{Records: b, Terms: producers.Terms{Verify: true, Guard: guard, Raised: true}})
+		return err
+	}
+	marker := func(epoch int16) error {
+		_, err := r.log.AppendAsLeader(Write{Records: batch.NewMarker(1, epoch, batch.Marker{}, 1), Origin: FromCoordinator, Terms: producers.Terms{Raised: true}})
+		return err
+	}
+	ok(t, write(0, 0, r.log.BeginVerification(1, 0, 0)))
+	// The next transaction's write waits for the marker, which leaves its guard alone.
+	early := r.log.BeginVerification(1, 1, 0)
+	fails(t, write(1, 0, 0), kerr.NotEnoughReplicas)
+	ok(t, marker(1))
+	ok(t, write(1, 0, early))
+
+	fails(t, marker(1), kerr.InvalidProducerEpoch)
+	fails(t, write(0, 0, r.log.BeginVerification(1, 0, 0)), kerr.InvalidProducerEpoch)
+	ok(t, write(1, 1, 0)) // whatever sequence number the delayed write had
+
+	ok(t, marker(2))
+	overtaken := r.log.BeginVerification(1, 2, 0)
+	ok(t, marker(2))
+	fails(t, write(2, 0, overtaken), kerr.NotEnoughReplicas)
 }
 
 func TestProducerIDsAreBounded(t *testing.T) {

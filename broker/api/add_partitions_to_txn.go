@@ -2,6 +2,8 @@ package api
 
 import (
 	"cmp"
+	"context"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -12,6 +14,10 @@ import (
 	"github.com/zurau-mq/zurau/broker/txn"
 )
 
+// sharedAddTimeout is how long a broker's request waits for any one transaction's partitions to be
+// added. That broker asks again, and the other transactions in its request go on meanwhile.
+const sharedAddTimeout = 250 * time.Millisecond
+
 // addPartitionsToTxn serves v0-5. Up to v3 it is a producer's. From v4 it is a
 // broker's, holds many transactions, and may only verify.
 func (t Transactions) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
@@ -21,8 +27,14 @@ func (t Transactions) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRe
 			resp.ErrorCode = kerr.ClusterAuthorizationFailed.Code
 			return resp
 		}
-		for _, asked := range req.Transactions {
-			resp.Transactions = append(resp.Transactions, t.addPartitions(c, asked))
+		results := make([]func(context.Context) []error, len(req.Transactions))
+		for i, asked := range req.Transactions {
+			results[i] = t.addOrVerify(c, asked)
+		}
+		ctx, cancel := context.WithTimeout(c.ctx, sharedAddTimeout)
+		defer cancel()
+		for i, asked := range req.Transactions {
+			resp.Transactions = append(resp.Transactions, addedPartitions(c, asked, results[i](ctx)))
 		}
 		return resp
 	}
@@ -30,7 +42,7 @@ func (t Transactions) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRe
 	for _, topic := range req.Topics {
 		asked.Topics = append(asked.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(topic))
 	}
-	for _, topic := range t.addPartitions(c, asked).Topics {
+	for _, topic := range addedPartitions(c, asked, t.addOrVerify(c, asked)(c.ctx)).Topics {
 		flat := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic.Topic}
 		for _, p := range topic.Partitions {
 			flat.Partitions = append(flat.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition(p))
@@ -40,8 +52,7 @@ func (t Transactions) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRe
 	return resp
 }
 
-func (t Transactions) addPartitions(c *call, asked kmsg.AddPartitionsToTxnRequestTransaction) kmsg.AddPartitionsToTxnResponseTransaction {
-	errs := t.addOrVerify(c, asked)
+func addedPartitions(c *call, asked kmsg.AddPartitionsToTxnRequestTransaction, errs []error) kmsg.AddPartitionsToTxnResponseTransaction {
 	result := kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: asked.TransactionalID}
 	for _, topic := range asked.Topics {
 		out := kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: topic.Topic}
@@ -54,9 +65,14 @@ func (t Transactions) addPartitions(c *call, asked kmsg.AddPartitionsToTxnReques
 	return result
 }
 
-// addOrVerify returns a result for each partition, in order. If one is refused, none is added.
-func (t Transactions) addOrVerify(c *call, asked kmsg.AddPartitionsToTxnRequestTransaction) (errs []error) {
-	fromBroker := c.version >= 4
+// addOrVerify starts on a transaction, and returns what waits for each partition's result, in order.
+// If one is refused, none is added.
+func (t Transactions) addOrVerify(c *call, asked kmsg.AddPartitionsToTxnRequestTransaction) func(context.Context) []error {
+	fromBroker, connection := c.version >= 4, c.conn.Serial
+	if fromBroker {
+		connection = 0
+	}
+	var errs []error
 	var refusal error
 	if !fromBroker && !c.mayTransaction(asked.TransactionalID) {
 		refusal = kerr.TransactionalIDAuthorizationFailed
@@ -71,19 +87,32 @@ func (t Transactions) addOrVerify(c *call, asked kmsg.AddPartitionsToTxnRequestT
 		}
 	}
 	producer := txn.Producer{ID: asked.ProducerID, Epoch: asked.ProducerEpoch}
-	var err error = kerr.OperationNotAttempted
+	orElse := func(err error) []error {
+		for i := range errs {
+			errs[i] = cmp.Or(errs[i], err)
+		}
+		return errs
+	}
 	switch {
 	case refusal != nil || cmp.Or(errs...) != nil:
+		orElse(kerr.OperationNotAttempted)
 	case asked.VerifyOnly:
 		for i, tp := range partitions {
 			errs[i] = t.Coordinator.Includes(c.ctx, asked.TransactionalID, producer, tp)
 		}
-		return errs
 	default:
-		err = t.Coordinator.Add(c.ctx, asked.TransactionalID, producer, partitions, c.conn.Serial)
+		added := t.Coordinator.StartAdd(c.ctx, asked.TransactionalID, producer, partitions, connection)
+		return func(ctx context.Context) []error {
+			select {
+			case err := <-added:
+				return orElse(err)
+			case <-ctx.Done():
+			}
+			if len(added) > 0 {
+				return orElse(<-added)
+			}
+			return orElse(kerr.ConcurrentTransactions)
+		}
 	}
-	for i := range errs {
-		errs[i] = cmp.Or(errs[i], err)
-	}
-	return errs
+	return func(context.Context) []error { return errs }
 }

@@ -10,13 +10,16 @@ import (
 var softwareName = regexp.MustCompile(`^[a-zA-Z0-9](?:[a-zA-Z0-9\-.]*[a-zA-Z0-9])?$`)
 
 // apiVersions serves v0-4. From v3 the client names its software.
-func (h *Handler) apiVersions(_ *call, req *kmsg.ApiVersionsRequest) kmsg.Response {
+func (h *Handler) apiVersions(c *call, req *kmsg.ApiVersionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrApiVersionsResponse()
 	if req.Version >= 3 && (!softwareName.MatchString(req.ClientSoftwareName) || !softwareName.MatchString(req.ClientSoftwareVersion)) {
 		resp.ErrorCode = kerr.InvalidRequest.Code
 		return resp
 	}
 	offer := h.features.Load()
+	if req.Version >= 3 {
+		c.told = offer
+	}
 	h.describeFeatures(req.Version, offer, resp)
 	for _, r := range h.routes {
 		if r == nil {

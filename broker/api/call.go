@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/zurau-mq/zurau/broker/feature"
 	"github.com/zurau-mq/zurau/broker/quota"
 	"github.com/zurau-mq/zurau/net/server"
 	"github.com/zurau-mq/zurau/net/wire"
@@ -35,6 +36,9 @@ type call struct {
 	bill          quota.Bill
 	// hungUp, if set, closes the connection after this request.
 	hungUp error
+
+	// told is the offer of features that ApiVersions gave on this connection, if any.
+	told *feature.Offer
 
 	produce produceState
 	fetch   fetchState

@@ -9,15 +9,20 @@ import (
 	"github.com/zurau-mq/zurau/broker/txn"
 )
 
-// endTxn serves v0-4.
+// endTxn serves v0-5. v5 raises the producer's epoch.
 func (t Transactions) endTxn(c *call, req *kmsg.EndTxnRequest) kmsg.Response {
-	var err error = kerr.TransactionalIDAuthorizationFailed
+	if c.hangUpIfMisinformed() {
+		return nil
+	}
+	next, err := txn.Producer{ID: -1, Epoch: -1}, error(kerr.TransactionalIDAuthorizationFailed)
 	if c.mayTransaction(req.TransactionalID) {
-		err = t.Coordinator.End(c.ctx, req.TransactionalID, txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, req.Commit, c.conn.Serial)
+		next, err = t.Coordinator.End(c.ctx, req.TransactionalID, txn.End{
+			Producer: txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, Commit: req.Commit, RaisesEpoch: req.Version >= 5, Connection: c.conn.Serial,
+		})
 	}
 	if errors.Is(err, txn.ErrDelayed) {
 		c.hangUp(err.Error())
 		return nil
 	}
-	return &kmsg.EndTxnResponse{ErrorCode: c.producerCode(err, 2)}
+	return &kmsg.EndTxnResponse{ErrorCode: c.producerCode(err, 2), ProducerID: next.ID, ProducerEpoch: next.Epoch}
 }

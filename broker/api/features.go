@@ -67,6 +67,29 @@ func (r Route) whileOn(f feature.Feature) Route {
 	return r
 }
 
+// sinceTransactions2 has a request's last version advertised once transaction.version has been at 2.
+// Turning that off does not take the version away, since producers that are running still need it.
+func (r Route) sinceTransactions2() Route {
+	r.advertised = func(offer *feature.Offer) int16 {
+		if offer.EverOn(feature.Transactions) {
+			return r.maxVersion
+		}
+		return r.maxVersion - 1
+	}
+	return r
+}
+
+// hangUpIfMisinformed closes the connection of a transactional producer, and reports true, if
+// transaction.version has gone on or off since it asked. Clients ask only when they connect. One
+// that mixed old versions from this connection with the new level from another could not write.
+func (c *call) hangUpIfMisinformed() bool {
+	if c.told == nil || c.told.On(feature.Transactions) == c.handler.features.On(feature.Transactions) {
+		return false
+	}
+	c.hangUp("transaction.version has changed")
+	return true
+}
+
 // describeFeatures fills in what ApiVersions says of features from v3.
 func (h *Handler) describeFeatures(version int16, offer *feature.Offer, resp *kmsg.ApiVersionsResponse) {
 	resp.FinalizedFeaturesEpoch = offer.Epoch

@@ -27,7 +27,7 @@ func (g Groups) Routes() []Route {
 		serve(kmsg.Heartbeat, 4, g.heartbeat),
 		serve(kmsg.LeaveGroup, 5, g.leaveGroup),
 		serve(kmsg.OffsetCommit, 9, g.offsetCommit),
-		serve(kmsg.TxnOffsetCommit, 4, g.txnOffsetCommit),
+		serve(kmsg.TxnOffsetCommit, 5, g.txnOffsetCommit).sinceTransactions2(),
 		serve(kmsg.OffsetFetch, 9, g.offsetFetch),
 		serve(kmsg.OffsetDelete, 0, g.offsetDelete),
 		serve(kmsg.DescribeGroups, 5, g.describeGroups),

@@ -14,6 +14,8 @@ import (
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica"
 	"github.com/zurau-mq/zurau/logstore/batch"
+	"github.com/zurau-mq/zurau/logstore/producers"
+	"github.com/zurau-mq/zurau/net/server"
 	"github.com/zurau-mq/zurau/net/wire"
 )
 
@@ -23,7 +25,9 @@ type produceState struct {
 	request         produceRequest
 	topic           string // the last one named: most requests repeat it
 	transactionalID string
-	refused         refusedSequences
+	// deferred is closed once the last deferred request has been appended. Until then refused is theirs.
+	deferred chan struct{}
+	refused  refusedSequences
 	// held are the partitions appended to since the connection last flushed. Their fsyncs and
 	// their followers wait for the next flush, so that requests which arrive together share them.
 	held []*replica.Partition
@@ -58,6 +62,8 @@ type write struct {
 	partition *replica.Partition
 	appended  replica.Appended
 	err       error
+	// refusal is why the write may not join its transaction. Unlike err, it has yet to be noted on the connection.
+	refusal error
 }
 
 // leadershipTimeout is how long a request waits for a LeaderAndIsr that the metadata shows to be
@@ -68,19 +74,28 @@ var producings = sync.Pool{New: func() any { return new(producing) }}
 
 var errInternalTopic = wire.Errorf(kerr.InvalidTopicException, "Cannot append to an internal topic")
 
-// produce serves v0-11. v0-2 carry message formats 0 and 1; v3 adds the
+// produce serves v0-12. v0-2 carry message formats 0 and 1; v3 adds the
 // transactional id, v7 zstd, v8 errors by record and v10 the leader's address.
+// v12 adds the partitions to the transaction.
 func (r *Records) produce(c *call, rest []byte) error {
 	req := &c.produce.request
 	defer req.forget()
 	if err := req.decode(&c.produce.reader, c.version, rest, int(r.Config.Broker().MaxPartitionsPerRequest)); err != nil {
 		return err
 	}
+	if req.transactionalID != nil && c.hangUpIfMisinformed() {
+		return nil
+	}
 	p := producings.Get().(*producing)
 	p.records, p.listener = r, c.listener
 	p.deadline = c.began.Add(time.Duration(req.timeoutMillis) * time.Millisecond)
 	c.bill.Produced(c.size)
 	p.authorize(c, req)
+	if req.transactionalID != nil || c.produce.deferred != nil {
+		if deferred := p.deferIfUnconfirmed(c, req.acks); deferred {
+			return nil
+		}
+	}
 	taken := 0
 	for i := range p.writes {
 		w := &p.writes[i]
@@ -130,7 +145,7 @@ func (p *producing) authorize(c *call, req *produceRequest) {
 			request: p,
 			tp:      common.TopicPartition{Topic: state.topic, Partition: entry.partition},
 			data: replica.Write{
-				Records: entry.records, Acks: req.acks, Version: c.version, TransactionalID: state.transactionalID, Held: true,
+				Records: entry.records, Acks: req.acks, Version: c.version, Held: true,
 			},
 			appended: replica.Appended{BaseOffset: -1, LogAppendTime: -1, LogStart: -1},
 		}
@@ -150,9 +165,22 @@ func (e produceEntry) transactional() bool {
 
 // append gives an authorized write to its partition, or sets w.err.
 func (w *write) append(c *call) {
+	defer w.noteFailure(c.conn, &c.produce.refused)
+	if w.err = w.refusal; w.err != nil {
+		return
+	}
+	w.atLeader(c, func() error {
+		err := w.attempt(c.produce.refused)
+		c.produce.held = append(c.produce.held, w.partition)
+		return err
+	})
+}
+
+// atLeader finds the write's partition and runs a step on it, again if this broker is about to lead it. It sets w.err.
+func (w *write) atLeader(c *call, step func() error) {
 	w.err = w.find()
 	if w.err == nil {
-		w.err = w.attempt(c)
+		w.err = step()
 	}
 	if errors.Is(w.err, kerr.NotLeaderForPartition) {
 		c.produce.release()
@@ -160,15 +188,19 @@ func (w *write) append(c *call) {
 		w.partition = w.request.records.Replicas.AwaitLead(c.ctx, w.tp, c.began.Add(leadershipTimeout))
 		c.bill.Waited(waiting)
 		if w.partition != nil {
-			w.err = w.attempt(c)
+			w.err = step()
 		}
 	}
+}
+
+// noteFailure does what a write that its partition has not taken means for its connection.
+func (w *write) noteFailure(conn *server.Conn, refused *refusedSequences) {
 	if w.err == nil {
 		return
 	}
 	w.appended.BaseOffset, w.appended.LogAppendTime = -1, -1
-	if full := c.produce.refused.note(w.tp, w.data.Records, w.err); full {
-		c.hangUp("too many refused producers")
+	if full := refused.note(w.tp, w.data.Records, w.err); full || errors.Is(w.err, producers.ErrDelayed) {
+		conn.Close()
 	}
 }
 
@@ -185,16 +217,11 @@ func (w *write) find() (err error) {
 	return err
 }
 
-func (w *write) attempt(c *call) (err error) {
-	if err := c.produce.refused.check(w.tp, w.partition, w.data.Records); err != nil {
+func (w *write) attempt(refused refusedSequences) (err error) {
+	if err := refused.check(w.tp, w.partition, w.data.Records); err != nil {
 		return err
 	}
-	if w.data.TransactionalID != "" {
-		c.produce.release() // this write may wait for the transaction's coordinator
-	}
-	w.appended, err = w.partition.Append(c.ctx, w.data)
-	c.bill.Discount(w.appended.Waited)
-	c.produce.held = append(c.produce.held, w.partition)
+	w.appended, err = w.partition.Append(w.data)
 	return err
 }
 

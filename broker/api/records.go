@@ -44,13 +44,13 @@ func (r *Records) Routes() []Route {
 		return r.fetch(c, &req)
 	}
 	return []Route{
-		{key: kmsg.Produce, maxVersion: 11, handle: r.produce},
+		Route{key: kmsg.Produce, maxVersion: 12, handle: r.produce}.sinceTransactions2(),
 		{key: kmsg.Fetch, maxVersion: 17, handle: fetch},
 		serve(kmsg.ListOffsets, 9, r.listOffsets),
 		serve(kmsg.OffsetForLeaderEpoch, 4, r.offsetForLeaderEpoch),
 		serve(kmsg.DeleteRecords, 2, r.deleteRecords),
 		serve(kmsg.DescribeProducers, 0, r.describeProducers),
-		serve(kmsg.WriteTxnMarkers, 1, r.writeTxnMarkers),
+		serve(kmsg.WriteTxnMarkers, 2, r.writeTxnMarkers).sinceTransactions2(),
 	}
 }
 

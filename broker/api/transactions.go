@@ -22,7 +22,7 @@ func (t Transactions) Routes() []Route {
 		serve(kmsg.InitProducerID, 5, t.initProducerID),
 		serve(kmsg.AddPartitionsToTxn, 5, t.addPartitionsToTxn),
 		serve(kmsg.AddOffsetsToTxn, 4, t.addOffsetsToTxn),
-		serve(kmsg.EndTxn, 4, t.endTxn),
+		serve(kmsg.EndTxn, 5, t.endTxn).sinceTransactions2(),
 		serve(kmsg.DescribeTransactions, 0, t.describeTransactions),
 		serve(kmsg.ListTransactions, 1, t.listTransactions),
 	}

@@ -10,11 +10,15 @@ import (
 	"github.com/zurau-mq/zurau/broker/coordinator"
 	"github.com/zurau-mq/zurau/broker/group"
 	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/logstore/producers"
 )
 
-// txnOffsetCommit serves v0-4. v2 adds the leader epoch, v3 names the member,
-// and v4 knows TRANSACTION_ABORTABLE.
+// txnOffsetCommit serves v0-5. v2 adds the leader epoch, v3 names the member,
+// v4 knows TRANSACTION_ABORTABLE, and v5 adds the group's partition to the transaction.
 func (g Groups) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) kmsg.Response {
+	if c.hangUpIfMisinformed() {
+		return nil
+	}
 	refusal := mayCommitInTransaction(c, req.TransactionalID, req.Group)
 	b := g.newCommitBatch(refusal)
 	resp := &kmsg.TxnOffsetCommitResponse{Topics: make([]kmsg.TxnOffsetCommitResponseTopic, len(req.Topics))}
@@ -42,12 +46,15 @@ func (g Groups) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) kmsg.
 		g.Coordinator.Commit(c.ctx, req.Group, group.Commit{
 			From:    group.Identity{MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation},
 			Offsets: b.offsets,
-			Txn:     &replica.Txn{ID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch},
+			Txn:     &replica.Txn{ID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch, Adds: req.Version >= 5, Connection: c.conn.Serial},
 			Reply:   reply,
 		})
 		return nil
 	})
 	switch {
+	case errors.Is(err, producers.ErrDelayed):
+		c.hangUp(err.Error())
+		return nil
 	case req.Version < 2 && errors.Is(err, kerr.CoordinatorLoadInProgress):
 		err = kerr.CoordinatorNotAvailable // older clients take COORDINATOR_LOAD_IN_PROGRESS for fatal
 	case req.Version < 4 && errors.Is(err, kerr.TransactionAbortable):

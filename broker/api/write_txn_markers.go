@@ -5,8 +5,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// writeTxnMarkers serves v0-1. A coordinator ends a transaction with it, and an
-// operator aborts one that hangs.
+// writeTxnMarkers serves v0-2. A coordinator ends a transaction with it, and an
+// operator aborts one that hangs. v2 names the version of the transaction.
 func (r *Records) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) kmsg.Response {
 	if c.can(opAlter, clusterResource, clusterName) || c.mayCluster() {
 		return r.Replicas.WriteTxnMarkers(c.ctx, req)

@@ -13,7 +13,7 @@ type Protocol struct {
 
 	// The versions of the requests that brokers send each other.
 	LeaderAndIsr, UpdateMetadata, StopReplica, Fetch, ListOffsets int16
-	ControlledShutdown, OffsetForLeaderEpoch, WriteTxnMarkers     int16
+	ControlledShutdown, OffsetForLeaderEpoch                      int16
 
 	// AllocateProducerIDs is true when the controller hands out producer ids.
 	// Before 3.0 each broker takes its own from ZooKeeper.
@@ -62,7 +62,7 @@ func NewestProtocol(highest map[kmsg.Key]int16) Protocol {
 func protocolOf(major, minor int) Protocol {
 	p := Protocol{
 		Major: major, Minor: minor, LeaderAndIsr: 5, UpdateMetadata: 7, StopReplica: 3, Fetch: 12, ListOffsets: 6,
-		ControlledShutdown: 3, OffsetForLeaderEpoch: 4, WriteTxnMarkers: 1,
+		ControlledShutdown: 3, OffsetForLeaderEpoch: 4,
 	}
 	if p.AtLeast(3, 0) {
 		p.ListOffsets, p.AllocateProducerIDs = 7, true

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -20,10 +19,11 @@ const acksAll = -1
 // Write is one partition's part of a Produce request.
 type Write struct {
 	// Records are changed in place, and not kept.
-	Records         []byte
-	Acks            int16
-	Version         int16 // of the request
-	TransactionalID string
+	Records []byte
+	Acks    int16
+	Version int16 // of the request
+	// Txn is for transactional records. It must have been announced, and verified if it is unconfirmed.
+	Txn Txn
 	// Held puts off the fsync and the waking of followers until Release, so that several writes share them.
 	Held bool
 }
@@ -33,16 +33,13 @@ type Appended struct {
 	BaseOffset    int64
 	LogAppendTime int64 // -1 unless the broker set the timestamps
 	LogStart      int64 // set with an error too
-	// Waited is the time spent on the transaction's coordinator.
-	Waited time.Duration
 
 	end        int64
 	leadership uint64
 }
 
-// Append validates a client's records and writes them to the leader's log. It blocks while a
-// transaction's first write is verified. For acks=all, Await the result.
-func (p *Partition) Append(ctx context.Context, w Write) (Appended, error) {
+// Append validates a client's records and writes them to the leader's log. For acks=all, Await the result.
+func (p *Partition) Append(w Write) (Appended, error) {
 	refused := Appended{BaseOffset: -1, LogAppendTime: -1, LogStart: p.log.Start()}
 	now := time.Now()
 	b, err := p.validate(w.Records, w.Version, false, now)
@@ -54,27 +51,21 @@ func (p *Partition) Append(ctx context.Context, w Write) (Appended, error) {
 	}
 	e := leaderWrite{Write: logstore.Write{Records: b, Origin: logstore.FromClient}, needsISR: w.Acks == acksAll, held: w.Held}
 	if b.Transactional() {
-		e.Arrived = p.log.Now()
-	}
-	if b.Transactional() && p.m.verifies() {
-		e.Verify = true
-		e.Guard, err = p.verify(ctx, w.TransactionalID, b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())
-		refused.Waited = time.Since(now)
-		if err != nil {
-			return refused, produceRefusal(err, w.Version)
-		}
-		now = now.Add(refused.Waited)
+		e.Terms = p.m.terms(&w.Txn)
 	}
 	stored, leadership, err := p.write(now, &e)
 	if err != nil {
 		return refused, err
 	}
-	a := Appended{BaseOffset: stored.First, LogAppendTime: -1, LogStart: refused.LogStart, Waited: refused.Waited, end: stored.Last + 1, leadership: leadership}
+	a := Appended{BaseOffset: stored.First, LogAppendTime: -1, LogStart: refused.LogStart, end: stored.Last + 1, leadership: leadership}
 	if stored.Duplicate || b.LogAppendTime() {
 		a.LogAppendTime = stored.Timestamp
 	}
 	return a, nil
 }
+
+// LogStart is the log's first offset.
+func (p *Partition) LogStart() int64 { return p.log.Start() }
 
 func (p *Partition) leading() error {
 	p.mu.Lock()

@@ -6,9 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/logstore"
 	"github.com/zurau-mq/zurau/logstore/batch"
-	"github.com/zurau-mq/zurau/logstore/producers"
 )
 
 const (
@@ -45,16 +45,6 @@ type Entry struct {
 	Txn     *Txn // nil outside a transaction
 	// Compression is applied before the batch is held against max.message.bytes.
 	Compression batch.Compression
-}
-
-// Txn is the transaction that an Entry belongs to.
-type Txn struct {
-	ID            string
-	ProducerID    int64
-	ProducerEpoch int16
-
-	guard   producers.Guard
-	arrived producers.Moment
 }
 
 // Partition returns the partition's number.
@@ -126,14 +116,13 @@ func (cl *CoordinatorLog) replayFrom(offset, end int64, visit func(batch.Batch) 
 	})
 }
 
-// Verify blocks while t's coordinator confirms it, unless it is already open in this partition.
+// Verify blocks while t's coordinator confirms or adds it, unless it is already open in this partition.
 // Call it before Append, with the same Txn. It returns the coordinator's error as it is.
-func (cl *CoordinatorLog) Verify(ctx context.Context, t *Txn) (err error) {
-	t.arrived = cl.p.log.Now()
-	if cl.p.m.verifies() {
-		t.guard, err = cl.p.verify(ctx, t.ID, t.ProducerID, t.ProducerEpoch, -1)
+func (cl *CoordinatorLog) Verify(ctx context.Context, t *Txn) error {
+	if err := cl.p.Announce(t, -1); err != nil || !t.Unconfirmed() {
+		return err
 	}
-	return err
+	return cl.p.m.Verify(ctx, *t, []common.TopicPartition{cl.p.id})[0]
 }
 
 // Append writes e as one batch. Unless it returns an error, done is called once: when e is
@@ -151,7 +140,7 @@ func (cl *CoordinatorLog) Append(e Entry, timeout time.Duration, done func(baseO
 	}
 	w := leaderWrite{Write: logstore.Write{Records: b, Origin: logstore.FromCoordinator}, needsISR: true, coordinatorLog: cl}
 	if e.Txn != nil {
-		w.Verify, w.Guard, w.Arrived = p.m.verifies(), e.Txn.guard, e.Txn.arrived
+		w.Terms = p.m.terms(e.Txn)
 	}
 	w.await = func(_ *CoordinatorLog, base int64) pending {
 		wait := pending{oneEpoch: true, waiter: waiterFunc(func(err error) { done(base, err) })}

@@ -115,7 +115,7 @@ func oneRecord(b batch.Builder) Write {
 // produce appends w, and returns where its fate will be told.
 func (a *loneBroker) produce(p *Partition, w Write, timeout time.Duration) <-chan error {
 	a.t.Helper()
-	appended, err := p.Append(a.t.Context(), w)
+	appended, err := p.Append(w)
 	must(a.t, err)
 	done := make(chan error, 1)
 	p.Await(appended, time.Now().Add(timeout), waiterFunc(func(err error) { done <- err }))
@@ -157,7 +157,7 @@ func TestControlRequestsAreFencedByEveryEpoch(t *testing.T) {
 	}
 
 	must(t, a.stop(-2))
-	_, err = p.Append(t.Context(), oneRecord(batch.Builder{}))
+	_, err = p.Append(oneRecord(batch.Builder{}))
 	wantErr(t, err, kerr.NotLeaderForPartition)
 	if a.store.Log("t", 0) != nil {
 		t.Fatal("the log is still there")
@@ -200,7 +200,7 @@ func TestAWriteOutlastsANewEpochButNotALostLead(t *testing.T) {
 	must(t, <-kept)
 
 	// Another record could have taken its offset while broker 2 led.
-	appended, err := p.Append(t.Context(), oneRecord(batch.Builder{}))
+	appended, err := p.Append(oneRecord(batch.Builder{}))
 	must(t, err)
 	a.assign(2, 2, 1)
 	a.assign(3, 1, 2)
@@ -306,11 +306,11 @@ func (l *recorder) MarkerCommitted(_ *CoordinatorLog, m Marker, offset int64) {
 	l.events <- fmt.Sprint("marker ", offset, " ", m.Commit)
 }
 
-func (l *recorder) Verify(context.Context, string, int64, int16, common.TopicPartition) error {
+func (l *recorder) Verify(context.Context, Txn, []common.TopicPartition) []error {
 	if l.meantime != nil {
 		l.meantime()
 	}
-	return l.verdict
+	return []error{l.verdict}
 }
 
 func (l *recorder) append(j *CoordinatorLog, txn *Txn) error {
@@ -413,8 +413,12 @@ func TestATransactionalWriteIsVerified(t *testing.T) {
 	p := a.assign(0, 1)
 	write := func(version int16) error {
 		w := oneRecord(batch.NewBuilder(batch.Producer{ID: 7, Transactional: true}))
-		w.Version, w.TransactionalID = version, "x"
-		_, err := p.Append(t.Context(), w)
+		w.Version, w.Txn = version, Txn{ID: "x", ProducerID: 7}
+		must(t, p.Announce(&w.Txn, 0))
+		if err := p.m.Verify(t.Context(), w.Txn, []common.TopicPartition{p.id})[0]; err != nil {
+			return ProduceRefusal(err, version)
+		}
+		_, err := p.Append(w)
 		return err
 	}
 	for _, c := range []struct {
@@ -455,7 +459,7 @@ func TestAWriteAndItsReadsAllocateNothing(t *testing.T) {
 	allocations := testing.AllocsPerRun(runs, func() {
 		p, _ := a.Partition("t", 0)
 		batch.Batch(w.Records).SetBaseOffset(0)
-		appended, err := p.Append(t.Context(), w)
+		appended, err := p.Append(w)
 		must(t, err)
 		p.Await(appended, deadline, acks)
 		_, _ = fetch(p, appended.BaseOffset, -1)
@@ -517,7 +521,7 @@ func TestDeleteRecordsKeepsToItsTimeoutOnAHungDisk(t *testing.T) {
 		}
 		return nil
 	})
-	writers.Go(func() { _, _ = p.Append(t.Context(), oneRecord(batch.Builder{})) })
+	writers.Go(func() { _, _ = p.Append(oneRecord(batch.Builder{})) })
 	<-hangs
 
 	offset, err := p.DeleteRecords(1)

@@ -2,14 +2,12 @@ package replica
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/common/wait"
 	"github.com/zurau-mq/zurau/logstore"
 	"github.com/zurau-mq/zurau/logstore/batch"
@@ -17,14 +15,8 @@ import (
 	"github.com/zurau-mq/zurau/net/wire"
 )
 
-// firstAbortableProduce is the first version of Produce that knows TRANSACTION_ABORTABLE.
-const firstAbortableProduce = 11
-
-// Verifier asks a transaction's coordinator whether a partition belongs to it.
-type Verifier interface {
-	// Verify blocks, and returns the coordinator's error as it is.
-	Verify(ctx context.Context, transactionalID string, producerID int64, producerEpoch int16, tp common.TopicPartition) error
-}
+// RaisingVersion is the version of transactions in which each has an epoch of its own.
+const RaisingVersion = 2
 
 // Marker ends a transaction in one partition.
 type Marker struct {
@@ -32,6 +24,8 @@ type Marker struct {
 	ProducerEpoch    int16
 	CoordinatorEpoch int32
 	Commit           bool
+	// Raised says that the transaction wrote in an epoch below the marker's.
+	Raised bool
 }
 
 // MarkerListener may be implemented by a Listener.
@@ -39,42 +33,6 @@ type MarkerListener interface {
 	// MarkerCommitted is called in log order with the callbacks of Append, before the marker is
 	// acknowledged. It may come during Replay. It must not block.
 	MarkerCommitted(cl *CoordinatorLog, m Marker, offset int64)
-}
-
-func (m *Manager) verifies() bool {
-	return m.verifier != nil && m.config.Broker().TransactionPartitionVerificationEnable
-}
-
-// verify confirms a transaction that is not yet open in the log. The log checks the guard again as
-// it appends, in case a marker has ended the transaction meanwhile.
-func (p *Partition) verify(ctx context.Context, id string, producerID int64, epoch int16, sequence int32) (producers.Guard, error) {
-	if err := p.leading(); err != nil {
-		return 0, err
-	}
-	guard := p.log.BeginVerification(producerID, epoch, sequence)
-	if guard == 0 {
-		return 0, nil
-	}
-	return guard, p.m.verifier.Verify(ctx, id, producerID, epoch, p.id)
-}
-
-// produceRefusal turns a failed verification into an error that producers of that version handle.
-func produceRefusal(err error, version int16) error {
-	var code *kerr.Error
-	if !errors.As(err, &code) {
-		code = kerr.NetworkException
-	}
-	switch code {
-	case kerr.TransactionAbortable, kerr.InvalidTxnState:
-		if code == kerr.InvalidTxnState || version < firstAbortableProduce {
-			return wire.Errorf(kerr.InvalidTxnState, "Partition was not added to the transaction")
-		}
-	case kerr.ConcurrentTransactions, kerr.NetworkException, kerr.CoordinatorLoadInProgress,
-		kerr.CoordinatorNotAvailable, kerr.NotCoordinator:
-		// Old producers retry this code, and give up on the coordinator's.
-		return wire.Errorf(kerr.NotEnoughReplicas, "The transaction's coordinator could not confirm the partition: %s.", code.Message)
-	}
-	return err
 }
 
 // appendMarker writes m, and tells done once it is committed or cannot be.
@@ -85,7 +43,7 @@ func (p *Partition) appendMarker(m Marker, arrived producers.Moment, done waiter
 	}
 	now := time.Now()
 	b := batch.NewMarker(m.ProducerID, m.ProducerEpoch, batch.Marker{Commit: m.Commit, CoordinatorEpoch: m.CoordinatorEpoch}, now.UnixMilli())
-	e := leaderWrite{Write: logstore.Write{Records: b, Origin: logstore.FromCoordinator, Arrived: arrived}, needsISR: true}
+	e := leaderWrite{Write: logstore.Write{Records: b, Origin: logstore.FromCoordinator, Terms: producers.Terms{Arrived: arrived, Raised: m.Raised}}, needsISR: true}
 	// It has no deadline: a listener must hear of the commit, however late that comes.
 	e.await = func(cl *CoordinatorLog, offset int64) pending {
 		return pending{oneEpoch: cl != nil, waiter: waiterFunc(func(err error) {
@@ -108,7 +66,7 @@ func (m *Manager) WriteTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkers
 	codes := newMarkerResults()
 	appends := map[string][]func(){} // by log directory
 	for _, marker := range req.Markers {
-		end := Marker{marker.ProducerID, marker.ProducerEpoch, marker.CoordinatorEpoch, marker.Committed}
+		end := Marker{marker.ProducerID, marker.ProducerEpoch, marker.CoordinatorEpoch, marker.Committed, marker.TransactionVersion >= RaisingVersion}
 		answer := kmsg.WriteTxnMarkersResponseMarker{ProducerID: marker.ProducerID}
 		for _, topic := range marker.Topics {
 			results := make([]kmsg.WriteTxnMarkersResponseMarkerTopicPartition, len(topic.Partitions))

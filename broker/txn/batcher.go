@@ -6,8 +6,8 @@ import (
 )
 
 // maxInFlight is how many requests of one kind may be on their way to one broker.
-// A few keep latency low, and one slow partition from holding up the rest.
-const maxInFlight = 4
+// Each waits for a replicated write, which an item that has to queue would wait for twice.
+const maxInFlight = 8
 
 // batcher sends markers or verifications to other brokers. An item is sent at once
 // unless too many requests are in flight, and then shares the next request with

@@ -52,7 +52,7 @@ type Coordinator struct {
 	shards        *coordinator.Table[*shard]
 	ids           producerIDs
 	markerSender  *batcher[int64, kmsg.WriteTxnMarkersRequestMarker, markerResults]
-	verifications *batcher[string, kmsg.AddPartitionsToTxnRequestTransaction, error]
+	verifications *batcher[string, kmsg.AddPartitionsToTxnRequestTransaction, verificationResults]
 
 	committed, aborted prometheus.Counter
 	awaitingMarkers    prometheus.Gauge
@@ -159,33 +159,53 @@ func (c *Coordinator) Init(ctx context.Context, id string, timeout time.Duration
 	if id != "" && (timeout <= 0 || timeout > c.opts.Config.TransactionMaxTimeout) {
 		return Producer{}, kerr.InvalidTransactionTimeout
 	}
-	for ev := (Init{Timeout: timeout, Current: current}); ; {
-		granted, err := coordinator.Ask(ctx, func(reply func(Granted)) error {
-			ev.Reply = reply
-			return c.step(ctx, id, ev)
-		})
+	return c.withFreshID(ctx, id, func(fresh *int64, reply func(Granted)) Event { return Init{timeout, current, fresh, reply} })
+}
+
+// withFreshID sends a request to a machine, and again with a new producer id if it asks for one.
+func (c *Coordinator) withFreshID(ctx context.Context, id string, request func(fresh *int64, reply func(Granted)) Event) (Producer, error) {
+	for fresh := (*int64)(nil); ; {
+		granted, err := coordinator.Ask(ctx, func(reply func(Granted)) error { return c.step(ctx, id, request(fresh, reply)) })
 		if err != nil {
-			return Producer{}, err
+			return noProducer(), err
 		}
 		if !errors.Is(granted.Err, ErrNeedsProducerID) {
 			return granted.Producer, granted.Err
 		}
-		fresh, err := c.newProducerID(ctx)
+		next, err := c.newProducerID(ctx)
 		if err != nil {
-			return Producer{}, err
+			return noProducer(), err
 		}
-		ev.FreshID = &fresh
+		fresh = &next
 	}
 }
 
 // Add puts partitions into a producer's transaction, which it begins if need be.
 func (c *Coordinator) Add(ctx context.Context, id string, p Producer, partitions []common.TopicPartition, connection uint64) error {
-	return coordinator.Do(ctx, func(reply func(error)) error { return c.step(ctx, id, Add{p, partitions, connection, reply}) })
+	select {
+	case err := <-c.StartAdd(ctx, id, p, partitions, connection):
+		return err
+	case <-ctx.Done():
+		return kerr.CoordinatorNotAvailable
+	}
 }
 
-// End commits or aborts. It returns when the decision is in the log; the markers follow.
-func (c *Coordinator) End(ctx context.Context, id string, p Producer, commit bool, connection uint64) error {
-	return coordinator.Do(ctx, func(reply func(error)) error { return c.step(ctx, id, End{p, commit, connection, reply}) })
+// StartAdd is Add without the wait for the result.
+func (c *Coordinator) StartAdd(ctx context.Context, id string, p Producer, partitions []common.TopicPartition, connection uint64) <-chan error {
+	result := make(chan error, 1)
+	if err := c.step(ctx, id, Add{p, partitions, connection, func(err error) { result <- err }}); err != nil {
+		result <- err
+	}
+	return result
+}
+
+// End commits or aborts, and returns who the producer is from now on. It returns when the decision
+// is in the log; the markers follow. It sets the request's FreshID and Reply itself.
+func (c *Coordinator) End(ctx context.Context, id string, end End) (Producer, error) {
+	return c.withFreshID(ctx, id, func(fresh *int64, reply func(Granted)) Event {
+		end.FreshID, end.Reply = fresh, reply
+		return end
+	})
 }
 
 // Includes says whether the open transaction of an id that this broker coordinates includes a partition.

@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	// ErrNeedsProducerID asks for Init to be sent again with a FreshID.
+	// ErrNeedsProducerID asks for Init or End to be sent again with a FreshID.
 	ErrNeedsProducerID = errors.New("the transactional id needs a new producer id")
 	// ErrDelayed refuses an EndTxn that may belong to an earlier transaction.
 	// Its connection must be closed without a reply.
@@ -42,26 +42,30 @@ type Init struct {
 	Reply   func(Granted)
 }
 
-// Granted is the result of Init.
+// Granted is the result of Init and End: who the producer is from now on.
 type Granted struct {
 	Producer
 	Err error
 }
 
-// Add is an AddPartitionsToTxn or AddOffsetsToTxn request.
+// Add is an AddPartitionsToTxn or AddOffsetsToTxn request, from the producer or, in version 2, from a partition's leader.
 type Add struct {
 	Producer   Producer
 	Partitions []common.TopicPartition
-	Connection uint64 // rises in the order in which the broker accepted connections
+	Connection uint64 // rises in the order in which the broker accepted connections; 0 if not the producer's
 	Reply      func(error)
 }
 
 // End is an EndTxn request.
 type End struct {
-	Producer   Producer
-	Commit     bool
-	Connection uint64
-	Reply      func(error)
+	Producer Producer
+	Commit   bool
+	// RaisesEpoch is version 2: the next transaction gets the next epoch, so that
+	// no delayed request of this one can pass for one of its own.
+	RaisesEpoch bool
+	Connection  uint64
+	FreshID     *int64
+	Reply       func(Granted)
 }
 
 // Written is the outcome of a Write. An error means that nothing was appended,
@@ -94,8 +98,10 @@ type Write struct {
 // Markers asks for a marker in each partition, tried until it is committed or
 // the partition is deleted. The coordinator epoch is the log's leader epoch.
 type Markers struct {
-	Producer   Producer
-	Commit     bool
+	Producer Producer
+	Commit   bool
+	// Raised says that the transaction wrote in an epoch below Producer's, and that the next may write in that.
+	Raised     bool
 	Partitions []common.TopicPartition
 }
 

@@ -41,6 +41,19 @@ type Status struct {
 	Partitions []common.TopicPartition // sorted, and never changed in place
 	StartTime  int64                   // Unix milliseconds; -1 before an epoch's first transaction
 	UpdateTime int64
+	// Handover is set from the end of a transaction until the next record, if that end raised the epoch.
+	Handover *Handover
+}
+
+// Handover says who a producer is after its transaction, in version 2. It is never changed.
+type Handover struct{ From, To Producer }
+
+// current is the producer that may begin or continue a transaction.
+func (s Status) current() Producer {
+	if s.Handover != nil {
+		return s.Handover.To
+	}
+	return s.Producer
 }
 
 // Machine is one transactional id's state machine.
@@ -60,6 +73,8 @@ type Machine struct {
 	alarm coordinator.Alarm
 	now   time.Time // of the running step
 	out   []Effect  // of the running step
+	// adding is the write that the running step has made for an Add. Later ones of the step join it.
+	adding *Write
 }
 
 // request is an event that may have to wait for the machine to be idle.
@@ -91,7 +106,7 @@ func (m *Machine) Step(now time.Time, ev Event, out []Effect) []Effect {
 	if m.idle() {
 		m.checkTimeouts()
 	}
-	out, m.out = m.out, nil
+	out, m.out, m.adding = m.out, nil, nil
 	return out
 }
 
@@ -181,7 +196,7 @@ func (e Written) apply(m *Machine) {
 
 func (m *Machine) sendMarkers() {
 	if s := m.status; m.decided() {
-		m.out = append(m.out, Markers{s.Producer, s.State == kmsg.TransactionStatePrepareCommit, s.Partitions})
+		m.out = append(m.out, Markers{s.Producer, s.State == kmsg.TransactionStatePrepareCommit, s.Handover != nil, s.Partitions})
 	}
 }
 
@@ -198,7 +213,7 @@ func (Marked) apply(m *Machine) {
 	default:
 		return
 	}
-	m.status.Partitions, m.status.UpdateTime = nil, m.now.UnixMilli()
+	m.status.Producer, m.status.Partitions, m.status.UpdateTime = m.status.current(), nil, m.now.UnixMilli()
 	m.completeBy = m.now.Add(completeLinger)
 	m.resume()
 }
@@ -214,18 +229,22 @@ func (m *Machine) checkTimeouts() {
 	}
 	if m.status.State == kmsg.TransactionStateOngoing {
 		if m.alarm.Due(m.now, time.UnixMilli(m.status.StartTime).Add(m.status.Timeout)) {
-			m.fence(nil)
+			m.fence(true, nil)
 		}
 	} else if m.alarm.Due(m.now, time.UnixMilli(m.status.UpdateTime).Add(m.expiration)) {
 		m.transition(absent(), nil).previous = noProducer()
 	}
 }
 
-// fence aborts the open transaction in a higher epoch, which its producer does not have.
-func (m *Machine) fence(done func(error)) {
+// fence aborts the open transaction in a higher epoch, which its producer does not have. After a
+// timeout a producer of version 2 gets that epoch by aborting too, and goes on.
+func (m *Machine) fence(timedOut bool, done func(error)) {
 	next := m.status
 	next.State = kmsg.TransactionStatePrepareAbort
 	next.Epoch = min(next.Epoch, math.MaxInt16-1) + 1
+	if timedOut && next.Epoch <= lastEpoch {
+		next.Handover = &Handover{m.status.Producer, next.Producer}
+	}
 	m.transition(next, done).previous = noProducer()
 }
 
@@ -270,10 +289,12 @@ func (m *Machine) includes(tp common.TopicPartition) bool {
 
 // check refuses any producer but the id's present one.
 func (m *Machine) check(p Producer) error {
-	switch {
-	case m.status.State == kmsg.TransactionStateDead || p.ID != m.status.ID:
+	switch current := m.status.current(); {
+	case m.status.Handover != nil && p == m.status.Handover.From:
+		return kerr.ProducerFenced
+	case m.status.State == kmsg.TransactionStateDead || p.ID != current.ID:
 		return kerr.InvalidProducerIDMapping
-	case p.Epoch != m.status.Epoch:
+	case p.Epoch != current.Epoch:
 		return kerr.ProducerFenced
 	}
 	return nil

@@ -73,7 +73,7 @@ func (s *stage) commit(w *Write) {
 func (s *stage) replay() *Machine {
 	replay := NewReplay(testExpiration)
 	for _, r := range s.log[max(len(s.log)-1, 0):] {
-		if err := replay.Record(r.Key, r.Value); err != nil {
+		if err := replay.Record(r); err != nil {
 			s.t.Fatal(err)
 		}
 	}
@@ -117,7 +117,10 @@ func (s *stage) do(c script.Command) {
 	case "add":
 		s.step(Add{p, []common.TopicPartition{partition()}, 5, s.replyTo(name)})
 	case "commit", "abort":
-		s.step(End{p, c.Verb == "commit", uint64(c.Int("2", 5)), s.replyTo(name)})
+		reply := s.replyTo(name)
+		s.step(End{Producer: p, Commit: c.Verb == "commit", Connection: uint64(c.Int("2", 5)), Reply: func(g Granted) { reply(g.Err) }})
+	case "commit2", "abort2":
+		s.step(End{Producer: p, Commit: c.Verb == "commit2", RaisesEpoch: true, FreshID: new(s.lastID + 100), Reply: s.grantTo(name)})
 	case "verify":
 		s.replyTo(name)(s.m.Verify(p, partition()))
 	default:
@@ -126,14 +129,18 @@ func (s *stage) do(c script.Command) {
 }
 
 func (s *stage) init(name string, current *Producer) {
-	s.owed++
 	s.lastID++
-	s.step(Init{Timeout: time.Minute, Current: current, FreshID: new(s.lastID), Reply: func(g Granted) {
+	s.step(Init{Timeout: time.Minute, Current: current, FreshID: new(s.lastID), Reply: s.grantTo(name)})
+}
+
+func (s *stage) grantTo(name string) func(Granted) {
+	s.owed++
+	return func(g Granted) {
 		if g.Err == nil {
 			s.clients[name] = g.Producer
 		}
 		s.reply(name, g.Err, fmt.Sprintf("is %d/%d", g.ID, g.Epoch))
-	}})
+	}
 }
 
 func (s *stage) doToWorld(c script.Command) {
@@ -243,6 +250,71 @@ func TestTransactions(t *testing.T) {
 	}, func(t *testing.T) *script.Player { return newStage(t).Player })
 }
 
+const committing2 = begun + `
+	copy a old
+	commit2 a => log PrepareCommit; markers commit=true epoch=1 [t-0]; a is 1/1`
+
+func TestSecondVersion(t *testing.T) {
+	script.PlayAll(t, map[string]string{
+		"the last transaction's requests are fenced": committing2 + `
+			add old 1 => old PRODUCER_FENCED
+			add a 1
+			marked => log CompleteCommit+Ongoing; a ok
+			add old 2 => old PRODUCER_FENCED
+			commit2 old => old PRODUCER_FENCED
+			abort2 old => old PRODUCER_FENCED`,
+		"the next coordinator knows a repeated end": committing2 + `
+			failover => markers commit=true epoch=1 [t-0]
+			abort2 old => old INVALID_TXN_STATE
+			copy old retry
+			commit2 retry => retry is 1/1
+			marked
+			wait 20ms => log CompleteCommit
+			failover
+			commit2 old => old is 1/1`,
+		"an empty transaction can only be aborted": committing2 + `
+			commit2 a => a INVALID_TXN_STATE
+			abort2 a
+			marked => log CompleteCommit+CompleteAbort; a is 1/2
+			commit2 a => a INVALID_TXN_STATE`,
+		"leaders that wait together share a write": committing2 + `
+			add a 2
+			add a 1
+			marked => log CompleteCommit+Ongoing; a ok; a ok
+			failover
+			commit2 a => log PrepareCommit; markers commit=true epoch=2 [t-1 t-2]; a is 1/2`,
+		"after a timeout the producer aborts and goes on": begun + `
+			wait 1m => log PrepareAbort; markers commit=false epoch=1 [t-0]
+			commit2 a => a PRODUCER_FENCED
+			abort a => a PRODUCER_FENCED
+			abort2 a => a is 1/1`,
+		"a successor's epoch is not taken for one's own": begun + `
+			init b => log PrepareAbort; markers commit=false epoch=1 [t-0]
+			abort2 a => a PRODUCER_FENCED
+			marked => log CompleteAbort+Empty; b is 1/2
+			init c => log Empty; c is 1/3
+			add c 0 => log Ongoing; c ok
+			commit c => log PrepareCommit; markers commit=true epoch=3 [t-0]; c ok
+			commit2 b => b PRODUCER_FENCED`,
+	}, func(t *testing.T) *script.Player { return newStage(t).Player })
+}
+
+func TestLastEpochsTransactionEndsWithNewProducerID(t *testing.T) {
+	s := newStage(t)
+	s.clients["a"] = Producer{77, lastEpoch}
+	s.m.status = Status{Producer: s.clients["a"], State: kmsg.TransactionStateEmpty, Timeout: time.Minute, UpdateTime: s.now.UnixMilli()}
+	s.Play(`
+		add a 0 => log Ongoing; a ok
+		copy a old
+		commit2 a => log PrepareCommit; markers commit=true epoch=32767 [t-0]; a is 100/0
+		failover => markers commit=true epoch=32767 [t-0]
+		add old 0 => old PRODUCER_FENCED
+		commit2 old => old is 100/0
+		add a 1
+		marked => log CompleteCommit+Ongoing; a ok
+		commit2 a => log PrepareCommit; markers commit=true epoch=1 [t-1]; a is 100/1`)
+}
+
 func TestExhaustedEpochTakesNewProducerID(t *testing.T) {
 	s := newStage(t)
 	s.clients["a"] = Producer{77, lastEpoch}
@@ -263,6 +335,7 @@ func TestExhaustedEpochTakesNewProducerID(t *testing.T) {
 func TestRandomHistories(t *testing.T) {
 	commands := []string{
 		"init a", "init b", "bump a", "add a 0", "add a 1", "add b 0", "commit a", "abort a", "commit b", "commit a 1",
+		"commit2 a", "abort2 a", "commit2 b", "abort2 b",
 		"marked", "marked", "wait 10ms", "wait 6s", "wait 1m", "hold", "release", "refuse", "failover",
 	}
 	for seed := range uint64(300) {

@@ -12,8 +12,12 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/coordinator"
+	"github.com/zurau-mq/zurau/broker/replica"
 	"github.com/zurau-mq/zurau/zkmeta/zkclient"
 )
+
+// markersVersion is the version of WriteTxnMarkers that can say that the epoch was raised.
+const markersVersion = 2
 
 // markerResults is one broker's answer about one transaction.
 type markerResults struct {
@@ -29,7 +33,7 @@ func (c *Coordinator) writeMarkers(ctx context.Context, m Markers, epoch int32) 
 	left := m.Partitions
 	delivered := c.retry(ctx, "write a transaction's markers", func(ctx context.Context) error {
 		done := make(map[common.TopicPartition]bool, len(left))
-		err := c.tryMarkers(ctx, Markers{m.Producer, m.Commit, left}, epoch, done)
+		err := c.tryMarkers(ctx, Markers{m.Producer, m.Commit, m.Raised, left}, epoch, done)
 		left = slices.DeleteFunc(slices.Clone(left), func(tp common.TopicPartition) bool { return done[tp] })
 		if len(left) == 0 {
 			return nil
@@ -59,6 +63,9 @@ func (c *Coordinator) tryMarkers(ctx context.Context, m Markers, epoch int32, do
 	var answers []<-chan markerResults
 	marker := func(partitions []common.TopicPartition) kmsg.WriteTxnMarkersRequestMarker {
 		out := kmsg.WriteTxnMarkersRequestMarker{ProducerID: m.Producer.ID, ProducerEpoch: m.Producer.Epoch, Committed: m.Commit, CoordinatorEpoch: epoch}
+		if m.Raised {
+			out.TransactionVersion = replica.RaisingVersion
+		}
 		for topic, numbers := range coordinator.ByTopic(partitions) {
 			out.Topics = append(out.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: topic, Partitions: numbers})
 		}
@@ -133,7 +140,8 @@ func (c *Coordinator) findDeleted(ctx context.Context, partitions []common.Topic
 func (c *Coordinator) sendMarkers(broker int32, markers []kmsg.WriteTxnMarkersRequestMarker) func(int64) markerResults {
 	ctx, cancel := context.WithTimeout(c.ctx, callTimeout)
 	defer cancel()
-	resp, err := c.opts.Peers.Ask(ctx, broker, &kmsg.WriteTxnMarkersRequest{Version: c.opts.Config.Protocol.WriteTxnMarkers, Markers: markers})
+	// A broker that lacks this version is asked in its highest.
+	resp, err := c.opts.Peers.Ask(ctx, broker, &kmsg.WriteTxnMarkersRequest{Version: markersVersion, Markers: markers})
 	byProducer := map[int64][]kmsg.WriteTxnMarkersResponseMarkerTopic{}
 	if err == nil {
 		for _, m := range resp.(*kmsg.WriteTxnMarkersResponse).Markers {

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"time"
@@ -10,11 +11,24 @@ import (
 	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/coordinator"
 	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/logstore/batch"
 )
 
 // newestValue is the last version of a value in __transaction_state. Keys, and
 // the values that we write, are of version 0.
 const newestValue = 1
+
+// handoverHeader holds a Handover. Kafka 4 has tags for that in values of version 1, at which older
+// brokers stop loading or lose them; a header they ignore.
+const handoverHeader = "handover"
+
+// storedHandover is that header's value, big-endian.
+type storedHandover struct {
+	Version  int8
+	Handover Handover
+}
+
+const handoverVersion = 1
 
 // record returns the record of a status: for Dead, a tombstone.
 func (m *Machine) record(s Status) replica.Record {
@@ -32,7 +46,12 @@ func (m *Machine) record(s Status) replica.Record {
 	for topic, partitions := range coordinator.ByTopic(s.Partitions) {
 		value.Topics = append(value.Topics, kmsg.TxnMetadataValueTopic{Topic: topic, Partitions: partitions})
 	}
-	return replica.Record{Key: key, Value: value.AppendTo(nil)}
+	record := replica.Record{Key: key, Value: value.AppendTo(nil)}
+	if s.Handover != nil {
+		data, _ := binary.Append(nil, binary.BigEndian, storedHandover{handoverVersion, *s.Handover}) // its size is fixed
+		record.Headers = []batch.Header{{Key: []byte(handoverHeader), Value: data}}
+	}
+	return record
 }
 
 // Replay builds machines from the records of one partition of __transaction_state.
@@ -47,7 +66,8 @@ func NewReplay(expiration time.Duration) *Replay {
 }
 
 // Record applies the log's next record. It skips kinds of key that it does not know, as Kafka does.
-func (r *Replay) Record(keyData, valueData []byte) error {
+func (r *Replay) Record(record replica.Record) error {
+	keyData, valueData := record.Key, record.Value
 	if coordinator.Version(keyData) != 0 {
 		return nil
 	}
@@ -73,6 +93,12 @@ func (r *Replay) Record(keyData, valueData []byte) error {
 	}
 	for _, t := range value.Topics {
 		status.Partitions = coordinator.AppendPartitions(status.Partitions, t.Topic, t.Partitions)
+	}
+	for _, h := range record.Headers {
+		var stored storedHandover
+		if _, err := binary.Decode(h.Value, binary.BigEndian, &stored); err == nil && string(h.Key) == handoverHeader && stored.Version == handoverVersion {
+			status.Handover = &stored.Handover
+		}
 	}
 	slices.SortFunc(status.Partitions, common.TopicPartition.Compare)
 	if r.Transactions[id] == nil {

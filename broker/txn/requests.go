@@ -17,16 +17,19 @@ func (e Init) apply(m *Machine) { m.submit(e) }
 func (e Add) apply(m *Machine)  { m.submit(e) }
 func (e End) apply(m *Machine)  { m.submit(e) }
 
-func (e Init) fail(m *Machine, err error) { e.answer(m, Granted{noProducer(), err}) }
+func (e Init) fail(m *Machine, err error) { m.grant(e.Reply, noProducer(), err) }
 func (e Add) fail(m *Machine, err error)  { m.answer(e.Reply, err) }
-func (e End) fail(m *Machine, err error)  { m.answer(e.Reply, err) }
+func (e End) fail(m *Machine, err error)  { m.grant(e.Reply, noProducer(), err) }
 
 func (m *Machine) answer(reply func(error), err error) {
 	m.out = append(m.out, Answer(func() { reply(err) }))
 }
 
-func (e Init) answer(m *Machine, result Granted) {
-	m.out = append(m.out, Answer(func() { e.Reply(result) }))
+func (m *Machine) grant(reply func(Granted), p Producer, err error) {
+	if err != nil {
+		p = noProducer()
+	}
+	m.out = append(m.out, Answer(func() { reply(Granted{p, err}) }))
 }
 
 func (e Init) try(m *Machine) bool {
@@ -37,11 +40,11 @@ func (e Init) try(m *Machine) bool {
 	exists := s.State != kmsg.TransactionStateDead
 	switch {
 	case exists && e.Current != nil && *e.Current == m.previous && s.State == kmsg.TransactionStateEmpty:
-		e.answer(m, Granted{Producer: s.Producer}) // it missed the reply
+		m.grant(e.Reply, s.Producer, nil) // it missed the reply
 	case exists && e.Current != nil && *e.Current != s.Producer:
 		e.fail(m, kerr.ProducerFenced)
 	case s.State == kmsg.TransactionStateOngoing:
-		m.fence(func(err error) {
+		m.fence(false, func(err error) {
 			if err != nil {
 				e.fail(m, err)
 			} else {
@@ -60,11 +63,7 @@ func (e Init) try(m *Machine) bool {
 
 func (e Init) grant(m *Machine, p Producer) {
 	w := m.transition(Status{Producer: p, State: kmsg.TransactionStateEmpty, Timeout: e.Timeout, StartTime: -1}, func(err error) {
-		if err != nil {
-			e.fail(m, err)
-		} else {
-			e.answer(m, Granted{Producer: p})
-		}
+		m.grant(e.Reply, p, err)
 	})
 	w.previous = noProducer()
 	if e.Current != nil {
@@ -77,46 +76,92 @@ func (e Add) try(m *Machine) bool {
 		e.fail(m, err)
 		return true
 	}
+	if w := m.adding; w != nil {
+		// In version 2 each leader adds its own partitions. Those that waited together share a write.
+		w.next.Partitions = union(w.next.Partitions, e.Partitions)
+		w.Entry.Records[len(w.Entry.Records)-1] = m.record(w.next)
+		earlier := w.done
+		w.done = func(err error) { earlier(err); m.answer(e.Reply, err) }
+		return true
+	}
 	if !m.idle() {
 		return false
 	}
 	next, began := m.status, m.began
-	added := slices.DeleteFunc(slices.Clone(e.Partitions), m.includes)
 	if next.State != kmsg.TransactionStateOngoing {
-		next.State, next.StartTime, began = kmsg.TransactionStateOngoing, m.now.UnixMilli(), e.Connection
-	} else if len(added) == 0 {
+		next.State, next.StartTime, next.Handover, began = kmsg.TransactionStateOngoing, m.now.UnixMilli(), nil, e.Connection
+	} else if !slices.ContainsFunc(e.Partitions, func(tp common.TopicPartition) bool { return !m.includes(tp) }) {
 		m.answer(e.Reply, nil)
 		return true
 	}
-	added = append(added, next.Partitions...)
-	slices.SortFunc(added, common.TopicPartition.Compare)
-	next.Partitions = slices.Compact(added)
-	m.transition(next, func(err error) { m.answer(e.Reply, err) }).began = began
+	next.Partitions = union(next.Partitions, e.Partitions)
+	m.adding = m.transition(next, func(err error) { m.answer(e.Reply, err) })
+	m.adding.began = began
 	return true
 }
 
+func union(a, b []common.TopicPartition) []common.TopicPartition {
+	all := slices.Concat(a, b)
+	slices.SortFunc(all, common.TopicPartition.Compare)
+	return slices.Compact(all)
+}
+
 func (e End) try(m *Machine) bool {
-	if err := m.check(e.Producer); err != nil {
-		e.fail(m, err)
-		return true
-	}
-	if m.write != nil {
-		return false
-	}
+	s := m.status
 	prepare, complete := kmsg.TransactionStatePrepareAbort, kmsg.TransactionStateCompleteAbort
 	if e.Commit {
 		prepare, complete = kmsg.TransactionStatePrepareCommit, kmsg.TransactionStateCompleteCommit
 	}
-	switch next := m.status; {
-	case next.State == prepare || next.State == complete:
-		m.answer(e.Reply, nil) // it missed the reply
-	case next.State != kmsg.TransactionStateOngoing:
+	endedSo := s.State == prepare || s.State == complete
+	repeated := e.RaisesEpoch && s.Handover != nil && e.Producer == s.Handover.From
+	if err := m.check(e.Producer); err != nil && !repeated {
+		e.fail(m, err)
+		return true
+	}
+	switch {
+	case m.write != nil:
+		return false
+	case repeated && endedSo:
+		m.grant(e.Reply, s.Handover.To, nil) // it missed the reply
+	case repeated && e.Commit:
+		e.fail(m, kerr.ProducerFenced) // the transaction has timed out
+	case repeated:
 		e.fail(m, kerr.InvalidTxnState)
-	case e.Connection < m.began:
+	case s.State == kmsg.TransactionStateOngoing && !e.RaisesEpoch && e.Connection < m.began:
 		e.fail(m, ErrDelayed)
+	case s.State == kmsg.TransactionStateOngoing:
+		e.decide(m, prepare)
+	case e.RaisesEpoch && !e.Commit && m.decided():
+		return false
+	case e.RaisesEpoch && !e.Commit:
+		// The producer cannot know whether a write has begun the transaction, or still will.
+		e.decide(m, complete)
+	case endedSo && s.Handover == nil:
+		m.grant(e.Reply, s.Producer, nil) // it missed the reply to an end that kept the epoch
 	default:
-		next.State = prepare
-		m.transition(next, func(err error) { m.answer(e.Reply, err) })
+		e.fail(m, kerr.InvalidTxnState)
 	}
 	return true
+}
+
+// decide writes the end of the transaction.
+func (e End) decide(m *Machine, state kmsg.TransactionState) {
+	next := m.status
+	next.State = state
+	if e.RaisesEpoch {
+		next.Epoch = min(next.Epoch, lastEpoch) + 1
+		next.Handover = &Handover{e.Producer, next.Producer}
+	}
+	if e.RaisesEpoch && next.Epoch > lastEpoch {
+		// The markers get the id's very last epoch, and the producer a new id.
+		if e.FreshID == nil {
+			e.fail(m, ErrNeedsProducerID)
+			return
+		}
+		next.Handover.To = Producer{ID: *e.FreshID}
+	}
+	if state == kmsg.TransactionStateCompleteAbort {
+		next.Producer, next.StartTime = next.current(), m.now.UnixMilli()
+	}
+	m.transition(next, func(err error) { m.grant(e.Reply, next.current(), err) })
 }

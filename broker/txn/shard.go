@@ -2,6 +2,7 @@ package txn
 
 import (
 	"context"
+	"slices"
 
 	"github.com/zurau-mq/zurau/broker/coordinator"
 	"github.com/zurau-mq/zurau/broker/replica"
@@ -29,7 +30,9 @@ func (c *Coordinator) openShard(ctx context.Context, log *replica.CoordinatorLog
 func (sh *shard) Load() error {
 	replay := NewReplay(sh.c.opts.Config.TransactionalIDExpiration)
 	_, err := sh.log.Replay(sh.ctx, func(b batch.Batch) error {
-		return coordinator.EachRecord(sh.c.opts.Codec, b, func(r *batch.Record) error { return replay.Record(r.Key, r.Value) })
+		return coordinator.EachRecord(sh.c.opts.Codec, b, func(r *batch.Record) error {
+			return replay.Record(replica.Record{Key: r.Key, Value: r.Value, Headers: slices.Collect(r.Headers())})
+		})
 	})
 	if err == nil {
 		sh.machines.Start(replay.Transactions)

@@ -70,7 +70,7 @@ func (s *State) restore(data []byte, now int64) error {
 	}
 	for _, p := range s.byID {
 		if p.txnStart >= 0 {
-			s.txns = append(s.txns, txn{p.txnStart, stillOpen})
+			s.txns = append(s.txns, txn{first: p.txnStart, marker: stillOpen})
 		}
 	}
 	slices.SortFunc(s.txns, func(a, b txn) int { return cmp.Compare(a.first, b.first) })

@@ -33,6 +33,9 @@ type producer struct {
 // maxRecent is how many batches a client may have in flight to one partition.
 const maxRecent = 5
 
+// openIn reports whether the producer, which may be nil, has an open transaction in that epoch.
+func (p *producer) openIn(epoch int16) bool { return p != nil && p.txnStart >= 0 && p.epoch == epoch }
+
 func (p *producer) last() sentBatch {
 	if len(p.recent) == 0 {
 		return sentBatch{lastSequence: -1, lastOffset: -1}
@@ -53,7 +56,18 @@ func (p *producer) remember(b sentBatch) {
 }
 
 // txn is a transaction that is open, or whose marker is not yet committed.
-type txn struct{ first, marker int64 }
+type txn struct {
+	first, marker int64
+	connection    uint64 // that of its first write; 0 if unknown
+}
+
+// txnAt returns the transaction that begins at an offset, or nil.
+func (s *State) txnAt(first int64) *txn {
+	if i, ok := slices.BinarySearchFunc(s.txns, first, func(t txn, first int64) int { return cmp.Compare(t.first, first) }); ok {
+		return &s.txns[i]
+	}
+	return nil
+}
 
 // stillOpen is the marker offset of a transaction that has none.
 const stillOpen = math.MaxInt64
@@ -101,7 +115,7 @@ func (s *State) Apply(b batch.Batch, now int64) (_ batch.Abort, aborted bool) {
 	if !b.HasProducer() {
 		return batch.Abort{}, false
 	}
-	if b.Transactional() {
+	if b.Transactional() && !s.endsEarlierTransaction(b) {
 		delete(s.verifying, b.ProducerID())
 	}
 	if b.Control() {
@@ -112,7 +126,7 @@ func (s *State) Apply(b batch.Batch, now int64) (_ batch.Abort, aborted bool) {
 	p.remember(sentBatch{b.LastSequence(), b.LastOffsetDelta(), b.LastOffset(), p.timestamp})
 	if b.Transactional() && p.txnStart < 0 {
 		p.txnStart = b.BaseOffset()
-		s.txns = append(s.txns, txn{p.txnStart, stillOpen})
+		s.txns = append(s.txns, txn{first: p.txnStart, marker: stillOpen})
 	}
 	return batch.Abort{}, false
 }
@@ -126,11 +140,11 @@ func (s *State) applyMarker(b batch.Batch, now int64) (_ batch.Abort, aborted bo
 	a := batch.Abort{ProducerID: b.ProducerID(), First: p.txnStart, Last: b.BaseOffset(), LastStable: b.NextOffset()}
 	p.timestamp, p.seen, p.coordinatorEpoch, p.txnStart = b.MaxTimestamp(), now, m.CoordinatorEpoch, -1
 	p.ended = MomentOf(a.Last)
-	i, open := slices.BinarySearchFunc(s.txns, a.First, func(t txn, first int64) int { return cmp.Compare(t.first, first) })
-	if !open {
+	t := s.txnAt(a.First)
+	if t == nil {
 		return batch.Abort{}, false
 	}
-	s.txns[i].marker = a.Last
+	t.marker = a.Last
 	if m.Commit {
 		return batch.Abort{}, false
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/zurau-mq/zurau/logstore/batch"
 )
 
 // Guard ties a write to the verification that was begun for it. A marker in
@@ -22,9 +24,9 @@ const maxVerifications = 10_000
 
 // BeginVerification returns the Guard for a transactional write whose producer
 // is about to be verified with its coordinator. It returns 0 if the
-// transaction is open in this log already, and needs no verification.
+// transaction is open in this log already, in that epoch, and needs no verification.
 func (s *State) BeginVerification(producerID int64, epoch int16, sequence int32, now int64) Guard {
-	if p := s.byID[producerID]; p != nil && p.txnStart >= 0 {
+	if s.byID[producerID].openIn(epoch) {
 		return 0
 	}
 	v, ok := s.verifying[producerID]
@@ -37,6 +39,17 @@ func (s *State) BeginVerification(producerID int64, epoch int16, sequence int32,
 	}
 	s.verifying[producerID] = v
 	return v.guard
+}
+
+// endsEarlierTransaction reports whether b is the marker that a write which is being verified waits
+// for. In version 2 the next transaction's first write often comes before it, in the marker's epoch.
+// It cannot be the marker of the write's own transaction, which begins only once all such are written.
+func (s *State) endsEarlierTransaction(b batch.Batch) bool {
+	if !b.Control() {
+		return false
+	}
+	p := s.byID[b.ProducerID()]
+	return p != nil && p.txnStart >= 0 && p.epoch < b.ProducerEpoch() && s.verifying[b.ProducerID()].epoch == b.ProducerEpoch()
 }
 
 // makeRoomToVerify drops the older half of a full set. A write that loses its

@@ -39,6 +39,8 @@ func cloudRows() []*row {
 			targets: []target{against("MiB/s", 1.5), {unit: amplificationUnit, ours: zurauFsync, theirs: fasterKafka, most: 1.2}}},
 		{name: "cloud-transactions", title: "16 producers commit transactions of one record", measure: smallTransactions,
 			targets: []target{against("transactions/s", 2)}},
+		{name: "cloud-transactions-2", title: "The same in the second version of transactions, against Kafka 4", measure: smallTransactions2,
+			targets: []target{{unit: "transactions/s", ours: zurauFsync, theirs: kafka4, ratio: 2}}},
 		{name: "cloud-commits", title: "256 groups each wait for their commit of 10 offsets", measure: waitingCommitters,
 			targets: []target{against("commits/s", 2)}},
 		{name: "cloud-beside-bulk", title: "As cloud-keyed, beside a producer of 30 MiB/s", slow: true, measure: waitingCallers{partitions: 300, beside: bulkProducer}.measure,

@@ -68,6 +68,8 @@ func localRows() []*row {
 			targets: []target{equal(p50Unit, 2), equal(p99Unit, 2), byDefault(p50Unit, 0), byDefault(p99Unit, 0)}},
 		{name: "transactions", title: "16 producers commit transactions of one record, three replicas", brokers: 3, measure: smallTransactions,
 			targets: []target{equal("transactions/s", 2), byDefault("transactions/s", 0)}},
+		{name: "transactions-2", title: "The same in the second version of transactions, against Kafka 4", brokers: 3, measure: smallTransactions2,
+			targets: []target{{unit: "transactions/s", ours: zurau, theirs: kafka4, ratio: 2}, {unit: "transactions/s", ours: zurauFsync, theirs: kafka4}}},
 		{name: "commits", title: "1,000 groups each commit 10 partitions a second, three replicas", brokers: 3, measure: manyGroups, targets: []target{
 			{unit: p50Unit, ours: zurau, theirs: zurauNoCopies, ratio: 1 / 1.1}, {unit: p99Unit, ours: zurau, theirs: zurauNoCopies},
 			{unit: p50Unit, ours: zurauFsync, theirs: zurauFsyncNoCopies, ratio: 1 / 1.1},

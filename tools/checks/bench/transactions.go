@@ -58,9 +58,16 @@ type transactor struct {
 	coordinator, leader *client.Conn
 	producer            batch.Producer
 	builder             batch.Builder
+	// second is the second version of transactions.
+	second bool
 }
 
-func smallTransactions(ctx context.Context, g *rig) (sample, error) {
+// smallTransactions uses the first version of transactions, which every contender has.
+func smallTransactions(ctx context.Context, g *rig) (sample, error) { return g.transact(ctx, false) }
+
+func smallTransactions2(ctx context.Context, g *rig) (sample, error) { return g.transact(ctx, true) }
+
+func (g *rig) transact(ctx context.Context, second bool) (sample, error) {
 	const producers, partitions = 16, 12
 	t, err := g.createTopic(ctx, partitions)
 	if err != nil {
@@ -68,7 +75,7 @@ func smallTransactions(ctx context.Context, g *rig) (sample, error) {
 	}
 	var workers []worker
 	for i := range producers {
-		p := &transactor{id: fmt.Sprintf("%s-%d", t.name, i), topic: t.name, partition: int32(i % partitions)}
+		p := &transactor{id: fmt.Sprintf("%s-%d", t.name, i), topic: t.name, partition: int32(i % partitions), second: second}
 		addr, err := g.coordinator(ctx, transactionCoordinator, p.id)
 		if err != nil {
 			return nil, err
@@ -103,23 +110,33 @@ func (p *transactor) begin(ctx context.Context) error {
 	return p.commitOne(ctx)
 }
 
-func (p *transactor) commitOne(ctx context.Context) error {
+func (p *transactor) add(ctx context.Context) error {
 	add := &kmsg.AddPartitionsToTxnRequest{
 		Version: 3, TransactionalID: p.id, ProducerID: p.producer.ID, ProducerEpoch: p.producer.Epoch,
 		Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: p.topic, Partitions: []int32{p.partition}}},
 	}
-	if _, err := insist(ctx, p.coordinator, add, func(r *kmsg.AddPartitionsToTxnResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode }); err != nil {
-		return err
-	}
+	_, err := insist(ctx, p.coordinator, add, func(r *kmsg.AddPartitionsToTxnResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode })
+	return err
+}
+
+func (p *transactor) commitOne(ctx context.Context) error {
 	p.builder.Reset(nil, p.producer)
 	p.builder.Add(time.Now().UnixMilli(), nil, make([]byte, recordBytes))
 	p.producer.Sequence++
 	write := produceRequest(p.topic, []int32{p.partition}, p.builder.Finish(), -1)
 	write.TransactionID = &p.id
+	end := &kmsg.EndTxnRequest{Version: 3, TransactionalID: p.id, ProducerID: p.producer.ID, ProducerEpoch: p.producer.Epoch, Commit: true}
+	if p.second {
+		write.Version, end.Version = 12, 5
+	} else if err := p.add(ctx); err != nil {
+		return err
+	}
 	if _, err := insist(ctx, p.leader, write, func(r *kmsg.ProduceResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode }); err != nil {
 		return err
 	}
-	end := &kmsg.EndTxnRequest{Version: 3, TransactionalID: p.id, ProducerID: p.producer.ID, ProducerEpoch: p.producer.Epoch, Commit: true}
-	_, err := insist(ctx, p.coordinator, end, func(r *kmsg.EndTxnResponse) int16 { return r.ErrorCode })
+	ended, err := insist(ctx, p.coordinator, end, func(r *kmsg.EndTxnResponse) int16 { return r.ErrorCode })
+	if err == nil && p.second {
+		p.producer = batch.Producer{ID: ended.ProducerID, Epoch: ended.ProducerEpoch, Transactional: true}
+	}
 	return err
 }

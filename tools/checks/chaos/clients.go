@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/common/wait"
@@ -56,7 +57,7 @@ func startClients(ctx context.Context, c *harness.Cluster) (_ *clients, err erro
 	w.keepAlive(ctx, w.readCopies)
 	for i := range 2 {
 		w.keepAlive(ctx, w.readAndCommit)
-		w.keepAlive(ctx, func(ctx context.Context) { w.copy(ctx, fmt.Sprint("copier-", i)) })
+		w.keepAlive(ctx, func(ctx context.Context) { w.copy(ctx, fmt.Sprint("copier-", i), i == 0) })
 	}
 	return w, nil
 }
@@ -141,10 +142,15 @@ func (w *clients) commit(ctx context.Context, client *kgo.Client, commits *commi
 }
 
 // copy is one life of a worker of the pipeline. After any error it restarts, as applications should.
-func (w *clients) copy(ctx context.Context, id string) {
+// Unless old, it uses the second version of transactions where the cluster offers that.
+func (w *clients) copy(ctx context.Context, id string, old bool) {
+	versions := kversion.Stable()
+	if old {
+		versions = kversion.V3_9_0()
+	}
 	ctx, crash := context.WithCancel(ctx)
 	session, err := kgo.NewGroupTransactSession(append(w.memberOptions(ctx, copyGroup), kgo.TransactionalID(id), kgo.TransactionTimeout(requestLimit),
-		kgo.InstanceID(id), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic(outputTopic), kgo.ProducerLinger(0))...)
+		kgo.MaxVersions(versions), kgo.InstanceID(id), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic(outputTopic), kgo.ProducerLinger(0))...)
 	if err != nil {
 		panic(err) // The options are constant.
 	}

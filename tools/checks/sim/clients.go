@@ -84,8 +84,8 @@ func (s *sim) produce(index int, sequence int64) {
 	})
 }
 
-func (s *sim) toTransactions(serve func(*txnCoordinator, func(error)), done func(error)) {
-	s.request(transactions, once, 2*requestTimeout, func(p *process, reply func(error)) {
+func (s *sim) toTransactions(how delivery, serve func(*txnCoordinator, func(error)), done func(error)) {
+	s.request(transactions, how, 2*requestTimeout, func(p *process, reply func(error)) {
 		if sh, ok := coordinatorOf[*txnCoordinator](p, transactions); ok {
 			serve(sh, reply)
 		} else {
@@ -97,7 +97,7 @@ func (s *sim) toTransactions(serve func(*txnCoordinator, func(error)), done func
 // takeID fences whoever has the transactional id.
 func (s *sim) takeID(done func(txn.Producer, error)) {
 	var producer txn.Producer
-	s.toTransactions(func(sh *txnCoordinator, reply func(error)) {
+	s.toTransactions(once, func(sh *txnCoordinator, reply func(error)) {
 		sh.init(func(g txn.Granted) {
 			if producer = g.Producer; g.Err == nil {
 				s.checkGrant(producer)
@@ -107,49 +107,58 @@ func (s *sim) takeID(done func(txn.Producer, error)) {
 	}, func(err error) { done(producer, err) })
 }
 
-// initProducer starts the transactional producer. It starts again after any
-// failure, as an application must after a timeout.
+// initProducer starts the transactional producer, in either version. In the first it starts again
+// after any failure, as an application must after a timeout. In the second it aborts and goes on,
+// while its earlier requests may still arrive.
 func (s *sim) initProducer() {
 	s.takeID(func(producer txn.Producer, err error) {
 		if err != nil {
 			s.afterThinkTime(s.initProducer)
 		} else {
-			s.transact(producer)
+			s.transact(producer, s.chance(0.5))
 		}
 	})
 }
 
 // transact writes to both data partitions and commits an offset, in one transaction.
-func (s *sim) transact(producer txn.Producer) {
-	t := &transaction{number: int64(len(s.oracle.transactions)), producer: producer}
+func (s *sim) transact(producer txn.Producer, second bool) {
+	t := &transaction{number: int64(len(s.oracle.transactions)), producer: producer, second: second}
 	s.oracle.transactions = append(s.oracle.transactions, t)
-	s.toTransactions(func(sh *txnCoordinator, reply func(error)) {
+	if second {
+		s.writeInTransaction(t)
+		return
+	}
+	s.toTransactions(once, func(sh *txnCoordinator, reply func(error)) {
 		sh.step(txn.Add{Producer: producer, Reply: reply, Partitions: []common.TopicPartition{nameOf(dataA), nameOf(dataB), nameOf(offsets)}})
 	}, func(err error) {
 		if err != nil {
 			s.afterThinkTime(s.initProducer)
-			return
-		}
-		left, failed := offsets+1, false
-		for index := range left {
-			s.request(index, once, requestTimeout, t.writer(index), func(err error) {
-				failed = failed || err != nil
-				switch left--; {
-				case left > 0:
-				case failed:
-					s.afterThinkTime(s.initProducer)
-				default:
-					t.fenced, t.commit = s.oracle.fences(producer), s.chance(0.75)
-					s.endTransaction(t, 3)
-				}
-			})
+		} else {
+			s.writeInTransaction(t)
 		}
 	})
 }
 
+func (s *sim) writeInTransaction(t *transaction) {
+	left, failed := offsets+1, false
+	for index := range left {
+		s.request(index, once, requestTimeout, t.writer(index), func(err error) {
+			failed = failed || err != nil
+			switch left--; {
+			case left > 0:
+			case failed && !t.second:
+				s.afterThinkTime(s.initProducer)
+			default:
+				t.fenced, t.commit = s.oracle.fences(t.producer), !failed && s.chance(0.75)
+				s.endTransaction(t, 3)
+			}
+		})
+	}
+}
+
 func (t *transaction) writer(index int) func(*process, func(error)) {
 	return func(p *process, reply func(error)) {
-		p.verified(index, t.producer, reply, func(r *partition) {
+		p.verified(index, t.producer, t.second, reply, func(r *partition) {
 			sh, loaded := r.coordinator.(*groupCoordinator)
 			switch {
 			case index != offsets:
@@ -165,14 +174,23 @@ func (t *transaction) writer(index int) func(*process, func(error)) {
 }
 
 func (s *sim) endTransaction(t *transaction, tries int) {
-	s.toTransactions(func(sh *txnCoordinator, reply func(error)) {
-		sh.step(txn.End{Producer: t.producer, Commit: t.commit, Reply: reply})
+	how, next := once, t.producer
+	if t.second {
+		how = lateOrRepeated
+	}
+	s.toTransactions(how, func(sh *txnCoordinator, reply func(error)) {
+		sh.step(txn.End{Producer: t.producer, Commit: t.commit, RaisesEpoch: t.second, Reply: func(g txn.Granted) {
+			if g.Err == nil {
+				next = g.Producer
+			}
+			reply(g.Err)
+		}})
 	}, func(err error) {
 		switch {
 		case err == nil:
 			t.acknowledged, s.clients.transacted = true, s.clock
 			s.summary.Transactions++
-			s.afterThinkTime(func() { s.transact(t.producer) })
+			s.afterThinkTime(func() { s.transact(next, t.second) })
 		case kerr.IsRetriable(err) && tries > 0:
 			s.afterThinkTime(func() { s.endTransaction(t, tries-1) })
 		default:

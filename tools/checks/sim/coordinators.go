@@ -37,7 +37,7 @@ func (r *partition) load(records []*record) {
 	replay := txn.NewReplay(time.Hour)
 	for _, rec := range records {
 		for _, e := range rec.entries {
-			if err := replay.Record(e.Key, e.Value); err != nil {
+			if err := replay.Record(e); err != nil {
 				r.fail(checkTransactions, "%v", err)
 			}
 		}
@@ -171,11 +171,14 @@ func (sh *txnCoordinator) mark(m txn.Markers) {
 	if sh.trace != nil {
 		sh.tracef("coordinator %d of epoch %d ends the transaction of %+v; commit: %v", sh.host.id, marker.number, m.Producer, m.Commit)
 	}
-	left := len(m.Partitions)
+	left, how := len(m.Partitions), inTime
+	if m.Raised {
+		how = lateOrRepeated
+	}
 	var send func(index int)
 	send = func(index int) {
-		call(sh.sim, sh.process, sh.leaders[index], inTime, requestTimeout,
-			func(p *process, reply func(error)) { p.appendMarker(index, marker, reply) },
+		call(sh.sim, sh.process, sh.leaders[index], how, requestTimeout,
+			func(p *process, reply func(error)) { p.appendMarker(index, marker, m.Raised, reply) },
 			func(err error, ok bool) {
 				switch {
 				case sh.closed || errors.Is(err, kerr.TransactionCoordinatorFenced):
@@ -211,7 +214,7 @@ func (sh *txnCoordinator) init(reply func(txn.Granted), fresh *int64) {
 	}})
 }
 
-func (p *process) appendMarker(index int, marker record, reply func(error)) {
+func (p *process) appendMarker(index int, marker record, raised bool, reply func(error)) {
 	r := p.hosted[index]
 	if r == nil {
 		reply(kerr.NotLeaderForPartition)
@@ -220,6 +223,11 @@ func (p *process) appendMarker(index int, marker record, reply func(error)) {
 	before, _ := r.log.last(func(o *record) bool { return o.marker() && o.producer.ID == marker.producer.ID })
 	if r.leader != nil && before != nil && before.number > marker.number {
 		reply(kerr.TransactionCoordinatorFenced)
+		return
+	}
+	last, _ := r.log.lastOf(marker.producer.ID)
+	if last != nil && (last.producer.Epoch > marker.producer.Epoch || raised && !last.marker() && last.producer == marker.producer) {
+		reply(kerr.InvalidProducerEpoch)
 		return
 	}
 	r.write(&marker, func(err error) {
@@ -231,8 +239,9 @@ func (p *process) appendMarker(index int, marker record, reply func(error)) {
 }
 
 // verified calls write if the coordinator says that the producer's transaction
-// includes the partition, and nothing of that producer's came meanwhile.
-func (p *process) verified(index int, producer txn.Producer, reply func(error), write func(*partition)) {
+// includes the partition, and nothing of that producer's came meanwhile. With adds the
+// coordinator adds the partition, and only a later epoch must not have come.
+func (p *process) verified(index int, producer txn.Producer, adds bool, reply func(error), write func(*partition)) {
 	r := p.hosted[index]
 	if r == nil || r.leader == nil {
 		reply(kerr.NotLeaderForPartition)
@@ -245,13 +254,18 @@ func (p *process) verified(index int, producer txn.Producer, reply func(error), 
 		return
 	}
 	call(p.sim, p, p.leaders[transactions], lateOrRepeated, requestTimeout, func(p *process, answer func(error)) {
-		if sh, ok := coordinatorOf[*txnCoordinator](p, transactions); ok {
-			answer(sh.machine.Verify(producer, nameOf(index)))
-		} else {
+		switch sh, ok := coordinatorOf[*txnCoordinator](p, transactions); {
+		case !ok:
 			answer(kerr.NotCoordinator)
+		case adds:
+			sh.step(txn.Add{Producer: producer, Partitions: []common.TopicPartition{nameOf(index)}, Reply: answer})
+		default:
+			answer(sh.machine.Verify(producer, nameOf(index)))
 		}
 	}, func(err error, ok bool) {
-		if now, _ := r.log.lastOf(producer.ID); !ok || err != nil || now != guard || r.leader != leader {
+		now, _ := r.log.lastOf(producer.ID)
+		ended := now != guard && (!adds || now == nil || now.producer.Epoch > producer.Epoch)
+		if !ok || err != nil || ended || r.leader != leader {
 			reply(kerr.InvalidTxnState)
 		} else {
 			write(r)

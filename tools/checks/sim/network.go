@@ -15,8 +15,8 @@ const (
 	// lateOrRepeated lets it arrive twice, and after its sender has given up.
 	lateOrRepeated delivery = iota
 	// inTime lets it arrive once, before its timeout. It is for requests whose
-	// late copy the protocol cannot tell from a new one: a transaction's
-	// markers, an offset commit and the controller's requests.
+	// late copy the protocol cannot tell from a new one: the markers of
+	// version 1, an offset commit and the controller's requests.
 	inTime
 	// once lets it arrive once, however late.
 	once

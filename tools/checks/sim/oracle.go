@@ -41,6 +41,7 @@ type leaderEpochKey struct {
 type transaction struct {
 	number   int64
 	producer txn.Producer
+	second   bool // it is of version 2
 	// What the producer asked for at the end, and whether it was told yes.
 	commit, acknowledged bool
 	fenced               bool // before it asked
