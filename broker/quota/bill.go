@@ -51,14 +51,7 @@ func (b *Bill) Clock() time.Time {
 // Waited takes the time since a Clock off the bill, as no work was done in it.
 func (b *Bill) Waited(since time.Time) {
 	if !b.began.IsZero() {
-		b.Discount(time.Since(since))
-	}
-}
-
-// Discount takes a wait off the bill.
-func (b *Bill) Discount(wait time.Duration) {
-	if !b.began.IsZero() && wait > 0 {
-		b.began = b.began.Add(wait)
+		b.began = b.began.Add(time.Since(since))
 	}
 }
 

@@ -138,7 +138,13 @@ func TestRepliesEqualKafkas(t *testing.T) {
 	spoilers := []kmsg.Key{kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs, kmsg.EndTxn, kmsg.WriteTxnMarkers}
 	coordinated := []kmsg.Key{kmsg.OffsetCommit, kmsg.SyncGroup, kmsg.LeaveGroup, kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.TxnOffsetCommit}
 
+	// What only Kafka 4 has is compared with that.
 	for _, api := range zurau.advertised() {
+		for _, theirs := range kafka.advertised() {
+			if theirs.ApiKey == api.ApiKey {
+				api.MaxVersion = min(api.MaxVersion, theirs.MaxVersion)
+			}
+		}
 		key, reported := kmsg.Key(api.ApiKey), map[string]bool{}
 		for version := api.MinVersion; version <= api.MaxVersion; version++ {
 			for n := range sized(3, 20) {

@@ -69,8 +69,9 @@ func (p *pipeline) trickle() (stop func() int64) {
 }
 
 // underLoad changes the cluster while idempotent, transactional and group clients run, and then
-// checks their records. The change gets their topics, and a way to wait for each one's progress.
-func (r *rig) underLoad(members []consumer, change func(topics []string, allProgress func())) {
+// checks their records. The change gets their topics, a way to wait for each one's progress,
+// and one to restart the transactional ones, which must not end otherwise.
+func (r *rig) underLoad(members []consumer, change func(topics []string, allProgress, restartWorkers func())) {
 	r.createTopic("load", 3)
 	load := must(r.StartLoad(r.ctx, "load"))(r)
 	defer load.Close()
@@ -92,13 +93,24 @@ func (r *rig) underLoad(members []consumer, change func(topics []string, allProg
 	}
 	allProgress()
 
-	change([]string{"load", "in", "out", g.topic, "__consumer_offsets", "__transaction_state"}, allProgress)
-
-	for _, worker := range workers {
-		if !worker.Running() {
-			r.Errorf("a transactional client had to be restarted:\n%s", worker.Stderr())
+	checkWorkers := func() {
+		for _, worker := range workers {
+			if !worker.Running() {
+				r.Errorf("a transactional client had to be restarted:\n%s", worker.Stderr())
+			}
 		}
 	}
+
+	change([]string{"load", "in", "out", g.topic, "__consumer_offsets", "__transaction_state"}, allProgress, func() {
+		checkWorkers()
+		for _, worker := range workers {
+			must(worker.Stop(r.ctx))(r)
+		}
+		allProgress()
+		workers = p.workers
+	})
+
+	checkWorkers()
 	p.finish(stopFeeding())
 	g.drain()
 	r.ok(load.Finish(r.ctx))
@@ -120,7 +132,7 @@ func TestRollingReplacementAndBack(t *testing.T) {
 			}
 			r.ok(r.Start(r.ctx))
 
-			r.underLoad([]consumer{javaConsumer("java-3.9", java39), {"kcat", kcatMember}}, func(topics []string, allProgress func()) {
+			r.underLoad([]consumer{javaConsumer("java-3.9", java39), {"kcat", kcatMember}}, func(topics []string, allProgress, _ func()) {
 				r.roll(harness.Zurau, row.controllerFirst, topics, allProgress)
 				r.roll(harness.Kafka, row.controllerFirst, topics, allProgress)
 			})

@@ -163,4 +163,8 @@ func TestPipelineMovesEachRecordOnce(t *testing.T) {
 		}
 	}
 	p.finish(written)
+	// Restarts alone would not raise the epochs that far.
+	if epochs := r.epochOf(workerID(0)) + r.epochOf(workerID(1)) + r.epochOf(workerID(2)); harness.DefaultKind() == harness.Zurau && int64(epochs) < written/1000 {
+		t.Errorf("the epochs add up to %d, so the workers did not use the second version of transactions", epochs)
+	}
 }

@@ -20,8 +20,13 @@ func TestRollingUpgradeFromTheFirstReleaseAndBack(t *testing.T) {
 	for _, controllerFirst := range cases(1, false, true) {
 		t.Run(fmt.Sprint("controllerFirst=", controllerFirst), func(t *testing.T) {
 			r := startRig(t, harness.Options{Kinds: slices.Repeat([]harness.Kind{harness.FirstRelease}, 3)})
-			r.underLoad([]consumer{{"franz-go", franzMember}, {"kcat", kcatMember}}, func(topics []string, allProgress func()) {
+			r.underLoad([]consumer{{"franz-go", franzMember}, {"kcat", kcatMember}}, func(topics []string, allProgress, restartWorkers func()) {
 				for _, kind := range []harness.Kind{harness.Zurau, harness.FirstRelease, harness.Zurau} {
+					if kind == harness.FirstRelease {
+						r.waitForLevel(2)
+						r.mustSwitch("disable --feature transaction.version")
+						restartWorkers()
+					}
 					r.roll(kind, controllerFirst, topics, allProgress)
 					r.checkNoAlarm(r.Brokers...)
 				}
@@ -56,11 +61,18 @@ func TestOthersTakeOverRecordsOffsetsAndTransactions(t *testing.T) {
 			r.createTopic("events", 1)
 			var committed []string
 			for _, next := range []harness.Kind{harness.Zurau, row.other, harness.Zurau} {
+				if b.Kind == harness.Zurau {
+					r.mustSwitch("upgrade --feature transaction.version=2")
+				}
 				committed = append(committed, fmt.Sprint("before ", next, " ", len(committed)))
 				r.transact("events", committed[len(committed)-1], int64(len(committed)))
-				if b.Kind == harness.Zurau && !r.commitHasHeader(b) {
+				if b.Kind == harness.Zurau && !r.logHas(b, "__consumer_offsets", "topic_id") {
 					t.Fatal("no offset commit has a header to put to the test")
 				}
+				if b.Kind == harness.Zurau && !r.logHas(b, "__transaction_state", "handover") {
+					t.Fatal("no transaction was of the second version")
+				}
+				r.leaveOpen("events")
 				if row.killed {
 					b.Kill()
 					r.ok(b.WaitDeregistered(r.ctx))
@@ -72,6 +84,8 @@ func TestOthersTakeOverRecordsOffsetsAndTransactions(t *testing.T) {
 				}
 				b.Kind = next
 				r.ok(b.Start(r.ctx))
+				_, _, err := r.client(kgo.TransactionalID(openID)).ProducerID(r.ctx) // this aborts what was left open
+				r.ok(err)
 				r.checkCommitted("events", committed)
 				r.checkNoAlarm(b)
 			}
@@ -79,7 +93,20 @@ func TestOthersTakeOverRecordsOffsetsAndTransactions(t *testing.T) {
 	}
 }
 
-const heirsGroup = "heirs"
+const heirsGroup, openID = "heirs", "open"
+
+// leaveOpen aborts a transaction, and leaves the next one open.
+func (r *rig) leaveOpen(topic string) {
+	r.Helper()
+	client := r.client(kgo.TransactionalID(openID), kgo.DefaultProduceTopic(topic))
+	for _, abort := range []bool{true, false} {
+		r.ok(client.BeginTransaction())
+		r.ok(client.ProduceSync(r.ctx, kgo.StringRecord("never committed")).FirstErr())
+		if abort {
+			r.ok(client.EndTransaction(r.ctx, kgo.TryAbort))
+		}
+	}
+}
 
 // transact commits a value, aborts another, and commits an offset of heirsGroup.
 func (r *rig) transact(topic, value string, offset int64) {
@@ -106,11 +133,11 @@ func (r *rig) checkCommitted(topic string, want []string) {
 	}
 }
 
-func (r *rig) commitHasHeader(b *harness.Broker) bool {
+func (r *rig) logHas(b *harness.Broker, topic, header string) bool {
 	r.Helper()
 	for partition := range int32(3) {
-		for _, stored := range must(b.ReadLog("__consumer_offsets", partition))(r) {
-			if bytes.Contains(stored, []byte("topic_id")) {
+		for _, stored := range must(b.ReadLog(topic, partition))(r) {
+			if bytes.Contains(stored, []byte(header)) {
 				return true
 			}
 		}
