@@ -285,7 +285,7 @@ func TestSecondVersion(t *testing.T) {
 			commit2 a => log PrepareCommit; markers commit=true epoch=2 [t-1 t-2]; a is 1/2`,
 		"after a timeout the producer aborts and goes on": begun + `
 			wait 1m => log PrepareAbort; markers commit=false epoch=1 [t-0]
-			commit2 a => a PRODUCER_FENCED
+			commit2 a => a INVALID_TXN_STATE
 			abort a => a PRODUCER_FENCED
 			abort2 a => a is 1/1`,
 		"a successor's epoch is not taken for one's own": begun + `

@@ -123,8 +123,6 @@ func (e End) try(m *Machine) bool {
 		return false
 	case repeated && endedSo:
 		m.grant(e.Reply, s.Handover.To, nil) // it missed the reply
-	case repeated && e.Commit:
-		e.fail(m, kerr.ProducerFenced) // the transaction has timed out
 	case repeated:
 		e.fail(m, kerr.InvalidTxnState)
 	case s.State == kmsg.TransactionStateOngoing && !e.RaisesEpoch && e.Connection < m.began:
