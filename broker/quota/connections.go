@@ -4,8 +4,6 @@ import (
 	"errors"
 	"math"
 	"net/netip"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/zurau-mq/zurau/broker/config"
@@ -17,9 +15,7 @@ const wholeBroker = ""
 // connections has the rates of new connections. An address or a listener takes a client id's place in its meter.
 type connections struct {
 	byAddress, byListener *meter
-
-	mu sync.Mutex
-	// resolved has the addresses that each name had when its quota was set.
+	// resolved has the addresses that each name had when it got its quota. Only setAddress uses it.
 	resolved map[string][]netip.Addr
 }
 
@@ -51,22 +47,17 @@ func (c *connections) setAddress(stored string, values map[string]string) (err e
 	if host.anyName {
 		return c.byAddress.set(entity{client: host}, values)
 	}
-	var addrs []netip.Addr
-	if _, limited := values[c.byAddress.key]; limited {
+	_, limited := values[c.byAddress.key]
+	addrs := c.resolved[stored]
+	if limited && addrs == nil {
 		if addrs, err = config.QuotaAddresses(host.text); err != nil {
 			return err
 		}
+		c.resolved[stored] = addrs
+	} else if !limited {
+		delete(c.resolved, stored)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, addr := range c.resolved[stored] {
-		if !slices.Contains(addrs, addr) {
-			c.byAddress.limit(entity{client: exactly(addressText(addr))}, 0, false)
-		}
-	}
-	delete(c.resolved, stored)
 	for _, addr := range addrs {
-		c.resolved[stored] = append(c.resolved[stored], addr)
 		err = errors.Join(err, c.byAddress.set(entity{client: exactly(addressText(addr))}, values))
 	}
 	return err

@@ -54,6 +54,7 @@ func (q *Quotas) ofClients() []*meter { return []*meter{q.produce, q.fetch, q.re
 
 // Setters has a function for each kind of entity under /config that holds quotas. It takes an
 // entity's path below its kind, and all of its settings. Its error names those that are left out.
+// They are for one call at a time.
 func (q *Quotas) Setters() map[string]func(path string, values map[string]string) error {
 	return map[string]func(string, map[string]string) error{
 		zkmeta.UserConfigs: q.setUser,
