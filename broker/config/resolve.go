@@ -208,7 +208,7 @@ func (b *Broker) plainUsers(prefixes ...string) map[string]Secret {
 	for _, prefix := range prefixes {
 		for key, text := range b.values {
 			if name, ok := strings.CutPrefix(key, prefix+plainUsersPrefix); ok {
-				users[name] = Secret(strings.TrimSpace(text))
+				users[name] = Secret(Trim(text))
 			}
 		}
 	}

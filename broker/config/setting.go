@@ -260,7 +260,7 @@ type value struct {
 
 // parse checks text, which was given under key, against the setting.
 func (s *setting) parse(key, text string) (value, error) {
-	v := value{text: strings.TrimSpace(text)}
+	v := value{text: Trim(text)}
 	if s.lower || s.kind == kmsg.ConfigTypeBoolean {
 		v.text = strings.ToLower(v.text)
 	}

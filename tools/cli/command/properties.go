@@ -97,7 +97,7 @@ func (p *Properties) Exact(key, fallback string) string {
 
 // Text returns a value without the spaces around it.
 func (p *Properties) Text(key, fallback string) string {
-	return strings.TrimSpace(p.Exact(key, fallback))
+	return config.Trim(p.Exact(key, fallback))
 }
 
 // Choice returns a value, in lower case, that must be one of the choices.
