@@ -70,7 +70,7 @@ func (s *Server) routes() [][]api.Route {
 	locator := api.Coordinators{Cluster: s.cluster, EnsureTopic: topics.Ensure}
 	return [][]api.Route{
 		locator.Routes(),
-		api.Groups{Coordinator: s.groups, Config: s.config.Broker(), Cluster: s.cluster}.Routes(),
+		api.Groups{Coordinator: s.groups, Config: s.config.Broker(), Cluster: s.cluster, Features: s.features}.Routes(),
 		api.Transactions{Coordinator: s.txns, Locator: locator}.Routes(),
 		topics.Routes(),
 		api.Configs{Config: s.config, Cluster: s.cluster, ZooKeeper: s.zookeeper, Keys: s.listenerKeys(), Refresh: s.settings.Refresh}.Routes(),

@@ -8,6 +8,7 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/config"
+	"github.com/zurau-mq/zurau/broker/feature"
 	"github.com/zurau-mq/zurau/broker/group"
 	"github.com/zurau-mq/zurau/broker/metadata"
 )
@@ -17,6 +18,7 @@ type Groups struct {
 	Coordinator *group.Coordinator
 	Config      *config.Broker
 	Cluster     *metadata.Cache
+	Features    *feature.Switch
 }
 
 // Routes returns the requests that a group's coordinator serves.
@@ -26,6 +28,8 @@ func (g Groups) Routes() []Route {
 		serve(kmsg.SyncGroup, 5, g.syncGroup),
 		serve(kmsg.Heartbeat, 4, g.heartbeat),
 		serve(kmsg.LeaveGroup, 5, g.leaveGroup),
+		serve(kmsg.ConsumerGroupHeartbeat, 1, g.consumerGroupHeartbeat).whileOn(feature.Groups),
+		serve(kmsg.ConsumerGroupDescribe, 1, g.consumerGroupDescribe).whileOn(feature.Groups),
 		serve(kmsg.OffsetCommit, 9, g.offsetCommit),
 		serve(kmsg.TxnOffsetCommit, 5, g.txnOffsetCommit).sinceTransactions2(),
 		serve(kmsg.OffsetFetch, 9, g.offsetFetch),

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/common"
+	"github.com/zurau-mq/zurau/broker/coordinator"
 	"github.com/zurau-mq/zurau/broker/group"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/net/wire"
@@ -56,7 +57,7 @@ func (b *commitBatch) finish(err error) {
 }
 
 // offsetCommit serves v0-9. v0 writes to ZooKeeper only. v1 has a commit time,
-// v2-4 a retention time, v6 the leader epoch and v7 static members.
+// v2-4 a retention time, v6 the leader epoch, v7 static members, and v9 those of Kafka 4's protocol.
 func (g Groups) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) kmsg.Response {
 	var refusal error
 	if !c.mayGroup(req.Group) {
@@ -94,9 +95,10 @@ func (g Groups) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) kmsg.Respon
 	g.Coordinator.Commit(c.ctx, req.Group, group.Commit{
 		From:       group.Identity{MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation},
 		Offsets:    b.offsets,
+		OldVersion: req.Version < 9,
 		Connection: c.conn.Serial,
 		Reply: func(err error) {
-			if errors.Is(err, group.ErrOvertaken) {
+			if errors.Is(err, coordinator.ErrOvertaken) {
 				later.conn.Close()
 				return
 			}

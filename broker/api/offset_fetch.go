@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -27,7 +28,7 @@ type offsetQuery struct {
 }
 
 // offsetFetch serves v0-9. v0 reads ZooKeeper only. From v2 a null list means
-// all topics, v7 can require stable offsets, and v8 asks for many groups.
+// all topics, v7 can require stable offsets, v8 asks for many groups, and v9 names the member.
 func (g Groups) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) kmsg.Response {
 	if req.Version < 8 {
 		req.Groups = []kmsg.OffsetFetchRequestGroup{soleFetchedGroup(req)}
@@ -45,7 +46,12 @@ func (g Groups) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) kmsg.Response
 			q.offsets, q.err = g.Coordinator.FetchFromZooKeeper(c.ctx, q.group, q.partitions)
 		default:
 			fetches.Go(func() error {
-				q.offsets, q.err = g.Coordinator.Fetch(c.ctx, q.group, q.partitions, req.RequireStable)
+				if req.Version >= 9 && (asked.MemberID != nil || asked.MemberEpoch >= 0) {
+					q.err = g.Coordinator.AdmitFetch(c.ctx, q.group, group.Identity{MemberID: *cmp.Or(asked.MemberID, new("")), Generation: asked.MemberEpoch})
+				}
+				if q.err == nil {
+					q.offsets, q.err = g.Coordinator.Fetch(c.ctx, q.group, q.partitions, req.RequireStable)
+				}
 				return nil
 			})
 		}

@@ -79,6 +79,9 @@ var rules = map[kmsg.Key]rule{
 	kmsg.DeleteGroups:    {group: opDelete},
 	kmsg.OffsetDelete:    {group: opDelete, topic: opRead},
 
+	kmsg.ConsumerGroupHeartbeat: {group: opRead, topic: opDescribe},
+	kmsg.ConsumerGroupDescribe:  {group: opDescribe, topic: opDescribe},
+
 	kmsg.InitProducerID:       {transaction: opWrite, cluster: opIdempotentWrite},
 	kmsg.AddPartitionsToTxn:   {transaction: opWrite, topic: opWrite, cluster: opClusterAction},
 	kmsg.AddOffsetsToTxn:      {transaction: opWrite, group: opRead},

@@ -120,6 +120,7 @@ type Broker struct {
 	OffsetsTopicCompressionCodec  int32         `key:"offsets.topic.compression.codec" default:"0" check:"0..4" help:"How groups and offsets are compressed: 0 not, 1 gzip, 2 snappy, 3 lz4, 4 zstd."`
 	OffsetsZookeeperCopy          bool          `key:"offsets.zookeeper.copy" default:"true" adopted:"false" is:"own" help:"Copy committed offsets to /consumers/GROUP/offsets/TOPIC/PARTITION."`
 	OffsetsZookeeperCopyMaxZnodes int32         `key:"offsets.zookeeper.copy.max.znodes" default:"250000" check:"0.." is:"own" help:"The cluster's limit on znodes for copied offsets. Further offsets are not copied."`
+	ConsumerGroups
 
 	TransactionMaxTimeout                  time.Duration `key:"transaction.max.timeout.ms" default:"900000" check:"1.." section:"Transactions" help:"A producer's longest allowed transaction timeout."`
 	TransactionalIDExpiration              time.Duration `key:"transactional.id.expiration.ms" default:"604800000" check:"1.." help:"Forget a transactional id that is unused this long."`

@@ -132,16 +132,11 @@ var foreignGroups = []struct {
 		{"remote.log.storage.manager.impl.prefix", kmsg.ConfigTypeString, "rsm.config.", static},
 		{"remote.log.storage.system.enable", kmsg.ConfigTypeBoolean, "false", static},
 	}},
-	{Ignored, "Zurau has only the classic group protocol.", []foreignKey{
-		{"group.consumer.assignors", kmsg.ConfigTypeList, "org.apache.kafka.coordinator.group.assignor.UniformAssignor,org.apache.kafka.coordinator.group.assignor.RangeAssignor", static},
-		{"group.consumer.heartbeat.interval.ms", kmsg.ConfigTypeInt, "5000", static},
+	{Ignored, "Zurau has no share groups and no settings for single groups, and kafka-features.sh turns Kafka 4's group protocol on.", []foreignKey{
 		{"group.consumer.max.heartbeat.interval.ms", kmsg.ConfigTypeInt, "15000", static},
 		{"group.consumer.max.session.timeout.ms", kmsg.ConfigTypeInt, "60000", static},
-		{"group.consumer.max.size", kmsg.ConfigTypeInt, "2147483647", static},
-		{"group.consumer.migration.policy", kmsg.ConfigTypeString, "disabled", static},
 		{"group.consumer.min.heartbeat.interval.ms", kmsg.ConfigTypeInt, "5000", static},
 		{"group.consumer.min.session.timeout.ms", kmsg.ConfigTypeInt, "45000", static},
-		{"group.consumer.session.timeout.ms", kmsg.ConfigTypeInt, "45000", static},
 		{"group.coordinator.append.linger.ms", kmsg.ConfigTypeInt, "10", static},
 		{"group.coordinator.new.enable", kmsg.ConfigTypeBoolean, "false", static},
 		{"group.coordinator.rebalance.protocols", kmsg.ConfigTypeList, "classic", static},

@@ -1,5 +1,11 @@
 package coordinator
 
+import "errors"
+
+// ErrOvertaken refuses a request that its client has probably given up on. The
+// connection should be closed, so that a client which did mean it sends it again.
+var ErrOvertaken = errors.New("the member has since used a newer connection")
+
 // Committer keeps one group member's commits in order when they come over several
 // connections. Connections are numbered in the order in which they were accepted.
 type Committer struct {

@@ -17,16 +17,26 @@ func AppendPartitions(dst []common.TopicPartition, topic string, partitions []in
 
 // ByTopic yields each run of partitions that share a topic.
 func ByTopic(partitions []common.TopicPartition) iter.Seq2[string, []int32] {
-	return func(yield func(string, []int32) bool) {
+	return Runs(partitions, func(tp common.TopicPartition) (string, int32) { return tp.Topic, tp.Partition })
+}
+
+// Runs is ByTopic for any form of partition, which split takes apart.
+func Runs[P any, Topic comparable](partitions []P, split func(P) (Topic, int32)) iter.Seq2[Topic, []int32] {
+	return func(yield func(Topic, []int32) bool) {
+		var topic Topic
 		var run []int32
-		for i, tp := range partitions {
-			run = append(run, tp.Partition)
-			if i+1 == len(partitions) || partitions[i+1].Topic != tp.Topic {
-				if !yield(tp.Topic, run) {
+		for _, p := range partitions {
+			next, index := split(p)
+			if next != topic && run != nil {
+				if !yield(topic, run) {
 					return
 				}
 				run = nil
 			}
+			topic, run = next, append(run, index)
+		}
+		if run != nil {
+			yield(topic, run)
 		}
 	}
 }

@@ -27,7 +27,7 @@ const (
 )
 
 // All lists the features that this release has.
-func All() []Feature { return []Feature{Transactions} }
+func All() []Feature { return []Feature{Groups, Transactions} }
 
 // Known reports whether f is one of All.
 func (f Feature) Known() bool { return slices.Contains(All(), f) }

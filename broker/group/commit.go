@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/zurau-mq/zurau/broker/coordinator"
+	"github.com/zurau-mq/zurau/broker/group/consumer"
 	"github.com/zurau-mq/zurau/broker/group/offsets"
 )
 
@@ -25,10 +26,6 @@ func (c *Coordinator) Commit(ctx context.Context, id string, commit Commit) {
 	}
 }
 
-// ErrOvertaken refuses a commit that its client has probably given up on. The
-// connection should be closed, so that a client which did mean it sends it again.
-var ErrOvertaken = errors.New("the member has since committed on a newer connection")
-
 func (e Commit) apply(m *Machine) {
 	if err := m.commit(e); err != nil {
 		answer(m, e.Reply, err)
@@ -39,12 +36,12 @@ func (m *Machine) commit(e Commit) error {
 	if e.Txn == nil && e.From.Generation >= 0 && m.Vacant() {
 		return kerr.IllegalGeneration
 	}
-	member, err := m.members.AdmitCommit(m.now, e.From, e.Txn != nil)
+	member, err := m.admitCommit(e)
 	if err != nil {
 		return err
 	}
 	if member != nil && member.Overtaken(e.Connection, func() bool { return m.offsets.Rewinds(e.Offsets) }) {
-		return ErrOvertaken
+		return coordinator.ErrOvertaken
 	}
 	change, err := m.offsets.Commit(e.Offsets, e.Txn)
 	if err != nil {
@@ -64,6 +61,13 @@ func (m *Machine) commit(e Commit) error {
 		answer(m, reply, err)
 	})
 	return nil
+}
+
+func (m *Machine) admitCommit(e Commit) (*coordinator.Committer, error) {
+	if m.isConsumer() {
+		return m.consumer.AdmitCommit(consumer.Commit{From: e.From, Offsets: e.Offsets, Transactional: e.Txn != nil, OldVersion: e.OldVersion})
+	}
+	return m.classic.AdmitCommit(m.now, e.From, e.Txn != nil)
 }
 
 func (e Marker) apply(m *Machine) { m.changed(m.offsets.EndTransaction(offsets.Marker(e))) }

@@ -64,10 +64,11 @@ func New(o Options) *Coordinator {
 	c := &Coordinator{
 		config: o.Config, cluster: o.Cluster, zk: o.ZooKeeper, codec: o.Codec, log: o.Log, stop: stop,
 		commits:    counter("zurau_group_offset_commits_total", "Offsets written to __consumer_offsets."),
-		rebalances: counter("zurau_group_rebalances_total", "Times that a group's leader was asked to assign."),
+		rebalances: counter("zurau_group_rebalances_total", "Times that a group's partitions were divided anew."),
 		settings: Settings{
 			InitialRebalanceDelay: o.Config.GroupInitialRebalanceDelay, MaxSize: int(o.Config.GroupMaxSize),
 			CommitTimeout: o.Config.OffsetsCommitTimeout, OffsetsRetention: o.Config.OffsetsRetention,
+			Consumer: consumerSettings(&o.Config.ConsumerGroups, o.Cluster),
 		},
 	}
 	c.shards = coordinator.NewTable(o.Config.BrokerID, metadata.OffsetsTopic, o.Cluster, o.Log, c.openShard)

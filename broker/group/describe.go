@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -19,11 +20,20 @@ func (m *Machine) Describe() kmsg.DescribeGroupsResponseGroup {
 
 // Describe returns a group as DescribeGroups shows it. One that does not exist is Dead.
 func (c *Coordinator) Describe(ctx context.Context, id string) (d kmsg.DescribeGroupsResponseGroup, err error) {
+	err = c.view(ctx, id, func(m *Machine) error {
+		d = m.Describe()
+		return nil
+	})
+	return d, err
+}
+
+// view reads one group, under its lock.
+func (c *Coordinator) view(ctx context.Context, id string, read func(*Machine) error) (result error) {
 	sh, err := c.shards.Find(ctx, id)
 	if err == nil {
-		err = sh.groups.View(id, func(m *Machine) { d = m.Describe() })
+		err = sh.groups.View(id, func(m *Machine) { result = read(m) })
 	}
-	return d, err
+	return cmp.Or(err, result)
 }
 
 // each reads every group. Its error says that some are still being loaded.
@@ -37,9 +47,7 @@ func (c *Coordinator) each(ctx context.Context, read func(*Machine)) error {
 
 // List returns the groups. With COORDINATOR_LOAD_IN_PROGRESS some are missing.
 func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsResponseGroup, err error) {
-	err = c.each(ctx, func(m *Machine) {
-		groups = append(groups, kmsg.ListGroupsResponseGroup{Group: m.id, ProtocolType: m.members.ProtocolType(), GroupState: string(m.members.State()), GroupType: "classic"})
-	})
+	err = c.each(ctx, func(m *Machine) { groups = append(groups, m.members.Listed()) })
 	return groups, err
 }
 

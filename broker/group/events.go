@@ -5,6 +5,7 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/group/classic"
+	"github.com/zurau-mq/zurau/broker/group/consumer"
 	"github.com/zurau-mq/zurau/broker/group/offsets"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica"
@@ -42,6 +43,9 @@ type Heartbeat struct {
 	Reply func(error)
 }
 
+// ConsumerHeartbeat is a ConsumerGroupHeartbeat request. The event is a pointer to it.
+type ConsumerHeartbeat consumer.Heartbeat
+
 // Leave is a LeaveGroup request. Reply gets one result for each member.
 type Leave struct {
 	Members []Identity
@@ -53,6 +57,8 @@ type Commit struct {
 	From    Identity
 	Offsets []Offset
 	Txn     *replica.Txn
+	// OldVersion says that it is an OffsetCommit from before Kafka 4's group protocol.
+	OldVersion bool
 	// Connection rises in the order in which connections were accepted.
 	Connection uint64
 	Reply      func(error)
@@ -103,7 +109,7 @@ type Written struct {
 	Err    error
 }
 
-// Effect is an output of a Machine: an Answer, a *Write, Changed, Erase or Recheck.
+// Effect is an output of a Machine: an Answer, a *Write, Changed, Erase, Recheck or Assigned.
 type Effect interface{ effect() }
 
 // Answer replies to a request when it is called.
@@ -133,8 +139,12 @@ type Erase struct {
 // Recheck asks for the group's znodes to be read, and offered in an Adopt.
 type Recheck struct{}
 
-func (Answer) effect()  {}
-func (*Write) effect()  {}
-func (Changed) effect() {}
-func (Erase) effect()   {}
-func (Recheck) effect() {}
+// Assigned says that the coordinator has divided the group's partitions anew.
+type Assigned struct{}
+
+func (Assigned) effect() {}
+func (Answer) effect()   {}
+func (*Write) effect()   {}
+func (Changed) effect()  {}
+func (Erase) effect()    {}
+func (Recheck) effect()  {}

@@ -1,7 +1,7 @@
 // Package group is the group coordinator. It routes each request to the part of
-// a group that serves it: membership to the group's protocol (package classic),
-// and offsets to their store (package offsets). It writes both parts' records
-// to __consumer_offsets, and has package zkcopy copy the offsets to ZooKeeper.
+// a group that serves it: membership to the group's protocol (package classic or
+// consumer), and offsets to their store (package offsets). It writes the parts'
+// records to __consumer_offsets, and has package zkcopy copy the offsets to ZooKeeper.
 //
 // A Machine is one group. It does no I/O, reads no clock and is not safe for
 // concurrent use. The Coordinator steps each under a lock of its own, in the
@@ -18,10 +18,12 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/coordinator"
 	"github.com/zurau-mq/zurau/broker/group/classic"
+	"github.com/zurau-mq/zurau/broker/group/consumer"
 	"github.com/zurau-mq/zurau/broker/group/offsets"
 	"github.com/zurau-mq/zurau/broker/metadata"
 )
@@ -32,15 +34,28 @@ type Settings struct {
 	MaxSize               int
 	CommitTimeout         time.Duration
 	OffsetsRetention      time.Duration
+	Consumer              consumer.Settings
 	// OffsetsTopicID is the id of __consumer_offsets itself.
 	OffsetsTopicID metadata.TopicID
+}
+
+// membership is what the protocols have in common.
+type membership interface {
+	offsets.Members
+	Size() int
+	Unused() bool
+	HasRecord() bool
+	Listed() kmsg.ListGroupsResponseGroup
+	Describe() kmsg.DescribeGroupsResponseGroup
 }
 
 // Machine is one group: its members, its offsets, and their writes to the log.
 type Machine struct {
 	id       string
 	settings *Settings
-	members  *classic.Group
+	classic  *classic.Group
+	consumer *consumer.Group      // nil until the group has had that protocol
+	members  struct{ membership } // the one of those two that the group has now
 	offsets  *offsets.Store
 
 	writes []*Write          // appended and not yet committed
@@ -52,15 +67,19 @@ type Machine struct {
 // NewMachine returns a group that does not exist yet. Events, or a Replay
 // followed by Start, create it.
 func NewMachine(id string, settings *Settings) *Machine {
-	members := classic.New(id, classic.Settings{InitialRebalanceDelay: settings.InitialRebalanceDelay, MaxSize: settings.MaxSize})
-	return &Machine{id: id, settings: settings, members: members, offsets: offsets.NewStore(id, settings.OffsetsTopicID, members)}
+	m := &Machine{id: id, settings: settings}
+	m.classic = classic.New(id, classic.Settings{InitialRebalanceDelay: settings.InitialRebalanceDelay, MaxSize: settings.MaxSize})
+	m.offsets = offsets.NewStore(id, settings.OffsetsTopicID, &m.members)
+	m.chooseMembers()
+	return m
 }
 
 // Step applies one event and appends its effects to out. They must be run in order.
 func (m *Machine) Step(now time.Time, ev Event, out []Effect) []Effect {
 	m.now, m.out = now, out
 	ev.apply(m)
-	m.advanceMembers()
+	m.advanceConsumers()
+	m.advanceClassic()
 	out, m.out = m.out, nil
 	return out
 }
@@ -68,14 +87,19 @@ func (m *Machine) Step(now time.Time, ev Event, out []Effect) []Effect {
 // Deadline is when the machine next needs a Tick, or zero for never.
 func (m *Machine) Deadline() time.Time {
 	earliest := m.alarm
-	if at := m.members.Deadline(); !at.IsZero() {
+	if at := m.classic.Deadline(); !at.IsZero() {
 		earliest.Set(at)
+	}
+	if m.consumer != nil && !m.consumer.Deadline().IsZero() {
+		earliest.Set(m.consumer.Deadline())
 	}
 	return earliest.At()
 }
 
 // Vacant reports that the group does not exist, so the machine may be dropped.
-func (m *Machine) Vacant() bool { return m.unused() && !m.members.HasRecord() }
+func (m *Machine) Vacant() bool {
+	return m.unused() && !m.members.HasRecord() && (m.consumer == nil || m.consumer.Unused())
+}
 
 // unused reports that nothing is left of the group, except perhaps its record.
 func (m *Machine) unused() bool { return m.members.Unused() && m.offsets.Empty() && len(m.writes) == 0 }
@@ -93,11 +117,17 @@ func (m *Machine) changed(partitions []common.TopicPartition) {
 
 func (Start) apply(m *Machine) {
 	m.offsets.Start()
-	m.members.Start(m.now)
+	m.classic.Start(m.now)
+	if m.consumer != nil {
+		m.consumer.Start(m.now)
+	}
 }
 
 func (Tick) apply(m *Machine) {
-	m.members.Tick(m.now)
+	m.classic.Tick(m.now)
+	if m.consumer != nil {
+		m.consumer.Tick(m.now)
+	}
 	m.alarm.Clear()
 	for _, w := range m.writes {
 		if w.done != nil && m.alarm.Due(m.now, w.deadline) {
@@ -107,7 +137,10 @@ func (Tick) apply(m *Machine) {
 }
 
 func (Stop) apply(m *Machine) {
-	m.members.Stop()
+	m.classic.Stop()
+	if m.consumer != nil {
+		m.consumer.Stop()
+	}
 	for len(m.writes) > 0 {
 		Written{Write: m.writes[0], Err: kerr.NotCoordinator}.apply(m)
 	}

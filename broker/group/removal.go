@@ -13,7 +13,7 @@ func (e Delete) apply(m *Machine) {
 	switch {
 	case m.Vacant():
 		answer(m, e.Reply, error(kerr.GroupIDNotFound))
-	case m.members.State() != classic.Empty:
+	case m.members.Size() > 0 || m.isConsumer() && !m.consumer.Unused():
 		answer(m, e.Reply, error(kerr.NonEmptyGroup))
 	default:
 		m.writeAll(append(m.tombstones(m.offsets.Partitions(), true), m.groupTombstone()), func(err error) {
@@ -29,7 +29,7 @@ func (e DeleteOffsets) apply(m *Machine) {
 	switch {
 	case m.Vacant():
 		answer(m, e.Reply, OffsetsDeleted{Err: kerr.GroupIDNotFound})
-	case m.members.State() != classic.Empty && m.members.ProtocolType() != classic.ConsumerProtocol:
+	case m.members.Size() > 0 && m.members.Listed().ProtocolType != classic.ConsumerProtocol:
 		answer(m, e.Reply, OffsetsDeleted{Err: kerr.NonEmptyGroup})
 	default:
 		var deleted, kept []common.TopicPartition

@@ -1,11 +1,14 @@
 package group
 
 import (
+	"fmt"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/coordinator"
 	"github.com/zurau-mq/zurau/broker/group/classic"
+	"github.com/zurau-mq/zurau/broker/group/consumer"
 	"github.com/zurau-mq/zurau/broker/group/offsets"
 	"github.com/zurau-mq/zurau/logstore/batch"
 )
@@ -82,11 +85,41 @@ func (r *Replay) record(b batch.Batch, record *batch.Record) error {
 		if err := key.ReadFrom(record.Key); err != nil {
 			return err
 		}
-		m := r.group(key.Group)
-		if err := m.members.Restore(record.Value); err != nil || record.Value == nil {
+		if err := r.group(key.Group).restoreOwnRecord(b.BaseOffset(), record); err != nil {
+			return fmt.Errorf("the record of group %q: %w", key.Group, err)
+		}
+	case consumer.KeyVersion:
+		group, member, err := consumer.ReadMemberKey(record.Key)
+		if err != nil {
 			return err
 		}
-		m.offsets.RestoreMembers(b.BaseOffset())
+		return r.group(group).consumerPart().RestoreMember(member, record)
+	}
+	return nil
+}
+
+// restoreOwnRecord applies the group's own record, which also says which protocol it has.
+func (m *Machine) restoreOwnRecord(batchOffset int64, record *batch.Record) error {
+	roster, err := classic.ReadRoster(record.Value)
+	if err != nil {
+		return err
+	}
+	isConsumer, err := consumer.IsOwnRecord(record)
+	if err != nil {
+		return err
+	}
+	if isConsumer {
+		m.consumerPart().RestoreOwn(roster)
+		m.classic.HandOver()
+	} else {
+		m.classic.Restore(roster)
+		if m.consumer != nil {
+			m.consumer.RestoreOwn(classic.Roster{})
+		}
+	}
+	m.chooseMembers()
+	if record.Value != nil {
+		m.offsets.RestoreMembers(batchOffset)
 	}
 	return nil
 }

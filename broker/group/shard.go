@@ -129,6 +129,8 @@ func (sh *shard) run(id string, effect Effect) {
 		e()
 	case *Write:
 		sh.append(id, e)
+	case Assigned:
+		sh.c.rebalances.Inc()
 	}
 	if sh.copies == nil {
 		return

@@ -65,6 +65,7 @@ func (c *Cache) Apply(req *kmsg.UpdateMetadataRequest) (deleted []common.TopicPa
 		ControllerEpoch: req.ControllerEpoch,
 		Brokers:         liveBrokers(req),
 		Topics:          old.Topics,
+		Layout:          old.Layout,
 		byID:            old.byID,
 		replaced:        make(chan struct{}),
 	}
@@ -86,6 +87,7 @@ func (c *Cache) Retain(pass func(*Topic) bool) {
 	defer c.applying.Unlock()
 	old := c.Load()
 	next := *old
+	next.Layout++
 	next.Topics, next.byID, next.replaced = maps.Clone(old.Topics), maps.Clone(old.byID), make(chan struct{})
 	maps.DeleteFunc(next.Topics, func(_ string, t *Topic) bool { return !pass(t) })
 	maps.DeleteFunc(next.byID, func(_ TopicID, t *Topic) bool { return !pass(t) })
@@ -95,7 +97,8 @@ func (c *Cache) Retain(pass func(*Topic) bool) {
 
 func (s *Snapshot) merge(update kmsg.UpdateMetadataRequestTopicState, deleted []common.TopicPartition) []common.TopicPartition {
 	t := &Topic{Name: update.Topic, ID: update.TopicID}
-	if old := s.Topics[t.Name]; old != nil {
+	old := s.Topics[t.Name]
+	if old != nil {
 		delete(s.byID, old.ID)
 		// A broker that missed a deletion must not keep the old topic's partitions.
 		if old.ID == t.ID || old.ID.IsZero() || t.ID.IsZero() {
@@ -122,6 +125,9 @@ func (s *Snapshot) merge(update kmsg.UpdateMetadataRequestTopicState, deleted []
 		slices.SortFunc(t.Partitions, func(a, b Partition) int { return cmp.Compare(a.Index, b.Index) })
 	}
 	t.Partitions = slices.DeleteFunc(t.Partitions, func(p Partition) bool { return p.Leader == LeaderDeleted })
+	if old == nil || old.ID != t.ID || len(added) > 0 || len(old.Partitions) != len(t.Partitions) {
+		s.Layout++
+	}
 	if len(t.Partitions) == 0 {
 		delete(s.Topics, t.Name)
 		return deleted

@@ -71,6 +71,9 @@ func (t *Topic) Partition(index int32) (Partition, bool) {
 	return t.Partitions[i], true
 }
 
+// Size is the number of the topic's partitions, counting any below the last that are not known yet.
+func (t *Topic) Size() int { return int(t.Partitions[len(t.Partitions)-1].Index) + 1 }
+
 func (t *Topic) find(index int32) (int, bool) {
 	if i := int(index); i >= 0 && i < len(t.Partitions) && t.Partitions[i].Index == index {
 		return i, true
@@ -86,6 +89,8 @@ type Snapshot struct {
 	// Brokers are the live ones, in order of id.
 	Brokers []Broker
 	Topics  map[string]*Topic
+	// Layout rises whenever a topic comes, goes or changes its size.
+	Layout uint64
 
 	byID     map[TopicID]*Topic
 	replaced chan struct{}

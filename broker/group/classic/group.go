@@ -41,6 +41,12 @@ type Identity struct {
 	Generation int32
 }
 
+// Outside reports whether a client may commit offsets without being a member: in an empty group, as
+// one that assigns partitions itself, or in a transaction whose version cannot name the member.
+func (from Identity) Outside(empty, transactional bool) bool {
+	return from.Generation < 0 && (empty || transactional && from.MemberID == "" && from.InstanceID == nil)
+}
+
 // Output is what a Group asks of its owner.
 type Output struct {
 	// Occupied says that the group was empty, and now has a member.
@@ -129,12 +135,8 @@ func (g *Group) enter(s State) {
 // commit outside a transaction it also returns that member's Committer.
 func (g *Group) AdmitCommit(now time.Time, from Identity, transactional bool) (*coordinator.Committer, error) {
 	g.now = now
-	anonymous := from.Generation < 0 && from.MemberID == "" && from.InstanceID == nil
-	switch {
-	case from.Generation < 0 && g.state == Empty:
-		return nil, nil // the client assigns partitions itself
-	case transactional && anonymous:
-		return nil, nil // versions below 3 cannot name the member
+	if from.Outside(g.state == Empty, transactional) {
+		return nil, nil
 	}
 	mb, err := g.current(from)
 	if err != nil || transactional {
@@ -146,9 +148,6 @@ func (g *Group) AdmitCommit(now time.Time, from Identity, transactional bool) (*
 	g.renewSession(mb)
 	return &mb.commits, nil
 }
-
-// State returns the group's phase.
-func (g *Group) State() State { return g.state }
 
 // Size returns the number of members.
 func (g *Group) Size() int { return len(g.members.list) }
@@ -170,8 +169,10 @@ func (g *Group) Subscribes(topic string) bool {
 	return g.state != Empty && (g.subscribed == nil || g.subscribed[topic])
 }
 
-// ProtocolType says what kind of client the members are, such as ConsumerProtocol.
-func (g *Group) ProtocolType() string { return g.protocolType }
+// Listed returns the group as ListGroups shows it.
+func (g *Group) Listed() kmsg.ListGroupsResponseGroup {
+	return kmsg.ListGroupsResponseGroup{Group: g.id, ProtocolType: g.protocolType, GroupState: string(g.state), GroupType: "classic"}
+}
 
 // Describe returns the group as DescribeGroups shows it. The protocol, the
 // subscriptions and the assignments are shown only while the group is stable.

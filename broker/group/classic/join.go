@@ -1,6 +1,7 @@
 package classic
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -36,7 +37,7 @@ func (g *Group) Join(now time.Time, e Join) {
 	g.now = now
 	req, o := e.Request, optionsOf(e.Request)
 	switch {
-	case !e.storable():
+	case !e.Storable():
 		reply(g, e.Reply, JoinError("", kerr.InvalidRequest))
 	case !g.hasRoomFor(req):
 		delete(g.pending, req.MemberID)
@@ -53,14 +54,22 @@ func (g *Group) Join(now time.Time, e Join) {
 	}
 }
 
-// storable reports whether the group's record could hold the member's names.
+// memberID returns the id that the member has, or would be given.
+func (e Join) memberID() string {
+	return cmp.Or(e.Request.MemberID, *cmp.Or(e.Request.InstanceID, &e.ClientID)+"-"+e.Nonce)
+}
+
+// Member returns the member that the request would make.
+func (e Join) Member() Member { return e.member(e.memberID(), optionsOf(e.Request)).export() }
+
+func (e Join) member(id string, o joinOptions) *member {
+	return &member{id: id, instanceID: e.Request.InstanceID, clientID: e.ClientID, clientHost: e.ClientHost, joinOptions: o}
+}
+
+// Storable reports whether the group's record could hold the member's names.
 // If it could not, no member would get an assignment while this one stayed.
-func (e Join) storable() bool {
-	prefix := e.ClientID
-	if e.Request.InstanceID != nil {
-		prefix = *e.Request.InstanceID
-	}
-	longest := max(len(prefix)+len("-")+len(e.Nonce), len(e.Request.ProtocolType))
+func (e Join) Storable() bool {
+	longest := max(len(e.memberID()), len(e.Request.ProtocolType))
 	for _, p := range e.Request.Protocols {
 		longest = max(longest, len(p.Name))
 	}
@@ -87,8 +96,8 @@ func (g *Group) supportsProtocols(protocolType string, o joinOptions) bool {
 }
 
 func (g *Group) joinWithoutID(e Join, o joinOptions) {
+	id := e.memberID()
 	if instance := e.Request.InstanceID; instance != nil {
-		id := *instance + "-" + e.Nonce
 		if mb := g.members.byInstance[*instance]; mb != nil {
 			g.replace(mb, id, e, o)
 		} else {
@@ -96,7 +105,6 @@ func (g *Group) joinWithoutID(e Join, o joinOptions) {
 		}
 		return
 	}
-	id := e.ClientID + "-" + e.Nonce
 	if e.Request.Version < 4 {
 		g.addMember(id, e, o)
 		return
@@ -134,10 +142,8 @@ func (g *Group) joinWithID(e Join, o joinOptions) {
 }
 
 func (g *Group) addMember(id string, e Join, o joinOptions) {
-	mb := &member{
-		id: id, instanceID: e.Request.InstanceID, clientID: e.ClientID, clientHost: e.ClientHost,
-		joinOptions: o, isNew: true, deadline: g.now.Add(newMemberTimeout),
-	}
+	mb := e.member(id, o)
+	mb.isNew, mb.deadline = true, g.now.Add(newMemberTimeout)
 	g.alarm.Set(mb.deadline)
 	g.protocolType = e.Request.ProtocolType
 	g.timing.memberAdded = g.state == PreparingRebalance && g.generation == 0

@@ -138,7 +138,12 @@ func brokerRows() []authorizationRow {
 func groupRows() []authorizationRow {
 	const stranger = "UNKNOWN_MEMBER_ID"
 	read := onGroup("Read")
-	return []authorizationRow{
+	ofKafka4 := []authorizationRow{
+		needing(&kmsg.ConsumerGroupHeartbeatRequest{Version: 1, Group: "g", MemberID: "m", MemberEpoch: 1, SubscribedTopicNames: []string{"t"}},
+			"GROUP_ID_NOT_FOUND", read, onTopic("Describe", "t")),
+		needing(&kmsg.ConsumerGroupDescribeRequest{Version: 1, Groups: []string{"g"}}, "GROUP_ID_NOT_FOUND", onGroup("Describe")),
+	}
+	return append([]authorizationRow{
 		needing(&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: "g"}, "", onGroup("Describe")),
 		needing(&kmsg.OffsetCommitRequest{Version: 8, Group: "g", Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
 			{Topic: "t", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{LeaderEpoch: -1}}}}}, "", read, onTopic("Read", "t")),
@@ -155,7 +160,7 @@ func groupRows() []authorizationRow {
 		needing(&kmsg.OffsetDeleteRequest{Group: "g", Topics: []kmsg.OffsetDeleteRequestTopic{
 			{Topic: "absent", Partitions: []kmsg.OffsetDeleteRequestTopicPartition{{}}}}}, "UNKNOWN_TOPIC_OR_PARTITION", onGroup("Delete"), onTopic("Read", "absent")),
 		needing(&kmsg.DeleteGroupsRequest{Version: 2, Groups: []string{"g"}}, "", onGroup("Delete")),
-	}
+	}, byKind(ofKafka4, nil)...)
 }
 
 func transactionRows() []authorizationRow {

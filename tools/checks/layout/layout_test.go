@@ -31,6 +31,8 @@ var floors = [][]string{
 	{"broker/api", "broker/web"},
 	{"broker/group", "broker/txn", "broker/controller"},
 	{"broker/group/zkcopy"},
+	{"broker/group/consumer"},
+	{"broker/group/consumer/assignor"},
 	{"broker/group/classic", "broker/group/offsets"},
 	{"broker/coordinator", "broker/member", "broker/restore"},
 	{"broker/replica"},

@@ -2,12 +2,15 @@ package console
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/tools/cli/command"
@@ -21,6 +24,8 @@ type groupMember struct {
 	*command.Call
 	reset   string
 	commits bool
+	// serverAssigns is set for Kafka 4's group protocol.
+	serverAssigns bool
 
 	client   connect.Client
 	ready    chan struct{} // closed once client is set
@@ -32,12 +37,18 @@ func (m *groupMember) options(props *command.Properties) []kgo.Opt {
 	session := props.Millis("session.timeout.ms", 45*time.Second)
 	options := []kgo.Opt{
 		kgo.ConsumerGroup(props.Text("group.id", generatedGroup())),
-		kgo.Balancers(balancers(props)...),
 		kgo.SessionTimeout(session),
 		kgo.HeartbeatInterval(props.Millis("heartbeat.interval.ms", min(time.Second, session/3))),
 		kgo.RebalanceTimeout(props.Millis("max.poll.interval.ms", 5*time.Minute)),
 		kgo.BlockRebalanceOnPoll(),
 		kgo.AdjustFetchOffsetsFn(m.chooseOffsets),
+	}
+	m.serverAssigns = props.Choice("group.protocol", "classic", "classic", "consumer") == "consumer"
+	if m.serverAssigns {
+		assignors := map[string]kgo.GroupBalancer{"uniform": kgo.CooperativeStickyBalancer(), "range": kgo.RangeBalancer()}
+		options = append(options, kgo.ServerSideBalancer(), kgo.Balancers(assignors[props.Choice("group.remote.assignor", "uniform", "uniform", "range")]))
+	} else {
+		options = append(options, kgo.Balancers(balancers(props)...))
 	}
 	if props.Has("group.instance.id") {
 		options = append(options, kgo.InstanceID(props.Text("group.instance.id", "")))
@@ -47,6 +58,21 @@ func (m *groupMember) options(props *command.Properties) []kgo.Opt {
 		return append(options, kgo.DisableAutoCommit())
 	}
 	return append(options, kgo.AutoCommitMarks(), kgo.AutoCommitInterval(interval))
+}
+
+// checkProtocol refuses a cluster that lacks the protocol. The library would quietly use the classic one.
+func (m *groupMember) checkProtocol(lookup connect.Client) error {
+	if !m.serverAssigns {
+		return nil
+	}
+	resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(m.Ctx, lookup.Kgo)
+	if err != nil {
+		return err
+	}
+	if version, _ := kversion.FromApiVersionsResponse(resp).LookupMaxKeyVersion(kmsg.ConsumerGroupHeartbeat.Int16()); version < 1 {
+		return errors.New("the cluster does not offer group.protocol=consumer: use classic, or turn group.version on with kafka-features.sh")
+	}
+	return nil
 }
 
 // assignorName turns org.apache.kafka.clients.consumer.RangeAssignor into range.

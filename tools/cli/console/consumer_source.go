@@ -56,6 +56,9 @@ func openBrokerConsumer(c *command.Call, props *command.Properties) (recordSourc
 		return nil, err
 	}
 	defer lookup.Close()
+	if err := member.checkProtocol(lookup); err != nil {
+		return nil, err
+	}
 	var subscription []kgo.Opt
 	var included *topicPattern
 	if c.IsSet("topic") {

@@ -180,17 +180,17 @@ func listGroupStates(c *command.Call, groups []*groupstore.Group) error {
 	if err != nil {
 		return err
 	}
-	types, err := pick(c, "type", "Classic", "Consumer")
+	types, err := pick(c, "type", groupstore.TypeClassic, groupstore.TypeConsumer)
 	if err != nil {
 		return err
 	}
 	groups = slices.DeleteFunc(groups, func(g *groupstore.Group) bool {
-		return !slices.Contains(states, g.State) || !slices.Contains(types, "Classic")
+		return !slices.Contains(states, g.State) || !slices.Contains(types, g.Type)
 	})
 	return command.PrintList(c, groups, func() {
 		list := command.NewTable("GROUP|TYPE|STATE", 25, 20)
 		for _, group := range groups {
-			list.Add(group.Name, "Classic", group.State)
+			list.Add(group.Name, group.Type, group.State)
 		}
 		list.Keep("TYPE", c.IsSet("type")).Keep("STATE", c.IsSet("state")).Print(c)
 	})

@@ -25,10 +25,17 @@ const (
 	StateDead  = "Dead"
 )
 
+// The protocols that a group may have.
+const (
+	TypeClassic  = "Classic"
+	TypeConsumer = "Consumer"
+)
+
 // A Group is a consumer group as its coordinator and its znodes describe it.
 type Group struct {
 	Name          string   `json:"group"`
 	State         string   `json:"state"`
+	Type          string   `json:"type"`
 	Strategy      string   `json:"assignmentStrategy,omitempty"`
 	Coordinator   string   `json:"coordinator,omitempty"`
 	CoordinatorID *int32   `json:"coordinatorId,omitempty"`
@@ -63,7 +70,14 @@ func (g *Group) Offsets() connect.Offsets {
 	return offsets
 }
 
-func (g *Group) addCoordinator(described kadm.DescribedGroup, fetched kadm.FetchOffsetsResponse) error {
+func (g *Group) addCoordinator(described kadm.DescribedGroup, consumers kadm.DescribedConsumerGroup, fetched kadm.FetchOffsetsResponse) error {
+	if consumers.Err == nil && consumers.State != "" {
+		g.Type = TypeConsumer
+		described = kadm.DescribedGroup{State: consumers.State, Protocol: consumers.AssignorName, Coordinator: consumers.Coordinator}
+		for _, m := range consumers.Members {
+			g.addMember(m.MemberID, m.InstanceID, m.ClientHost, m.ClientID, m.Assignment)
+		}
+	}
 	if errors.Is(described.Err, kerr.GroupIDNotFound) {
 		return nil
 	}
@@ -74,19 +88,13 @@ func (g *Group) addCoordinator(described kadm.DescribedGroup, fetched kadm.Fetch
 	g.Coordinator = net.JoinHostPort(described.Coordinator.Host, strconv.Itoa(int(described.Coordinator.Port)))
 	g.Coordinated = g.Active()
 	for _, m := range described.Members {
-		member := Member{ID: m.MemberID, Host: m.ClientHost, ClientID: m.ClientID, Partitions: []common.TopicPartition{}}
-		if m.InstanceID != nil {
-			member.InstanceID = *m.InstanceID
-		}
+		var partitions kadm.TopicsSet
 		if assigned, ok := m.Assigned.AsConsumer(); ok {
 			for _, topic := range assigned.Topics {
-				for _, partition := range topic.Partitions {
-					member.Partitions = append(member.Partitions, common.TopicPartition{Topic: topic.Topic, Partition: partition})
-				}
+				partitions.Add(topic.Topic, topic.Partitions...)
 			}
 		}
-		slices.SortFunc(member.Partitions, common.TopicPartition.Compare)
-		g.Members = append(g.Members, member)
+		g.addMember(m.MemberID, m.InstanceID, m.ClientHost, m.ClientID, partitions)
 	}
 	fetched.Fetched.Each(func(offset kadm.OffsetResponse) {
 		if offset.At >= 0 {
@@ -97,6 +105,15 @@ func (g *Group) addCoordinator(described kadm.DescribedGroup, fetched kadm.Fetch
 		g.State = StateEmpty // The coordinator took these from an old consumer's znodes.
 	}
 	return nil
+}
+
+func (g *Group) addMember(id string, instanceID *string, host, clientID string, partitions kadm.TopicsSet) {
+	member := Member{ID: id, InstanceID: *cmp.Or(instanceID, new("")), Host: host, ClientID: clientID, Partitions: []common.TopicPartition{}}
+	partitions.Each(func(topic string, partition int32) {
+		member.Partitions = append(member.Partitions, common.TopicPartition{Topic: topic, Partition: partition})
+	})
+	slices.SortFunc(member.Partitions, common.TopicPartition.Compare)
+	g.Members = append(g.Members, member)
 }
 
 func (g *Group) addZnodes(ctx context.Context, session *zkmeta.Session) error {

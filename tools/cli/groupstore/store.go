@@ -119,7 +119,7 @@ func (s *Store) List() (names []string, err error) {
 func (s *Store) Describe(names []string) ([]*Group, error) {
 	groups := make([]*Group, len(names))
 	for i, name := range names {
-		groups[i] = &Group{Name: name, State: StateDead, Members: []Member{}, Committed: connect.Offsets{}, InZooKeeper: connect.Offsets{}}
+		groups[i] = &Group{Name: name, State: StateDead, Type: TypeClassic, Members: []Member{}, Committed: connect.Offsets{}, InZooKeeper: connect.Offsets{}}
 	}
 	if len(names) == 0 {
 		return nil, nil
@@ -129,9 +129,11 @@ func (s *Store) Describe(names []string) ([]*Group, error) {
 		if err != nil {
 			return err
 		}
+		// This fails where the brokers lack Kafka 4's protocol. The first answer is then all there is.
+		consumers, _ := s.Brokers.DescribeConsumerGroups(ctx, names...)
 		fetched := s.Brokers.FetchManyOffsets(ctx, names...)
 		for _, group := range groups {
-			if err := group.addCoordinator(described[group.Name], fetched[group.Name]); err != nil {
+			if err := group.addCoordinator(described[group.Name], consumers[group.Name], fetched[group.Name]); err != nil {
 				return fmt.Errorf("group '%s': %w", command.Printable(group.Name), err)
 			}
 		}
