@@ -8,6 +8,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/group"
 	"github.com/zurau-mq/zurau/broker/member"
 	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/metrics"
 	"github.com/zurau-mq/zurau/broker/replica"
 	"github.com/zurau-mq/zurau/broker/restore"
 	"github.com/zurau-mq/zurau/broker/txn"
@@ -36,13 +37,16 @@ func (s *Server) assemble(context.Context) error {
 	s.controller = controller.New(controller.Options{Config: s.config, LoadSettings: s.loadTopicSettings, Dialer: s.controlDialer, Log: s.log, Metrics: s.metrics})
 	s.replicas = replica.New(replica.Options{
 		ID: settings.BrokerID, Config: s.config, Store: s.store, Codec: s.codec, Cluster: s.cluster, Peers: s.peers,
-		OnStorageChange: s.member.LogDirChanged, Orphans: s.orphans, Log: s.log, Metrics: s.metrics,
+		OnStorageChange: s.member.LogDirChanged, Orphans: s.orphans, Log: s.log, Metrics: s.metrics, Topics: &s.traffic.Topics,
 	})
 	s.onStop(s.replicas.Close)
 	if s.tokens != nil {
 		s.inBackground(func(ctx context.Context) { s.tokens.Clean(ctx, s.controller.Active) })
 	}
 	s.assembleCoordinators()
+	s.exporter = metrics.New(metrics.Options{
+		Registry: s.metrics, Release: s.opts.Release, Traffic: s.traffic, Replicas: s.replicas, Store: s.store, Cluster: s.cluster, IsController: s.controller.Active,
+	})
 	return nil
 }
 
@@ -64,7 +68,7 @@ func (s *Server) assembleCoordinators() {
 }
 
 func (s *Server) routes() [][]api.Route {
-	records := &api.Records{Config: s.config, Cluster: s.cluster, Replicas: s.replicas, Codec: s.codec, Metrics: s.metrics}
+	records := &api.Records{Config: s.config, Cluster: s.cluster, Replicas: s.replicas, Codec: s.codec, Metrics: s.metrics, Topics: &s.traffic.Topics}
 	control := &api.Control{Cluster: s.cluster, Replicas: s.replicas, LoadSettings: s.loadTopicSettings, Deleted: s.groups.PartitionsDeleted}
 	topics := api.Topics{Config: s.config, Cluster: s.cluster, ZooKeeper: s.zookeeper, IsController: s.controller.Active, AwaitDelivery: s.controller.AwaitDelivery}
 	locator := api.Coordinators{Cluster: s.cluster, EnsureTopic: topics.Ensure}

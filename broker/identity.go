@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/zurau-mq/zurau/broker/audit"
 	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/member"
@@ -30,6 +31,7 @@ func (s *Server) identify(ctx context.Context) error {
 		SessionTimeout: settings.ZookeeperSessionTimeout,
 		ConnectTimeout: settings.ZookeeperConnectionTimeout,
 		Log:            s.log,
+		OnReply:        s.traffic.ZooKeeper.Observe,
 	})
 	session, err := s.connect(ctx)
 	if err == nil {
@@ -58,6 +60,7 @@ func (s *Server) identify(ctx context.Context) error {
 	}
 	s.clusterID, s.config = cluster.ID, config.NewLive(settings.WithID(id))
 	s.log = s.log.WithField("broker", id)
+	s.audit = audit.New(s.log)
 	return nil
 }
 

@@ -48,6 +48,7 @@ func (s *Server) serve(context.Context) error {
 	settings := s.config.Broker()
 	handler := api.New(api.Options{
 		Authorizer: s.authorizer, Cluster: s.cluster, Features: s.features, Quotas: s.quotas, HoldsLogs: len(s.store.Logs()) > 0, Metrics: s.metrics,
+		Traffic: s.traffic, Audit: s.audit,
 	}, s.routes()...)
 	files := s.opts.divideDescriptors()
 	connections := server.New(server.Options{

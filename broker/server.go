@@ -15,6 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/zurau-mq/zurau/broker/admin"
+	"github.com/zurau-mq/zurau/broker/audit"
 	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/auth/delegation"
 	"github.com/zurau-mq/zurau/broker/common/wait"
@@ -24,9 +25,11 @@ import (
 	"github.com/zurau-mq/zurau/broker/group"
 	"github.com/zurau-mq/zurau/broker/member"
 	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/metrics"
 	"github.com/zurau-mq/zurau/broker/quota"
 	"github.com/zurau-mq/zurau/broker/replica"
 	"github.com/zurau-mq/zurau/broker/restore"
+	"github.com/zurau-mq/zurau/broker/traffic"
 	"github.com/zurau-mq/zurau/broker/txn"
 	"github.com/zurau-mq/zurau/broker/web"
 	"github.com/zurau-mq/zurau/logstore"
@@ -57,6 +60,7 @@ type Server struct {
 	opts    Options
 	log     *logrus.Entry
 	metrics *prometheus.Registry
+	traffic *traffic.Counters
 	codec   *batch.Codec
 	cluster *metadata.Cache
 	failed  chan error
@@ -68,6 +72,7 @@ type Server struct {
 	// What follows is in the order of the steps that make it.
 	config    *config.Live
 	clusterID string
+	audit     *audit.Log
 	zkOptions zkclient.Options
 	zookeeper *zkmeta.Client
 
@@ -92,6 +97,7 @@ type Server struct {
 	replicas   *replica.Manager
 	groups     *group.Coordinator
 	txns       *txn.Coordinator
+	exporter   *metrics.Exporter
 
 	probes       *web.Starting // nil once serveHTTP has the port
 	statusURL    string
@@ -106,6 +112,7 @@ func New(opts Options) *Server {
 	return &Server{
 		opts: opts, log: logrus.NewEntry(opts.Log), metrics: prometheus.NewRegistry(), failed: make(chan error, 1),
 		assembled: make(chan struct{}), codec: batch.NewCodec(), cluster: metadata.NewCache(), orphans: new(restore.Orphans),
+		traffic: traffic.New(),
 	}
 }
 

@@ -36,7 +36,7 @@ func (s *Server) serveHTTP(ctx context.Context) error {
 	}
 	port := web.Start(web.Options{
 		Socket: s.limitHTTP(socket), TLS: secured, Config: settings, ClusterID: s.clusterID, Release: s.opts.Release, Cluster: s.cluster, Peers: s.peers,
-		Groups: s.groups, Registered: func() bool { return s.replicas.BrokerEpoch() >= 0 }, DirCounts: s.store.DirCounts, Metrics: s.metrics, Log: s.log,
+		Groups: s.groups, Registered: func() bool { return s.replicas.BrokerEpoch() >= 0 }, DirCounts: s.store.DirCounts, Metrics: s.exporter, Log: s.log,
 	})
 	s.onStop(port.Close)
 	s.statusURL = port.URL()

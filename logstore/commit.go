@@ -117,6 +117,7 @@ func (c *groupCommit) commit(w *journal.Write, taken []journaling) {
 		err = c.dir.fail(err)
 	case len(taken) > 0:
 		metrics.fsync.Observe(time.Since(began).Seconds())
+		metrics.countJournalWrite(taken)
 		err = c.dir.offline()
 	}
 	for _, t := range taken {

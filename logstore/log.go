@@ -97,6 +97,9 @@ func (l *Log) home() *logDir {
 // Size is the sum of the segments' bytes.
 func (l *Log) Size() int64 { return l.segments.List().Size() }
 
+// Segments is how many segments it has.
+func (l *Log) Segments() int64 { return int64(len(l.segments.List())) }
+
 // Start is the first offset that can be read.
 func (l *Log) Start() int64 { return l.start.Load() }
 

@@ -1,13 +1,16 @@
 package logstore
 
 import (
+	"strings"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
 type metrics struct {
 	fsync                         prometheus.Histogram
-	journalFull                   prometheus.Counter
+	journalFull, journalWrites    prometheus.Counter
+	journalEntries, journalBytes  prometheus.Counter
 	diskFull, setAside            prometheus.Counter
 	compacted, scrubbed           prometheus.Counter
 	compactionErrors, tornAtStart prometheus.Counter
@@ -46,8 +49,23 @@ func newMetrics(s *Store) metrics {
 		}
 		return n
 	})
+	gauge("zurau_journal_size_bytes", "Bytes that the journals take on the disks.", func() (n int64) {
+		for _, d := range s.online() {
+			if j := d.commits.journal; j != nil {
+				_, size := j.Usage()
+				n += int64(size)
+			}
+		}
+		return n
+	})
+	if s.opts.Metrics != nil {
+		s.opts.Metrics.MustRegister(unchecked(s.collectBacklog), unchecked(s.collectSpace))
+	}
 	return metrics{
-		journalFull: counter("zurau_journal_full_total", "Writes that found no room in a journal, and whose logs were synced one by one."),
+		journalWrites:  counter("zurau_journal_writes_total", "Durable writes to the journals."),
+		journalEntries: counter("zurau_journal_entries_total", "Entries in those writes. Each stands for an fsync of one log."),
+		journalBytes:   counter("zurau_journal_record_bytes_total", "Bytes of records in those writes."),
+		journalFull:    counter("zurau_journal_full_total", "Writes that found no room in a journal, and whose logs were synced one by one."),
 		fsync: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "zurau_log_fsync_seconds", Help: "Time to make a log's appends durable.",
 			Buckets: prometheus.ExponentialBuckets(0.0001, 3, 11),
@@ -59,5 +77,51 @@ func newMetrics(s *Store) metrics {
 		scrubbed:         counter("zurau_log_scrubbed_bytes_total", "Bytes that the scrub has checked."),
 		compactionErrors: counter("zurau_log_compaction_errors_total", "Compactions that failed."),
 		tornAtStart:      counter("zurau_log_torn_total", "Logs whose tail was found torn at the start."),
+	}
+}
+
+func (m *metrics) countJournalWrite(taken []journaling) {
+	bytes := 0
+	for _, t := range taken {
+		bytes += t.pending.Size
+	}
+	m.journalWrites.Inc()
+	m.journalEntries.Add(float64(len(taken)))
+	m.journalBytes.Add(float64(bytes))
+}
+
+// unchecked is a collector that is not run when it is registered, since the store is not open by then.
+type unchecked func(chan<- prometheus.Metric)
+
+func (unchecked) Describe(chan<- *prometheus.Desc)       {}
+func (u unchecked) Collect(out chan<- prometheus.Metric) { u(out) }
+
+func constGauge(name, help string, value int64, labels prometheus.Labels) prometheus.Metric {
+	return prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, float64(value))
+}
+
+func (s *Store) collectBacklog(out chan<- prometheus.Metric) {
+	var backlog, percent int64
+	for _, l := range s.Logs() {
+		if !l.config.Load().Compact {
+			continue
+		}
+		if state, ok := (cleanable{l}).State(); ok {
+			all, dirty := state.Backlog()
+			backlog, percent = backlog+dirty, max(percent, 100*dirty/max(all, 1))
+		}
+	}
+	out <- constGauge("zurau_log_cleaner_backlog_bytes", "Bytes in closed segments of compacted logs that no compaction has seen yet.", backlog, nil)
+	out <- constGauge("zurau_log_cleaner_dirty_percent", "The largest share that those bytes have of one log.", percent, nil)
+}
+
+// collectSpace leaves out a directory whose disk does not answer.
+func (s *Store) collectSpace(out chan<- prometheus.Metric) {
+	for _, d := range s.online() {
+		if total, free := d.space(); total >= 0 {
+			labels := prometheus.Labels{"directory": strings.ToValidUTF8(d.path, "\uFFFD")}
+			out <- constGauge("zurau_log_directory_size_bytes", "The size of a log directory's volume.", total, labels)
+			out <- constGauge("zurau_log_directory_free_bytes", "What is free of it.", free, labels)
+		}
 	}
 }

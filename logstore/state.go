@@ -53,6 +53,13 @@ func (l *Log) Producers() []producers.Producer {
 	return l.producers.List()
 }
 
+// HasTransactionIdleSince reports whether a transaction is open whose producer has written nothing since a time.
+func (l *Log) HasTransactionIdleSince(t time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.producers.HasTransactionIdleSince(t.UnixMilli())
+}
+
 // KnowsProducer reports whether the log checks the sequences of a producer in that epoch.
 func (l *Log) KnowsProducer(id int64, epoch int16) bool {
 	l.mu.Lock()

@@ -229,8 +229,8 @@ func checkSize(a zkmeta.Assignment) error {
 	return nil
 }
 
-// Ensure creates topics with the defaults, unless they exist, and returns each one's error. They go
-// in batches, because each creation lists all topics.
+// Ensure creates topics with the defaults, and returns each one's error, which may be that it exists.
+// They go in batches, because each creation lists all topics.
 func (t Topics) Ensure(ctx context.Context, names []string) ([]error, error) {
 	b := t.Settings
 	largest := max(b.NumPartitions, b.OffsetsTopicNumPartitions, b.TransactionStateLogNumPartitions)
@@ -245,7 +245,7 @@ func (t Topics) Ensure(ctx context.Context, names []string) ([]error, error) {
 			return nil, err
 		}
 		for _, r := range results {
-			errs = append(errs, zkclient.Ignore(r.Err, kerr.TopicAlreadyExists))
+			errs = append(errs, r.Err)
 		}
 	}
 	return errs, nil

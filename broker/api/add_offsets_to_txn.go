@@ -25,7 +25,7 @@ func (t Transactions) addOffsets(c *call, req *kmsg.AddOffsetsToTxnRequest) erro
 	// A producer adds the offsets before it looks for their coordinator, so the topic may not exist yet.
 	ctx, cancel := context.WithTimeout(c.ctx, internalTopicTimeout)
 	defer cancel()
-	cluster := t.Locator.withTopic(ctx, cancel, &c.bill, metadata.OffsetsTopic, req.Group)
+	cluster := t.Locator.withTopic(ctx, c, cancel, metadata.OffsetsTopic, req.Group)
 	partition, _ := coordinator.Locate(cluster, metadata.OffsetsTopic, req.Group)
 	if partition < 0 {
 		return kerr.CoordinatorNotAvailable

@@ -91,6 +91,12 @@ func (f Configs) alter(ctx context.Context, c *call, how admin.Configs, r config
 	if r.isTopic() && r.name == "" {
 		return wire.Errorf(kerr.InvalidRequest, "Default topic resources are not allowed.")
 	}
+	if r.isLoggers() && how.Replace {
+		return wire.Errorf(kerr.InvalidRequest, "AlterConfigs is deprecated and does not support the resource type BROKER_LOGGER")
+	}
+	if r.isLoggers() {
+		return c.handler.audit.SetLoggers(edits, how.ValidateOnly)
+	}
 	return f.change(ctx, how, func(configs admin.Configs) (zkmeta.Entity, error) {
 		if r.isTopic() {
 			return zkmeta.TopicEntity(r.name), configs.AlterTopic(ctx, r.name, edits)

@@ -13,10 +13,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/zurau-mq/zurau/broker/audit"
 	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/feature"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/quota"
+	"github.com/zurau-mq/zurau/broker/traffic"
 	"github.com/zurau-mq/zurau/net/server"
 )
 
@@ -27,9 +29,9 @@ type Route struct {
 	// advertised, if set, gives the highest version that clients are told, or -1 for none.
 	advertised func(*feature.Offer) int16
 	// handle gets what follows the request's header, and answers it.
-	handle  func(c *call, rest []byte) error
-	rule    rule
-	latency prometheus.Observer
+	handle func(c *call, rest []byte) error
+	rule   rule
+	counts *traffic.Kind
 }
 
 // serve routes a request to a handler of kmsg types. The reply's version is set
@@ -45,6 +47,7 @@ func serve[R kmsg.Request](key kmsg.Key, maxVersion int16, handle func(*call, R)
 		if mostlyWaits(key) {
 			c.bill.Waited(began.Add(workBeforeWaiting))
 		}
+		c.logServed(req, resp)
 		if resp != nil {
 			return c.reply(resp)
 		}
@@ -62,6 +65,8 @@ type Options struct {
 	HoldsLogs bool
 	Quotas    *quota.Quotas
 	Metrics   prometheus.Registerer
+	Traffic   *traffic.Counters
+	Audit     *audit.Log
 }
 
 // Handler serves the routes that it was given, and advertises only those.
@@ -72,6 +77,8 @@ type Handler struct {
 	quotas       *quota.Quotas
 	gate         startupGate
 	failedLogins prometheus.Counter
+	traffic      *traffic.Counters
+	audit        *audit.Log
 }
 
 // New returns a handler of the families' routes, and of ApiVersions and SASL.
@@ -79,13 +86,9 @@ type Handler struct {
 func New(opts Options, families ...[]Route) *Handler {
 	h := &Handler{
 		routes: make([]*Route, kmsg.MaxKey+1), authorizer: opts.Authorizer, features: opts.Features, quotas: opts.Quotas,
-		gate: startupGate{cluster: opts.Cluster, expectTopics: opts.HoldsLogs},
+		gate:    startupGate{cluster: opts.Cluster, expectTopics: opts.HoldsLogs},
+		traffic: opts.Traffic, audit: opts.Audit,
 	}
-	latency := promauto.With(opts.Metrics).NewHistogramVec(prometheus.HistogramOpts{
-		Name:    "zurau_request_seconds",
-		Help:    "Time from reading a request to having its reply.",
-		Buckets: prometheus.ExponentialBuckets(0.0001, 4, 10),
-	}, []string{"request"})
 	h.failedLogins = promauto.With(opts.Metrics).NewCounter(prometheus.CounterOpts{Name: "zurau_failed_logins_total", Help: "SASL logins that were refused."})
 	own := []Route{serve(kmsg.ApiVersions, 4, h.apiVersions), serve(kmsg.SASLHandshake, 1, saslHandshake), serve(kmsg.SASLAuthenticate, 2, saslAuthenticate)}
 	own = append(own, serve(kmsg.UpdateFeatures, 1, h.updateFeatures))
@@ -94,7 +97,7 @@ func New(opts Options, families ...[]Route) *Handler {
 			if _, ruled := rules[r.key]; !ruled {
 				continue
 			}
-			r.rule, r.latency = ruleFor(r.key), latency.WithLabelValues(r.key.Name())
+			r.rule, r.counts = ruleFor(r.key), opts.Traffic.Requests.Serve(r.key, r.maxVersion)
 			h.routes[r.key] = &r
 		}
 	}
@@ -122,6 +125,9 @@ func (h *Handler) Opener(l Listener) func(*server.Conn) (server.Session, error) 
 			c.restrict()
 		} else if state := conn.TLS(); state != nil && len(state.PeerCertificates) > 0 {
 			c.principal, err = l.Mapping.Principal(state.PeerCertificates[0])
+		}
+		if err == nil {
+			c.openMeter()
 		}
 		return c, err
 	}

@@ -27,8 +27,13 @@ func (c *call) mayTopic(name string) bool {
 	return c.authorize(c.route.rule.topic, topicResource, name, false)
 }
 
+// mayGroup also counts the connection for the group, if the request is one of a member's.
 func (c *call) mayGroup(id string) bool {
-	return c.authorize(c.route.rule.group, groupResource, id, false)
+	allowed := c.authorize(c.route.rule.group, groupResource, id, false)
+	if allowed && c.route.rule.group == opRead {
+		c.identify(id)
+	}
+	return allowed
 }
 
 func (c *call) mayTransaction(id string) bool {

@@ -25,7 +25,8 @@ type call struct {
 	host      string // the client's IP address
 	principal string // such as User:alice
 	// login is nil unless the listener uses SASL.
-	login *loginState
+	login  *loginState
+	caller *caller
 
 	route         *Route
 	version       int16
@@ -74,6 +75,7 @@ func (c *call) Serve(frame []byte) error {
 		c.clientID = string(header.ClientID)
 	}
 	c.openBill()
+	c.identify(c.caller.group)
 	switch known := c.version >= 0 && c.version <= route.maxVersion; {
 	case !known && route.key == kmsg.ApiVersions:
 		c.version = 0
@@ -112,6 +114,7 @@ func (c *call) Flush() { c.produce.release() }
 // Close releases what the connection holds.
 func (c *call) Close() {
 	c.fetch.dropSession()
+	c.handler.traffic.Clients.Close(c.caller.meter)
 	if c.login != nil {
 		c.login.deadline.Stop()
 	}
@@ -147,11 +150,13 @@ type replyTo struct {
 	correlationID int32
 	began         time.Time
 	throttle      time.Duration
+	size          int
+	caller        *caller
 }
 
 // replyTo is called once for a request, when its work is done.
 func (c *call) replyTo() replyTo {
-	return replyTo{c.route, c.version, c.correlationID, c.began, c.throttle()}
+	return replyTo{c.route, c.version, c.correlationID, c.began, c.throttle(), c.size, c.caller}
 }
 
 // encode returns resp as a frame in a buffer that the caller releases.
@@ -166,14 +171,14 @@ func (r replyTo) encode(resp kmsg.Response) (*wire.Buffer, error) {
 		return nil, err
 	}
 	buf.B = frame
-	r.observe()
+	r.observe(resp)
 	return buf, nil
 }
 
-func (r replyTo) observe() { r.route.latency.Observe(time.Since(r.began).Seconds()) }
+func (c *call) reply(resp kmsg.Response) error { return c.send(c.replyTo(), resp) }
 
-func (c *call) reply(resp kmsg.Response) error {
-	buf, err := c.replyTo().encode(resp)
+func (c *call) send(to replyTo, resp kmsg.Response) error {
+	buf, err := to.encode(resp)
 	if err != nil {
 		return err
 	}

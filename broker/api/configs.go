@@ -38,13 +38,15 @@ func (f Configs) Routes() []Route {
 	}
 }
 
-// configResource is a topic or a broker.
+// configResource is a topic, a broker or a broker's loggers.
 type configResource struct {
 	kind kmsg.ConfigResourceType
 	name string
 }
 
 func (r configResource) isTopic() bool { return r.kind == kmsg.ConfigResourceTypeTopic }
+
+func (r configResource) isLoggers() bool { return r.kind == kmsg.ConfigResourceTypeBrokerLogger }
 
 // admit authorizes a resource. For a broker it returns the id, or admin.AllBrokers.
 func (f Configs) admit(c *call, r configResource) (int32, error) {
@@ -56,9 +58,9 @@ func (f Configs) admit(c *call, r configResource) (int32, error) {
 		return 0, nil
 	case !c.mayCluster():
 		return 0, kerr.ClusterAuthorizationFailed
-	case r.kind == kmsg.ConfigResourceTypeBrokerLogger:
-		return 0, wire.Errorf(kerr.InvalidRequest, "Zurau has no Log4j loggers. Use the broker setting log.level.")
-	case r.kind != kmsg.ConfigResourceTypeBroker:
+	case r.isLoggers() && r.name == "":
+		return 0, wire.Errorf(kerr.InvalidRequest, "Broker id must not be empty")
+	case r.kind != kmsg.ConfigResourceTypeBroker && !r.isLoggers():
 		return 0, wire.Errorf(kerr.InvalidRequest, "Unknown resource type %d", r.kind)
 	case r.name == "":
 		return admin.AllBrokers, nil

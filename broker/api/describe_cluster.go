@@ -3,6 +3,8 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/traffic"
 )
 
 // The kinds of endpoint that DescribeCluster may ask for.
@@ -24,6 +26,9 @@ func (m Cluster) describeCluster(c *call, req *kmsg.DescribeClusterRequest) kmsg
 		resp.ErrorCode, resp.ErrorMessage = kerr.UnsupportedEndpointType.Code, new("Unsupported endpoint type")
 		return resp
 	}
+	if traffic.WantsReport(req) {
+		return trafficReport(c, resp)
+	}
 	cluster := m.Cache.Load()
 	resp.ClusterID, resp.ControllerID = m.ID, -1
 	for _, b := range cluster.Brokers {
@@ -36,6 +41,17 @@ func (m Cluster) describeCluster(c *call, req *kmsg.DescribeClusterRequest) kmsg
 	}
 	if req.IncludeClusterAuthorizedOperations {
 		resp.ClusterAuthorizedOperations = c.clusterOperations()
+	}
+	return resp
+}
+
+// trafficReport answers zurau top and the status page. The report names topics, groups and users,
+// which the right to describe the cluster shows anyway.
+func trafficReport(c *call, resp *kmsg.DescribeClusterResponse) kmsg.Response {
+	if c.can(opClusterAction, clusterResource, clusterName) || c.mayCluster() {
+		c.handler.traffic.Report(resp)
+	} else {
+		resp.ErrorCode = kerr.ClusterAuthorizationFailed.Code
 	}
 	return resp
 }

@@ -47,6 +47,8 @@ func (f Configs) describeConfigs(c *call, req *kmsg.DescribeConfigsRequest) kmsg
 			answer(i, nil, wire.Errorf(kerr.InvalidRequest, "Each resource must appear at most once."))
 		case r.isTopic():
 			topics, entities = append(topics, i), append(entities, zkmeta.TopicEntity(r.name))
+		case r.isLoggers():
+			answer(i, c.handler.audit.Loggers(), nil)
 		case id == admin.AllBrokers:
 			answer(i, settings.DescribeCluster(), nil)
 		default:

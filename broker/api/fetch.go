@@ -66,7 +66,6 @@ func (f *fetching) serve(full bool) error {
 		}
 	}
 	if !s.fetcher.follower() {
-		f.bytesOut.Add(float64(f.bytes))
 		c.bill.Fetched(f.bytes)
 	}
 	to := c.replyTo()
@@ -79,7 +78,7 @@ func (f *fetching) serve(full bool) error {
 		}
 	}
 	parts := reply.finish()
-	to.observe()
+	f.count(to, reply.entries)
 	if f.reserved > 0 {
 		writing, written := context.WithCancel(c.ctx)
 		defer written()

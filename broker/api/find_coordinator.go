@@ -9,7 +9,6 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/coordinator"
 	"github.com/zurau-mq/zurau/broker/metadata"
-	"github.com/zurau-mq/zurau/broker/quota"
 	"github.com/zurau-mq/zurau/net/wire"
 )
 
@@ -27,7 +26,7 @@ const internalTopicTimeout = 5 * time.Second
 type Coordinators struct {
 	Cluster *metadata.Cache
 	// EnsureTopic creates an internal topic, unless it exists.
-	EnsureTopic func(ctx context.Context, bill *quota.Bill, names ...string) []error
+	EnsureTopic func(ctx context.Context, c *call, names ...string) []error
 }
 
 // Routes returns FindCoordinator.
@@ -47,7 +46,7 @@ func (f Coordinators) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest)
 		found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorMessage: new("")}
 		topic, err := coordinatorTopic(c, req.CoordinatorType, key)
 		if err == nil {
-			cluster := f.withTopic(ctx, cancel, &c.bill, topic, key)
+			cluster := f.withTopic(ctx, c, cancel, topic, key)
 			_, leader := coordinator.Locate(cluster, topic, key)
 			if endpoint, ok := cluster.Endpoint(leader, c.listener); ok {
 				found.NodeID, found.Host, found.Port = leader, endpoint.Host, endpoint.Port
@@ -84,12 +83,12 @@ func coordinatorTopic(c *call, kind int8, key string) (string, error) {
 
 // withTopic returns the cluster, once it has the internal topic if that can be
 // made. If it cannot, it calls giveUp, so that the other keys do not try again.
-func (f Coordinators) withTopic(ctx context.Context, giveUp func(), bill *quota.Bill, topic, key string) *metadata.Snapshot {
+func (f Coordinators) withTopic(ctx context.Context, c *call, giveUp func(), topic, key string) *metadata.Snapshot {
 	cluster := f.Cluster.Load()
 	if cluster.Topics[topic] != nil || ctx.Err() != nil {
 		return cluster
 	}
-	if f.EnsureTopic(ctx, bill, topic)[0] != nil {
+	if f.EnsureTopic(ctx, c, topic)[0] != nil {
 		giveUp()
 	}
 	cluster, _ = f.Cluster.Await(ctx, func(s *metadata.Snapshot) bool {

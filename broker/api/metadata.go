@@ -12,7 +12,6 @@ import (
 	"github.com/zurau-mq/zurau/broker/admin"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/metadata"
-	"github.com/zurau-mq/zurau/broker/quota"
 	"github.com/zurau-mq/zurau/net/wire"
 )
 
@@ -22,7 +21,7 @@ type Cluster struct {
 	Config *config.Live
 	Cache  *metadata.Cache
 	// EnsureTopic creates each topic with the defaults, unless it exists, and returns each one's error.
-	EnsureTopic func(ctx context.Context, bill *quota.Bill, names ...string) []error
+	EnsureTopic func(ctx context.Context, c *call, names ...string) []error
 }
 
 // Routes lists the requests that it serves.
@@ -167,7 +166,7 @@ func (m Cluster) create(c *call, names []string, errs map[string]error) {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, m.Config.Broker().ZookeeperSessionTimeout)
 	defer cancel()
-	for i, err := range m.EnsureTopic(ctx, &c.bill, names...) {
+	for i, err := range m.EnsureTopic(ctx, c, names...) {
 		if _, coded := errors.AsType[*kerr.Error](err); !coded || errors.Is(err, kerr.RequestTimedOut) {
 			err = kerr.LeaderNotAvailable
 		}

@@ -59,6 +59,7 @@ type write struct {
 	request   *producing
 	tp        common.TopicPartition
 	data      replica.Write // its records are valid until it is appended
+	size      int           // of those records
 	partition *replica.Partition
 	appended  replica.Appended
 	err       error
@@ -113,9 +114,12 @@ func (r *Records) produce(c *call, rest []byte) error {
 		if taken < len(p.writes) {
 			c.hangUp("a write with acks=0 failed")
 		}
+		p.count(c.replyTo())
 		p.release()
 	case req.acks == 1 || taken == 0:
-		err := c.reply(p.respond(c.version))
+		to := c.replyTo()
+		p.count(to)
+		err := c.send(to, p.respond(c.version))
 		p.release()
 		return err
 	default:
@@ -143,6 +147,7 @@ func (p *producing) authorize(c *call, req *produceRequest) {
 		}
 		w := write{
 			request: p,
+			size:    len(entry.records),
 			tp:      common.TopicPartition{Topic: state.topic, Partition: entry.partition},
 			data: replica.Write{
 				Records: entry.records, Acks: req.acks, Version: c.version, Held: true,
@@ -247,6 +252,7 @@ func (w *write) Done(err error) {
 
 func (p *producing) done() {
 	if p.waiting.Add(-1) == 0 {
+		p.count(p.reply.replyTo)
 		p.reply.reply(p.respond(p.reply.version))
 		p.release()
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica"
+	"github.com/zurau-mq/zurau/broker/traffic"
 	"github.com/zurau-mq/zurau/logstore/batch"
 )
 
@@ -24,9 +25,9 @@ type Records struct {
 	Replicas *replica.Manager
 	Codec    *batch.Codec
 	Metrics  prometheus.Registerer
+	Topics   *traffic.Topics
 
 	sessions    atomic.Int32
-	bytesOut    prometheus.Counter
 	conversions conversionBudget
 }
 
@@ -35,7 +36,6 @@ func (r *Records) Routes() []Route {
 	r.conversions.room = semaphore.NewWeighted(convertedTotalBytes)
 	promauto.With(r.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "zurau_fetch_sessions", Help: "Slots taken by fetch sessions: one each, and one more for each 1,000 partitions."},
 		func() float64 { return float64(r.sessions.Load()) })
-	r.bytesOut = promauto.With(r.Metrics).NewCounter(prometheus.CounterOpts{Name: "zurau_consumer_fetched_bytes_total", Help: "Bytes of records sent to consumers."})
 	fetch := func(c *call, rest []byte) error {
 		req := kmsg.NewFetchRequest()
 		if err := c.decode(&req, rest); err != nil {

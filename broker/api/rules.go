@@ -2,6 +2,7 @@ package api
 
 import (
 	"math"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -39,11 +40,20 @@ type rule struct {
 	overlaps bool
 	// early lets a client's request reach its handler before the broker knows the cluster.
 	early bool
+	// changes has it logged as a change, though none of its operations says that it is one.
+	changes bool
 }
 
 // brokersOnly reports whether ClusterAction is the only right that bears on the request.
 func (r *rule) brokersOnly() bool {
 	return r.cluster == opClusterAction && r.topic|r.group|r.transaction == kmsg.ACLOperationUnknown
+}
+
+// makesChanges reports whether the request belongs in the log of changes.
+func (r *rule) makesChanges() bool {
+	return r.changes || slices.ContainsFunc([]kmsg.ACLOperation{r.topic, r.group, r.cluster}, func(op kmsg.ACLOperation) bool {
+		return op == opCreate || op == opDelete || op == opAlter || op == opAlterConfigs
+	})
 }
 
 var rules = map[kmsg.Key]rule{

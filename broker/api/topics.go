@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -11,7 +12,6 @@ import (
 	"github.com/zurau-mq/zurau/broker/admin"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/metadata"
-	"github.com/zurau-mq/zurau/broker/quota"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
 
@@ -40,10 +40,10 @@ func (t Topics) Routes() []Route {
 }
 
 // Ensure creates topics with the defaults, unless they exist, and returns each one's error.
-func (t Topics) Ensure(ctx context.Context, bill *quota.Bill, names ...string) (errs []error) {
+func (t Topics) Ensure(ctx context.Context, c *call, names ...string) (errs []error) {
 	failure := t.change(ctx, false, func(ctx context.Context, topics admin.Topics) (err error) {
 		topics.Admit = func(partitions int) error {
-			bill.AutoCreate(partitions)
+			c.bill.AutoCreate(partitions)
 			return nil
 		}
 		errs, err = topics.Ensure(ctx, names)
@@ -51,6 +51,13 @@ func (t Topics) Ensure(ctx context.Context, bill *quota.Bill, names ...string) (
 	})
 	if failure != nil {
 		return slices.Repeat([]error{failure}, len(names))
+	}
+	for i, err := range errs {
+		if err == nil {
+			c.caller.log.TopicMade(c.caller.Caller, c.route.key, names[i])
+		} else if errors.Is(err, kerr.TopicAlreadyExists) {
+			errs[i] = nil
+		}
 	}
 	return errs
 }

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"strings"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -9,7 +11,11 @@ import (
 // operator aborts one that hangs. v2 names the version of the transaction.
 func (r *Records) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) kmsg.Response {
 	if c.can(opAlter, clusterResource, clusterName) || c.mayCluster() {
-		return r.Replicas.WriteTxnMarkers(c.ctx, req)
+		resp := r.Replicas.WriteTxnMarkers(c.ctx, req)
+		if !strings.HasPrefix(c.clientID, "broker-") { // as the coordinators of Kafka and Zurau call themselves
+			c.caller.log.Changes(c.caller.Caller, req, resp)
+		}
+		return resp
 	}
 	resp := kmsg.NewPtrWriteTxnMarkersResponse()
 	for _, m := range req.Markers {

@@ -145,3 +145,6 @@ func sorted(entries []Entry) []Entry {
 
 // Sensitive reports whether a broker setting's value must not be shown.
 func Sensitive(key string) bool { return describeKey(key, nil, nil).Sensitive }
+
+// IsTopicKey reports whether topics have a setting of that name. None of those is a secret.
+func IsTopicKey(key string) bool { return table().topicByKey[key] != nil }

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/zurau-mq/zurau/broker/replica/isr"
+	"github.com/zurau-mq/zurau/broker/traffic"
 	"github.com/zurau-mq/zurau/logstore"
 	"github.com/zurau-mq/zurau/logstore/batch"
 	"github.com/zurau-mq/zurau/net/wire"
@@ -123,7 +124,8 @@ func (p *Partition) write(now time.Time, e *leaderWrite) (stored logstore.Append
 		}
 		return stored, leadership, err
 	}
-	p.m.metrics.bytesIn.Add(float64(len(e.Records)))
+	p.traffic.Add(traffic.BytesIn, int64(len(e.Records)))
+	p.traffic.Add(traffic.MessagesIn, stored.Last-stored.First+1)
 
 	var buf effectBuffer
 	p.mu.Lock()

@@ -328,6 +328,7 @@ func (m *Manager) stopReplica(id common.TopicPartition, s kmsg.StopReplicaReques
 		return kerr.FencedLeaderEpoch
 	case s.Delete:
 		m.partitions.Delete(id)
+		m.topics.Release(p.traffic)
 		p.mu.Lock()
 		p.health.deleted = true
 		p.mu.Unlock()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica/isr"
+	"github.com/zurau-mq/zurau/broker/traffic"
 	"github.com/zurau-mq/zurau/logstore"
 )
 
@@ -23,6 +24,7 @@ type followerState struct {
 	epoch   int32
 	topicID metadata.TopicID
 	ended   atomic.Bool
+	lag     atomic.Int64 // offsets from its log's end to the leader's high watermark, at the last fetch
 
 	awaited bool // the fetcher waits for its fsync; guarded by fetcher.mu
 
@@ -144,9 +146,11 @@ func (s *followerState) fetched(now time.Time, r *kmsg.FetchResponseTopicPartiti
 		reply.Own.Epoch, reply.Own.End = s.p.log.EndOfEpoch(reply.Diverging.Epoch)
 	}
 	s.run(now, s.machine.Fetched(now, reply, s.effects), r.RecordBatches)
-	s.behind = s.machine.Position().End < r.HighWatermark
+	lag := max(r.HighWatermark-s.machine.Position().End, 0)
+	s.behind = lag > 0
+	s.lag.Store(lag)
 	if m := s.p.m; reply.HasRecords {
-		m.metrics.bytesReplicated.Add(float64(len(r.RecordBatches)))
+		s.p.traffic.Add(traffic.ReplicationBytesIn, int64(len(r.RecordBatches)))
 		if m.followerThrottle.covers(s.p.id) {
 			m.followerThrottle.record(now, len(r.RecordBatches))
 		}

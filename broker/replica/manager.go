@@ -16,6 +16,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica/isr"
+	"github.com/zurau-mq/zurau/broker/traffic"
 	"github.com/zurau-mq/zurau/logstore"
 	"github.com/zurau-mq/zurau/logstore/batch"
 )
@@ -35,6 +36,7 @@ type Options struct {
 	Orphans Orphans
 	Log     *logrus.Entry
 	Metrics prometheus.Registerer
+	Topics  *traffic.Topics
 }
 
 // Manager holds a broker's replicas, and gives them the roles that the controller decides.
@@ -49,6 +51,7 @@ type Manager struct {
 	orphans         Orphans
 	log             *logrus.Entry
 	metrics         *metrics
+	topics          *traffic.Topics
 	flushBeforeAck  bool
 	listeners       map[string]Listener
 	verifier        Verifier
@@ -88,7 +91,7 @@ type Manager struct {
 func New(o Options) *Manager {
 	m := &Manager{
 		id: o.ID, config: o.Config, store: o.Store, codec: o.Codec, cluster: o.Cluster, peers: o.Peers,
-		onStorageChange: o.OnStorageChange, orphans: o.Orphans, log: o.Log,
+		onStorageChange: o.OnStorageChange, orphans: o.Orphans, log: o.Log, topics: o.Topics,
 		flushBeforeAck:      o.Config.Broker().LogFlushBeforeAck,
 		followersServeReads: o.Config.Broker().RackAwareFetch,
 		listeners:           map[string]Listener{},

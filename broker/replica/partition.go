@@ -12,6 +12,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica/isr"
+	"github.com/zurau-mq/zurau/broker/traffic"
 	"github.com/zurau-mq/zurau/logstore"
 	"github.com/zurau-mq/zurau/logstore/producers"
 )
@@ -22,6 +23,8 @@ type Partition struct {
 	m   *Manager
 	id  common.TopicPartition
 	log *logstore.Log
+	// traffic has the counters of its topic.
+	traffic *traffic.Topic
 
 	// listener is the coordinator that keeps its state in this partition, or nil.
 	listener Listener
@@ -79,7 +82,7 @@ func newPartition(m *Manager, log *logstore.Log, c *roleChange) *Partition {
 	}
 	delete(m.olderCopies, log)
 	p := &Partition{
-		m: m, id: log.ID(), log: log, listener: m.listeners[log.ID().Topic],
+		m: m, id: log.ID(), log: log, listener: m.listeners[log.ID().Topic], traffic: m.topics.Hold(log.ID().Topic),
 		topicID: c.topicID, trust: isr.NewTrust(origin), assigned: isr.Assignment{Leader: -1, LeaderEpoch: -1},
 	}
 	p.turn.changed.L = &p.mu
@@ -88,6 +91,14 @@ func newPartition(m *Manager, log *logstore.Log, c *roleChange) *Partition {
 
 // ID names the partition.
 func (p *Partition) ID() common.TopicPartition { return p.id }
+
+// Traffic returns the counters of the partition's topic, or nil if p is nil.
+func (p *Partition) Traffic() *traffic.Topic {
+	if p == nil {
+		return nil
+	}
+	return p.traffic
+}
 
 // TopicID returns the topic's id, which is zero if it has none.
 func (p *Partition) TopicID() metadata.TopicID {

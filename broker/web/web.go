@@ -25,13 +25,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/sirupsen/logrus"
 
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/group"
 	"github.com/zurau-mq/zurau/broker/metadata"
+	"github.com/zurau-mq/zurau/broker/metrics"
 )
 
 // Options configure a Server.
@@ -50,7 +49,7 @@ type Options struct {
 	Registered func() bool
 	// DirCounts gives how many log directories have not failed, and how many of those are stalled.
 	DirCounts func() (online, stalled int)
-	Metrics   prometheus.Gatherer
+	Metrics   *metrics.Exporter
 	Log       *logrus.Entry
 }
 
@@ -60,7 +59,6 @@ type Server struct {
 	// needsLogin is set if the port can be reached from other machines, or if the broker has an
 	// authorizer or an HTTP user.
 	needsLogin bool
-	runtime    *prometheus.Registry
 	pages      *template.Template
 	http       *http.Server
 	ctx        context.Context
@@ -73,9 +71,8 @@ type Server struct {
 
 // Start serves until Close.
 func Start(o Options) *Server {
-	s := &Server{opts: o, runtime: prometheus.NewRegistry(), pages: parsePages(), served: make(chan struct{})}
+	s := &Server{opts: o, pages: parsePages(), served: make(chan struct{})}
 	s.needsLogin = !o.Socket.Addr().(*net.TCPAddr).IP.IsLoopback() || o.Config.AuthorizerClassName != "" || o.Config.HTTPUsername != ""
-	s.runtime.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.http = &http.Server{
 		Handler: s.routes(), ReadTimeout: 10 * time.Second, IdleTimeout: time.Minute, WriteTimeout: time.Minute, MaxHeaderBytes: 128 << 10,

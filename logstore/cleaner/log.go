@@ -53,3 +53,10 @@ type State struct {
 	DeleteRetention, MinLag, MaxLag time.Duration
 	MinDirtyRatio                   float64
 }
+
+// Backlog gives the bytes that a compaction could work on, and those of them that it would see for the first time.
+func (s State) Backlog() (all, dirty int64) {
+	stable := s.Segments.Index(s.LastStable)
+	first := min(s.Segments.Index(max(s.FirstDirty, s.Start)), stable)
+	return s.Segments[:stable].Size(), s.Segments[first:stable].Size()
+}

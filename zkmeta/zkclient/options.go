@@ -41,6 +41,10 @@ type Options struct {
 	SetACL bool
 	// Log may be nil.
 	Log *logrus.Entry
+	// OnReply, if set, is told how long each call took that was sent.
+	OnReply func(time.Duration)
+	// OnWrite, if set, is told of each multi that was applied, or whose reply was lost.
+	OnWrite func([]Op)
 
 	// lookup resolves host names. Tests replace it.
 	lookup func(ctx context.Context, host string) ([]string, error)

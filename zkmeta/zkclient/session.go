@@ -318,7 +318,11 @@ func attempt[T any](ctx context.Context, s *Session, path string, call func() (T
 	done := make(chan error, 1)
 	go func() {
 		var err error
+		began := time.Now()
 		value, err = call()
+		if s.opts.OnReply != nil {
+			s.opts.OnReply(time.Since(began))
+		}
 		done <- err
 	}()
 	var err error

@@ -53,6 +53,11 @@ type Op struct {
 	ACL []ACL
 }
 
+// Action is what op does to its znode: "create", "set" or "delete". It is empty for a check.
+func (op Op) Action() string {
+	return map[opKind]string{opCreate: "create", opSet: "set", opDelete: "delete"}[op.kind]
+}
+
 // CreateOp creates a znode whose parent exists.
 func CreateOp(path string, data []byte, mode Mode) Op {
 	return Op{kind: opCreate, Path: path, Data: data, mode: mode}
@@ -152,6 +157,9 @@ func (s *Session) MultiOnce(ctx context.Context, ops []Op) ([]Result, error) {
 			failure.Err = ErrFenced
 		}
 		return nil, failure
+	}
+	if s.opts.OnWrite != nil && (err == nil || errors.Is(err, ErrLost)) {
+		s.opts.OnWrite(ops)
 	}
 	if err != nil {
 		return nil, err
