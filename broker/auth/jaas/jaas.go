@@ -103,7 +103,7 @@ func (p *parser) entry() Entry {
 		p.need("=", "= after an option's name")
 		e.Options[key] = p.word("a value in quotes")
 		if p.inFile && strings.Contains(e.Options[key], "${") {
-			p.fail("a value without ${...}, which Zurau does not expand: give it as a ZURAU_ environment variable")
+			p.fail("a value without ${...}, which Zurau does not expand: write the value itself, or move the entry to sasl.jaas.config and use a config provider")
 		}
 	}
 	return e
