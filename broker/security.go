@@ -46,9 +46,10 @@ func (s *Server) secure(ctx context.Context) error {
 	for _, finding := range certs.Review(settings) {
 		s.log.Warn(finding)
 	}
+	shared := &auth.Shared{Users: users}
 	s.security = map[string]listenerSecurity{}
 	for _, l := range settings.Listeners {
-		if s.security[l.Name], err = s.newListenerSecurity(l, users); err != nil {
+		if s.security[l.Name], err = s.newListenerSecurity(l, shared); err != nil {
 			return err
 		}
 	}
@@ -61,7 +62,7 @@ func (s *Server) secure(ctx context.Context) error {
 	return s.followACLs(ctx)
 }
 
-func (s *Server) newListenerSecurity(l config.Listener, users *scram.Users) (g listenerSecurity, err error) {
+func (s *Server) newListenerSecurity(l config.Listener, shared *auth.Shared) (g listenerSecurity, err error) {
 	settings := s.config.Broker()
 	g.Listener = api.Listener{Name: l.Name, LoginBytes: int(settings.SASLServerMaxReceiveSize), FailureDelay: settings.ConnectionFailedAuthenticationDelay}
 	if l.TLS() {
@@ -70,7 +71,7 @@ func (s *Server) newListenerSecurity(l config.Listener, users *scram.Users) (g l
 		}
 	}
 	if l.SASL() {
-		if g.SASL, err = auth.NewSASL(settings, l.Name, users, s.log); err == nil {
+		if g.SASL, err = auth.NewSASL(settings, l.Name, shared, s.log); err == nil {
 			for _, runner := range g.SASL.Runners() {
 				s.inBackground(runner.Run)
 			}

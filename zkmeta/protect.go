@@ -3,15 +3,15 @@ package zkmeta
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/zurau-mq/zurau/zkmeta/zkclient"
 )
 
-// errSASL reports a tree that only an identity from ZooKeeper's SASL may write.
-var errSASL = errors.New("the znodes are secured with ZooKeeper's SASL, by which Zurau cannot log in: " +
-	"open them with Kafka's zookeeper-security-migration.sh --zookeeper.acl unsecure, then move to digest or TLS (see docs/security.md)")
+// ErrSASL reports a tree that only another identity from ZooKeeper's SASL may write.
+var ErrSASL = errors.New("the znodes are secured with ZooKeeper's SASL")
 
 // accessTo gives a new znode the ACL that Kafka would under zookeeper.set.acl.
 func accessTo(path string) zkclient.Access {
@@ -29,25 +29,30 @@ func accessTo(path string) zkclient.Access {
 // Protection is the access to ZooKeeper's own ACLs on the cluster's znodes.
 type Protection struct{ s *Session }
 
-// schemes lists those of a znode's ACL that grant perm. A missing znode has none.
-func (z Protection) schemes(ctx context.Context, path string, perm int32) ([]string, error) {
+// holders lists those, as SCHEME:ID, to whom a znode's ACL grants perm. A missing znode has none.
+func (z Protection) holders(ctx context.Context, path string, perm int32) ([]string, error) {
 	acl, err := z.s.GetACL(ctx, path)
 	acl = slices.DeleteFunc(acl, func(e zkclient.ACL) bool { return e.Perms&perm == 0 })
-	return mapped(acl, func(e zkclient.ACL) string { return e.Scheme }), zkclient.Ignore(err, zkclient.ErrNoNode)
+	return mapped(acl, func(e zkclient.ACL) string { return e.Scheme + ":" + e.ID }), zkclient.Ignore(err, zkclient.ErrNoNode)
 }
 
-// Check fails with errSASL where that would keep a broker from
+// Check fails with ErrSASL where that would keep a broker from
 // registering. It reports whether anyone may read the users' credentials.
 func (z Protection) Check(ctx context.Context) (open bool, err error) {
-	writers, err := z.schemes(ctx, BrokersPath, zkclient.PermCreate)
+	writers, err := z.holders(ctx, BrokersPath, zkclient.PermCreate)
 	if err != nil {
 		return false, err
 	}
-	if slices.Equal(slices.Compact(writers), []string{"sasl"}) {
-		return false, errSASL
+	readers, err := z.holders(ctx, configPath+"/"+UserConfigs, zkclient.PermRead)
+	owners := strings.Join(writers, " and ")
+	switch {
+	case len(writers) == 0 || slices.ContainsFunc(writers, func(w string) bool { return !strings.HasPrefix(w, "sasl:") }):
+	case z.s.Options().Login == nil:
+		return false, fmt.Errorf("%w, and belong to %s: name a JAAS file with that login in its Client section, by sasl.jaas.file or KAFKA_OPTS", ErrSASL, owners)
+	case errors.Is(err, zkclient.ErrNoAuth):
+		return false, fmt.Errorf("%w, and belong to %s, but ZooKeeper has another name for the JAAS file's login", ErrSASL, owners)
 	}
-	readers, err := z.schemes(ctx, configPath+"/"+UserConfigs, zkclient.PermRead)
-	return slices.Contains(readers, "world"), err
+	return slices.Contains(readers, "world:anyone"), err
 }
 
 // Apply gives the cluster's znodes the ACLs that this session gives new ones:

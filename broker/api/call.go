@@ -47,7 +47,7 @@ type call struct {
 
 // Serve handles one request.
 func (c *call) Serve(frame []byte) error {
-	if c.login != nil && c.login.bare {
+	if c.login != nil && c.login.takesBare(frame) {
 		return c.serveBare(frame)
 	}
 	header, rest, err := wire.ParseRequestHeader(frame)

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/auth/kerberos"
 	"github.com/zurau-mq/zurau/broker/auth/login"
 	"github.com/zurau-mq/zurau/broker/common/wait"
 	"github.com/zurau-mq/zurau/net/server"
@@ -41,7 +42,22 @@ type loginState struct {
 func (c *call) restrict() {
 	l := c.login
 	l.deadline = time.AfterFunc(loginTime, c.conn.Close)
+	c.conn.Stranger = l.who == nil
 	c.conn.Limits.FrameBytes = min(login.SmallMessage, l.listener.LoginBytes)
+	if offer := l.listener.SASL.Offer(kerberos.Mechanism); offer != nil {
+		c.conn.Limits.FrameBytes = min(offer.MaxMessage(), l.listener.LoginBytes) // see takesBare
+	}
+}
+
+// takesBare reports whether a frame is a SASL message without a request header. As in Kafka, a Kerberos
+// ticket may come without a handshake: that is how Sarama and Kafka 0.9's clients log in.
+func (l *loginState) takesBare(frame []byte) bool {
+	if l.offer == nil && kerberos.IsFirstToken(frame) {
+		if l.offer = l.listener.SASL.Offer(kerberos.Mechanism); l.offer != nil {
+			l.exchange, l.bare = l.offer.Start(), true
+		}
+	}
+	return l.bare
 }
 
 // admit says why a request may not come at this stage of a login.
@@ -89,6 +105,8 @@ func saslAuthenticate(c *call, req *kmsg.SASLAuthenticateRequest) kmsg.Response 
 	reply, ok := c.stepLogin(req.SASLAuthBytes)
 	resp.SASLAuthBytes = append(resp.SASLAuthBytes, reply...)
 	switch {
+	case !ok && l.refused.HangUp:
+		return nil
 	case !ok:
 		resp.ErrorCode, resp.ErrorMessage = kerr.SaslAuthenticationFailed.Code, &l.refused.Told
 	case l.exchange == nil && !l.until.IsZero():
@@ -97,10 +115,10 @@ func saslAuthenticate(c *call, req *kmsg.SASLAuthenticateRequest) kmsg.Response 
 	return resp
 }
 
-// serveBare answers a message that follows handshake v0. A failure has no reply there.
+// serveBare answers a message that follows handshake v0. A failure has no reply there, nor has the last message of GSSAPI.
 func (c *call) serveBare(message []byte) error {
 	reply, ok := c.stepLogin(message)
-	if !ok {
+	if l := c.login; !ok || l.exchange == nil && l.mechanism == kerberos.Mechanism {
 		return c.hungUp
 	}
 	frame := append(wire.BeginFrame(nil), reply...)
@@ -126,7 +144,7 @@ func (c *call) stepLogin(message []byte) (reply []byte, ok bool) {
 		l.deadline.Stop()
 		l.who, l.mechanism, l.until = who, l.offer.Mechanism, l.offer.Until(who, time.Now())
 		l.exchange, l.bare = nil, false
-		c.principal, c.conn.Limits.FrameBytes = who.Principal, l.frameBytes
+		c.principal, c.conn.Limits.FrameBytes, c.conn.Stranger = who.Principal, l.frameBytes, false
 	}
 	return reply, true
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sasl"
 
+	"github.com/zurau-mq/zurau/broker/auth/kerberos"
 	"github.com/zurau-mq/zurau/broker/auth/login"
 	"github.com/zurau-mq/zurau/broker/auth/oauth"
 	"github.com/zurau-mq/zurau/broker/auth/scram"
@@ -19,14 +20,23 @@ type mechanism struct {
 	client func(login.Setup) (sasl.Mechanism, error)
 }
 
-// findMechanism has the table of mechanisms. Only SCRAM's servers need users.
-func findMechanism(name string, users *scram.Users) (mechanism, error) {
-	scramServer := func(login.Setup) (login.Server, error) { return scram.NewServer(name, users), nil }
+// Shared is what a broker's listeners have in common. The zero value suits a check of the settings.
+type Shared struct {
+	// Users is where SCRAM looks its users up.
+	Users   *scram.Users
+	replays kerberos.Replays
+}
+
+// findMechanism has the table of mechanisms. Only their servers use shared.
+func findMechanism(name string, shared *Shared) (mechanism, error) {
+	scramServer := func(login.Setup) (login.Server, error) { return scram.NewServer(name, shared.Users), nil }
+	kerberosServer := func(setup login.Setup) (login.Server, error) { return kerberos.NewServer(setup, &shared.replays) }
 	all := map[string]mechanism{
-		plain:           {newPlainServer, passwordClient(name, plainModule)},
-		oauth.Mechanism: {oauth.NewServer, oauth.NewClient},
-		scram.SHA256:    {scramServer, passwordClient(name, scram.Module)},
-		scram.SHA512:    {scramServer, passwordClient(name, scram.Module)},
+		kerberos.Mechanism: {kerberosServer, kerberos.NewClient},
+		plain:              {newPlainServer, passwordClient(name, plainModule)},
+		oauth.Mechanism:    {oauth.NewServer, oauth.NewClient},
+		scram.SHA256:       {scramServer, passwordClient(name, scram.Module)},
+		scram.SHA512:       {scramServer, passwordClient(name, scram.Module)},
 	}
 	m, known := all[name]
 	if !known {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/zurau-mq/zurau/broker/auth/certs"
+	"github.com/zurau-mq/zurau/broker/auth/login"
 	"github.com/zurau-mq/zurau/broker/common/javaregex"
 )
 
@@ -67,13 +68,7 @@ func (m Mapping) Principal(certificate *x509.Certificate) (string, error) {
 		if err := cmp.Or(err, replaceErr); err != nil {
 			return "", fmt.Errorf("ssl.principal.mapping.rules: %w", err)
 		}
-		switch rule.letterCase {
-		case "L":
-			name = strings.ToLower(name)
-		case "U":
-			name = strings.ToUpper(name)
-		}
-		return userPrefix + name, nil
+		return userPrefix + login.InCase(name, rule.letterCase), nil
 	}
 	return "", fmt.Errorf("none of ssl.principal.mapping.rules matches %q", subject)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/auth/jaas"
 	"github.com/zurau-mq/zurau/broker/auth/login"
-	"github.com/zurau-mq/zurau/broker/auth/scram"
 	"github.com/zurau-mq/zurau/broker/config"
 )
 
@@ -26,15 +25,15 @@ type Offer struct {
 	maxReauth time.Duration
 }
 
-// NewSASL reads a listener's settings. SCRAM looks its users up in users. log may be nil.
-func NewSASL(b *config.Broker, listener string, users *scram.Users, log *logrus.Entry) (*SASL, error) {
+// NewSASL reads a listener's settings. log may be nil.
+func NewSASL(b *config.Broker, listener string, shared *Shared, log *logrus.Entry) (*SASL, error) {
 	settings := b.ListenerSecurity(listener)
 	s := &SASL{names: settings.SASLEnabledMechanisms, offers: map[string]*Offer{}}
 	if len(s.names) == 0 {
 		return nil, fmt.Errorf("listener %s has no sasl.enabled.mechanisms", listener)
 	}
 	for _, name := range s.names {
-		m, err := findMechanism(name, users)
+		m, err := findMechanism(name, shared)
 		if err != nil {
 			return nil, err
 		}

@@ -61,7 +61,7 @@ func TestBrokersFindTheirLoginWhereKafkaDoes(t *testing.T) {
 	} {
 		row.settings["sasl.jaas.file"] = tempFile(t, row.file)
 		b := saslBroker(row.settings)
-		if got := converse(t, must(NewSASL(b, "SASL_PLAINTEXT", nil, nil)), must(BrokerLogin(b, "SASL_PLAINTEXT", nil))); got != "User:"+row.want {
+		if got := converse(t, must(NewSASL(b, "SASL_PLAINTEXT", new(Shared), nil)), must(BrokerLogin(b, "SASL_PLAINTEXT", nil))); got != "User:"+row.want {
 			t.Errorf("got %q, want %s", got, row.want)
 		}
 	}
@@ -90,7 +90,7 @@ func saltShown(t *testing.T, users *scram.Users, mechanism, user string) string 
 func TestSCRAM(t *testing.T) {
 	const name, password = "a,b=c é/d", "pä ss"
 	users := scram.NewUsers("secret")
-	server := must(NewSASL(saslBroker(map[string]string{"sasl.plain.users.x": "x"}), "SASL_PLAINTEXT", users, nil))
+	server := must(NewSASL(saslBroker(map[string]string{"sasl.plain.users.x": "x"}), "SASL_PLAINTEXT", &Shared{Users: users}, nil))
 	for _, mechanism := range []string{scram.SHA256, scram.SHA512} {
 		check(users.Set(zkmeta.Sanitize(name), map[string]string{mechanism: must(scram.NewCredential(mechanism, password, 5000)).Stored()}))
 		for _, row := range [][3]string{{name, password, "User:" + name}, {name, "wrong", ""}, {"nobody", password, ""}} {

@@ -9,7 +9,6 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/zurau-mq/zurau/broker/auth/certs"
-	"github.com/zurau-mq/zurau/broker/auth/jaas"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/zkmeta/zkclient"
 )
@@ -18,11 +17,14 @@ import (
 type ZooKeeper struct {
 	// SetACL lets only this identity change new znodes.
 	SetACL bool
-	digest config.Secret
-	keys   *certs.Keys
+	// HasIdentity says that ZooKeeper will know who connects.
+	HasIdentity bool
+	login       zkclient.Login
+	digest      config.Secret
+	keys        *certs.Keys
 }
 
-// LoadZooKeeper reads what the settings say of digest, TLS and ACLs. log may be nil.
+// LoadZooKeeper reads what the settings say of SASL, digest, TLS and ACLs. log may be nil.
 func LoadZooKeeper(b *config.Broker, log *logrus.Entry) (z ZooKeeper, err error) {
 	z.SetACL = b.ZookeeperSetACL
 	if strings.Contains(b.ZookeeperDigestUsername, ":") {
@@ -31,8 +33,15 @@ func LoadZooKeeper(b *config.Broker, log *logrus.Entry) (z ZooKeeper, err error)
 	if b.ZookeeperDigestUsername != "" {
 		z.digest = config.Secret(b.ZookeeperDigestUsername) + ":" + b.ZookeeperDigestPassword
 	}
-	if err := refuseZooKeeperSASL(b); err != nil || !b.ZookeeperSSLClientEnable {
+	if z.login, err = zooKeeperLogin(b, log); err != nil {
 		return z, err
+	}
+	z.HasIdentity = z.login != nil || b.HasZooKeeperCredentials()
+	if z.SetACL && !z.HasIdentity {
+		return z, fmt.Errorf("zookeeper.set.acl needs an identity in ZooKeeper, but no section %s of the JAAS file %s is in use", b.ZookeeperSASLSection, b.SASLJAASFile)
+	}
+	if !b.ZookeeperSSLClientEnable {
+		return z, nil
 	}
 	z.keys, err = certs.ClientKeys(&config.Security{
 		SSLKeystoreLocation: b.ZookeeperSSLKeystoreLocation, SSLKeystoreType: b.ZookeeperSSLKeystoreType, SSLKeystorePassword: b.ZookeeperSSLKeystorePassword,
@@ -46,9 +55,9 @@ func LoadZooKeeper(b *config.Broker, log *logrus.Entry) (z ZooKeeper, err error)
 	return z, nil
 }
 
-// Secure returns opts with the digest, TLS and ACLs.
+// Secure returns opts with the login, digest, TLS and ACLs.
 func (z ZooKeeper) Secure(opts zkclient.Options) zkclient.Options {
-	opts.SetACL, opts.Digest = z.SetACL, string(z.digest)
+	opts.SetACL, opts.Digest, opts.Login = z.SetACL, string(z.digest), z.login
 	if z.keys != nil {
 		hosts, _, _ := zkclient.ParseConnect(opts.Connect) // connecting reports a bad address
 		for i, server := range hosts {
@@ -57,19 +66,4 @@ func (z ZooKeeper) Secure(opts zkclient.Options) zkclient.Options {
 		opts.TLS = z.keys.Client(hosts...)
 	}
 	return opts
-}
-
-// HasZooKeeperIdentity reports whether ZooKeeper will know who connects.
-func HasZooKeeperIdentity(b *config.Broker) bool {
-	return b.ZookeeperDigestUsername != "" || b.ZookeeperSSLClientEnable && b.ZookeeperSSLKeystoreLocation != ""
-}
-
-// refuseZooKeeperSASL fails where Kafka would log in to ZooKeeper, and this broker would not.
-func refuseZooKeeperSASL(b *config.Broker) error {
-	sections, err := jaas.ReadFile(b.SASLJAASFile)
-	if len(sections["Client"]) > 0 && !HasZooKeeperIdentity(b) {
-		return fmt.Errorf("%s has a Client section, but Zurau cannot log in to ZooKeeper by SASL: "+
-			"set zookeeper.digest.username and zookeeper.digest.password, or remove the section (see docs/security.md)", b.SASLJAASFile)
-	}
-	return err
 }

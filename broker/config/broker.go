@@ -53,6 +53,7 @@ type Broker struct {
 	ZookeeperSetACL            bool          `key:"zookeeper.set.acl" default:"false" help:"Let only the brokers' identity write their znodes and read credentials."`
 	ZookeeperDigestUsername    string        `key:"zookeeper.digest.username" is:"own" help:"The user for ZooKeeper's digest authentication."`
 	ZookeeperDigestPassword    Secret        `key:"zookeeper.digest.password" is:"own" help:"The password for digest authentication."`
+	ZooKeeperSASL
 
 	ZookeeperSSLClientEnable                    bool     `key:"zookeeper.ssl.client.enable" default:"false" help:"Use TLS to ZooKeeper."`
 	ZookeeperSSLKeystoreLocation                string   `key:"zookeeper.ssl.keystore.location" help:"The key and certificate shown to ZooKeeper."`
@@ -212,9 +213,10 @@ type Security struct {
 	SSLEndpointIdentificationAlgorithm string        `key:"ssl.endpoint.identification.algorithm" default:"https" is:"stored" help:"Empty disables host name verification between brokers."`
 	SSLKeymanagerAlgorithm             string        `key:"ssl.keymanager.algorithm" default:"SunX509" is:"stored" help:"With PKIX, a store's keys are chosen by their dates, purposes and host names."`
 	SSLPrincipalMappingRules           string        `key:"ssl.principal.mapping.rules" default:"DEFAULT" help:"Rules that turn a certificate's subject into a user name."`
-	SASLEnabledMechanisms              []string      `key:"sasl.enabled.mechanisms" default:"GSSAPI" is:"stored" help:"A SASL listener's mechanisms: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER."`
+	SASLEnabledMechanisms              []string      `key:"sasl.enabled.mechanisms" default:"GSSAPI" is:"stored" help:"A SASL listener's mechanisms: GSSAPI, PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER."`
 	SASLJAASConfig                     Secret        `key:"sasl.jaas.config" is:"stored" help:"A JAAS entry, under the prefix listener.name.NAME.MECHANISM."`
 	ConnectionsMaxReauth               time.Duration `key:"connections.max.reauth.ms" default:"0" check:"0.." is:"long" help:"A SASL connection must log in again this often; 0 is never."`
+	Kerberos
 
 	OAuth
 

@@ -19,8 +19,17 @@ var (
 
 	// javaProperties are the -D options of KAFKA_OPTS that stand for a setting.
 	javaProperties = map[string]string{
-		"java.security.auth.login.config":           "sasl.jaas.file",
-		"org.apache.kafka." + permittedProvidersKey: permittedProvidersKey,
+		"java.security.auth.login.config":             "sasl.jaas.file",
+		"java.security.krb5.conf":                     "sasl.kerberos.krb5.conf",
+		"java.security.krb5.realm":                    "sasl.kerberos.realm",
+		"java.security.krb5.kdc":                      "sasl.kerberos.kdc",
+		"zookeeper.sasl.client":                       "zookeeper.sasl.client",
+		"zookeeper.sasl.clientconfig":                 "zookeeper.sasl.clientconfig",
+		"zookeeper.sasl.client.username":              "zookeeper.sasl.client.username",
+		"zookeeper.sasl.client.canonicalize.hostname": "zookeeper.sasl.client.canonicalize.hostname",
+		"zookeeper.server.principal":                  "zookeeper.server.principal",
+		"zookeeper.server.realm":                      "zookeeper.server.realm",
+		"org.apache.kafka." + permittedProvidersKey:   permittedProvidersKey,
 	}
 )
 

@@ -89,6 +89,12 @@ var foreignGroups = []struct {
 	{JVMOnly, "Only Java plug-ins read a token's scopes.", []foreignKey{
 		{"sasl.oauthbearer.scope.claim.name", kmsg.ConfigTypeString, "scope", static},
 	}},
+	{JVMOnly, "It times Java's renewal of Kerberos tickets. Zurau renews a ticket after 80% of its life.", []foreignKey{
+		{"sasl.kerberos.kinit.cmd", kmsg.ConfigTypeString, "/usr/bin/kinit", stored},
+		{"sasl.kerberos.min.time.before.relogin", kmsg.ConfigTypeLong, "60000", stored},
+		{"sasl.kerberos.ticket.renew.jitter", kmsg.ConfigTypeDouble, "0.05", stored},
+		{"sasl.kerberos.ticket.renew.window.factor", kmsg.ConfigTypeDouble, "0.8", stored},
+	}},
 	{JVMOnly, "Metrics are served to Prometheus, not through JMX.", []foreignKey{
 		{"auto.include.jmx.reporter", kmsg.ConfigTypeBoolean, "true", static},
 		{"kafka.metrics.polling.interval.secs", kmsg.ConfigTypeInt, "10", static},
@@ -154,14 +160,6 @@ var foreignGroups = []struct {
 		{"group.share.partition.max.record.locks", kmsg.ConfigTypeInt, "200", static},
 		{"group.share.record.lock.duration.ms", kmsg.ConfigTypeInt, "30000", static},
 		{"group.share.session.timeout.ms", kmsg.ConfigTypeInt, "45000", static},
-	}},
-	{Ignored, "Zurau has no Kerberos.", []foreignKey{
-		{"sasl.kerberos.kinit.cmd", kmsg.ConfigTypeString, "/usr/bin/kinit", stored},
-		{"sasl.kerberos.min.time.before.relogin", kmsg.ConfigTypeLong, "60000", stored},
-		{"sasl.kerberos.principal.to.local.rules", kmsg.ConfigTypeList, "DEFAULT", stored},
-		{"sasl.kerberos.service.name", kmsg.ConfigTypeString, null, stored},
-		{"sasl.kerberos.ticket.renew.jitter", kmsg.ConfigTypeDouble, "0.05", stored},
-		{"sasl.kerberos.ticket.renew.window.factor", kmsg.ConfigTypeDouble, "0.8", stored},
 	}},
 	{Ignored, "ACLs are read from zookeeper.connect; another ensemble here stops the start.", []foreignKey{
 		{"authorizer.zookeeper.url", kmsg.ConfigTypeString, null, static},

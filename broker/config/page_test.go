@@ -76,7 +76,7 @@ func settingsTables() string {
 	b.WriteString("\n## Values that fail the check\n\nWith a value of these that Kafka would act on, `zurau check` fails. The broker starts, with a warning.\n")
 	fmt.Fprintf(&b, "\n| Why | What to do | Settings |\n|---|---|---|\n%s", differing)
 	b.WriteString("\n## Unsupported settings\n\nA broker refuses to start if one of these is turned on or names a custom class. " +
-		"It also refuses Kerberos or OAuth on a SASL listener, and an `inter.broker.protocol.version` below 2.8.\n")
+		"It also refuses a SASL mechanism that it lacks, and an `inter.broker.protocol.version` below 2.8.\n")
 	fmt.Fprintf(&b, "\n| Why | What to do | Settings |\n|---|---|---|\n%s", refused)
 	return b.String()
 }

@@ -174,18 +174,18 @@ func (b *Broker) blockers() []Finding {
 	}
 	for _, l := range b.Listeners {
 		for _, name := range b.security[l.Name].SASLEnabledMechanisms {
-			if l.SASL() && name != "PLAIN" && name != "SCRAM-SHA-256" && name != "SCRAM-SHA-512" && name != "OAUTHBEARER" {
+			if l.SASL() && name != "GSSAPI" && name != "PLAIN" && name != "SCRAM-SHA-256" && name != "SCRAM-SHA-512" && name != "OAUTHBEARER" {
 				block("sasl.enabled.mechanisms", fmt.Sprintf("Listener %s offers %s; Zurau has no such mechanism.", l.Name, name),
-					"Move its clients to SCRAM-SHA-256, SCRAM-SHA-512 or PLAIN, and list only those.")
+					"Move its clients to GSSAPI, OAUTHBEARER, SCRAM-SHA-256, SCRAM-SHA-512 or PLAIN, and list only those.")
 			}
 		}
 	}
 	if url, ok := b.values["authorizer.zookeeper.url"]; ok && b.AuthorizerClassName != "" && url != b.ZookeeperConnect {
 		block("authorizer.zookeeper.url", "Zurau reads ACLs only from zookeeper.connect.", "Add the ACLs there, and remove it.")
 	}
-	if b.ZookeeperSetACL && b.ZookeeperDigestUsername == "" && (!b.ZookeeperSSLClientEnable || b.ZookeeperSSLKeystoreLocation == "") {
-		block("zookeeper.set.acl", "It needs an identity in ZooKeeper, and Zurau cannot log in there by SASL.",
-			"Set zookeeper.digest.username and zookeeper.digest.password, or a TLS key in zookeeper.ssl.keystore.location.")
+	if b.ZookeeperSetACL && !b.HasZooKeeperCredentials() && b.SASLJAASFile == "" {
+		block("zookeeper.set.acl", "It needs an identity in ZooKeeper.",
+			"Name the JAAS file in KAFKA_OPTS or sasl.jaas.file, or set zookeeper.digest.username and zookeeper.digest.password, or a TLS key in zookeeper.ssl.keystore.location.")
 	}
 	return found
 }

@@ -38,6 +38,9 @@ type Conn struct {
 	Serial uint64
 	// Limits may be changed by the session. They hold from the next frame.
 	Limits Limits
+	// Stranger may be set when the session opens, and cleared once the client has logged in. Until
+	// then its large frames come out of a small budget of their own, and so delay no known client's.
+	Stranger bool
 	// Fault, if the session sets it, is logged as why the connection ended, whoever then ends it.
 	Fault error
 
@@ -49,7 +52,8 @@ type Conn struct {
 	socket  net.Conn // plain, or TLS over it
 	ctx     context.Context
 	cancel  context.CancelFunc
-	share   share       // of the server's budget
+	budget  *budget     // the server's, or its strangers'
+	share   share       // of that
 	slow    *time.Timer // sets the share aside once it has been held for slowTime
 	// unflushed is the weight of the frames served since the last flush.
 	unflushed int
@@ -85,7 +89,7 @@ func (c *Conn) Mute(d time.Duration) { c.muted = d }
 // SetAside keeps the frame being served from delaying other connections' frames. That happens by
 // itself to a frame that takes long. It reports false if too much has been set aside already, and
 // the session should then avoid a wait that it can do without.
-func (c *Conn) SetAside() bool { return c.share.size == 0 || c.server.budget.setAside(&c.share) }
+func (c *Conn) SetAside() bool { return c.share.size == 0 || c.budget.setAside(&c.share) }
 
 // Keep saves the connection from being evicted when file descriptors are short: see Slots.
 func (c *Conn) Keep() { c.kept = c.kept || c.tcp.keep() }

@@ -18,6 +18,8 @@ const (
 	// freeBytes is the size up to which a frame does not count against the server's budget, so
 	// that small requests are served while large ones wait.
 	freeBytes = 16 << 10
+	// strangerBytes is the budget of the clients that have not logged in: 500 of the largest Kerberos tickets.
+	strangerBytes = 32 << 20
 	// slowTime is how long a frame may hold its share of the budget before it is set aside.
 	slowTime = 100 * time.Millisecond
 	// stallTime is how long a large frame's sender may be silent. It is also clients' default
@@ -59,29 +61,35 @@ func (s source) Read(p []byte) (int, error) { return s.socket.Read(p) }
 func (s source) Hold(size int) error {
 	switch {
 	case size == 0 && s.share.size > 0:
-		s.slow.Stop()
-		s.server.budget.release(&s.share)
+		if s.slow != nil {
+			s.slow.Stop()
+		}
+		s.budget.release(&s.share)
 	case size > max(freeBytes, s.share.size):
 		if s.share.size == 0 {
 			s.share.began, s.plain.slack = time.Now(), maxSlack
+			if s.budget = s.server.budget; s.Stranger {
+				s.budget = s.server.strangers
+			}
 		}
 		if err := s.growShare(size); err != nil {
 			return err
 		}
-		s.setAsideSoon()
+		if s.budget != s.server.strangers {
+			s.setAsideSoon()
+		}
 	}
 	return nil
 }
 
 func (c *Conn) growShare(size int) error {
-	budget := c.server.budget
 	switch {
-	case budget.tryGrow(&c.share, size):
+	case c.budget.tryGrow(&c.share, size):
 		return nil
 	case c.plain.nonblocking:
 		return errWouldBlock
 	}
-	return budget.grow(c.ctx, &c.share, size)
+	return c.budget.grow(c.ctx, &c.share, size)
 }
 
 // setAsideSoon sets the share aside after slowTime, whatever the connection is waiting for by then.
@@ -159,7 +167,7 @@ func (r *plainSocket) readWithin(p []byte, timeout time.Duration) (int, error) {
 // readLarge reads more of a frame that holds some of the budget. It counts time in steps of at
 // most slowTime, so that a pause of this process is not held against the sender.
 func (r *plainSocket) readLarge(p []byte) (int, error) {
-	budget, share := r.conn.server.budget, &r.conn.share
+	budget, share := r.conn.budget, &r.conn.share
 	for range stallTime / slowTime {
 		if r.slack < 0 && budget.contended() {
 			break

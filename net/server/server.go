@@ -80,13 +80,14 @@ type Listener struct {
 
 // Server serves any number of listeners under common limits.
 type Server struct {
-	opts     Options
-	budget   *budget
-	ctx      context.Context
-	cancel   context.CancelFunc
-	running  sync.WaitGroup
-	open     prometheus.Gauge
-	refusals prometheus.Counter
+	opts      Options
+	budget    *budget
+	strangers *budget // see Conn.Stranger
+	ctx       context.Context
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
+	open      prometheus.Gauge
+	refusals  prometheus.Counter
 	// warnings bounds the lines that clients can cause, and unlogged counts those left out since the last.
 	warnings *rate.Limiter
 	unlogged atomic.Int64
@@ -106,6 +107,7 @@ func New(opts Options) *Server {
 	s := &Server{
 		opts:      opts,
 		budget:    newBudget(opts.QueuedBytes, opts.AsideBytes),
+		strangers: newBudget(strangerBytes, 0),
 		warnings:  rate.NewLimiter(warningsPerSecond, warningsAtOnce),
 		began:     time.Now(),
 		conns:     map[*Conn]*Listener{},

@@ -2,6 +2,7 @@ package zkclient
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -48,6 +49,7 @@ type dialer struct {
 	ctx       context.Context
 	addresses *addresses
 	tls       *tls.Config
+	login     Login
 	// sessionTimeout bounds the time that one round may spend on the servers.
 	sessionTimeout time.Duration
 	failures       failures
@@ -100,6 +102,11 @@ func (d *dialer) dial(network, _ string, _ time.Duration) (net.Conn, error) {
 		return nil, err
 	}
 	sock := &socket{Conn: conn, dialer: d, endpoint: d.current, in: bufio.NewReaderSize(conn, 32<<10)}
+	if err := d.beginLogin(sock); err != nil {
+		conn.Close()
+		d.recordFailure(d.current, err)
+		return nil, err
+	}
 	sock.release = context.AfterFunc(d.ctx, func() { conn.Close() })
 	silence := d.noAnswer()
 	d.handshakeTimer = time.AfterFunc(d.timeout, func() {
@@ -108,6 +115,21 @@ func (d *dialer) dial(network, _ string, _ time.Duration) (net.Conn, error) {
 	})
 	d.socket = sock
 	return sock, nil
+}
+
+// beginLogin comes before the handshake and its timer, since it may have to wait for a KDC.
+func (d *dialer) beginLogin(sock *socket) (err error) {
+	if d.login == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(d.ctx, d.sessionTimeout)
+	defer cancel()
+	host, _, _ := net.SplitHostPort(d.current.server)
+	ip, _, _ := net.SplitHostPort(d.current.address)
+	if sock.login.exchange, sock.login.first, err = d.login(ctx, host, ip); err != nil {
+		return d.current.loginFailure(err)
+	}
+	return nil
 }
 
 // prepareAttempt starts a new round if one is due, after a pause if the last one failed.
@@ -217,7 +239,7 @@ func (f *failures) anyTimedOut() bool {
 }
 
 // allPermanent reports whether waiting cannot help: each endpoint is another
-// kind of server, or does not accept this client's TLS.
+// kind of server, or does not accept this client's TLS or login.
 func (f *failures) allPermanent() bool {
 	causes := f.list()
 	return len(causes) > 0 && !slices.ContainsFunc(causes, func(cause error) bool {
@@ -225,7 +247,7 @@ func (f *failures) allPermanent() bool {
 		_, plaintext := errors.AsType[tls.RecordHeaderError](cause)
 		op, _ := errors.AsType[*net.OpError](cause)
 		alert := op != nil && op.Op == "remote error"
-		return !untrusted && !plaintext && !alert && !errors.Is(cause, errNotZooKeeper)
+		return !untrusted && !plaintext && !alert && !errors.Is(cause, errNotZooKeeper) && !errors.Is(cause, ErrLogin)
 	})
 }
 
@@ -249,6 +271,7 @@ type socket struct {
 	endpoint endpoint
 	in       *bufio.Reader
 	tunnel   tunnel
+	login    pendingLogin
 	frame    io.Reader // gives the reply that is being read
 	release  func() bool
 	// answered is set once the server has begun a reply that can be ZooKeeper's handshake.
@@ -291,6 +314,11 @@ func (s *socket) beginFrame() error {
 	s.frame, s.unread = s.in, 4+int(binary.BigEndian.Uint32(head))
 	if s.answered && s.tunnel.takeAwaited(int32At(head, 4)) {
 		s.frame, s.unread, err = asReadReply(s.in, s.unread)
+	}
+	if !s.answered && s.login.exchange != nil {
+		var greeting []byte
+		greeting, err = s.logInAfter(s.unread)
+		s.frame, s.unread = bytes.NewReader(greeting), len(greeting)
 	}
 	s.answered = true
 	return err

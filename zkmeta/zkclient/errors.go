@@ -19,6 +19,7 @@ var (
 	ErrFenced      = errors.New("another controller has been elected")
 	ErrLost        = errors.New("the connection to ZooKeeper was lost")
 	ErrUnreachable = errors.New("cannot reach ZooKeeper")
+	ErrLogin       = errors.New("the SASL login failed")
 	ErrExpired     = errors.New("the ZooKeeper session has expired")
 	ErrClosed      = errors.New("the ZooKeeper session is closed")
 )

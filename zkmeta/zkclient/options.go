@@ -37,6 +37,8 @@ type Options struct {
 	TLS *tls.Config
 	// Digest is "user:password" for ZooKeeper's digest scheme.
 	Digest string
+	// Login, if set, logs each connection in by SASL.
+	Login Login
 	// SetACL is zookeeper.set.acl: new znodes can be changed only by their creator.
 	SetACL bool
 	// Log may be nil.

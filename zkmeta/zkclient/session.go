@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -70,8 +71,8 @@ func Connect(ctx context.Context, opts Options, tree Tree) (*Session, error) {
 	if opts.Digest != "" && !strings.Contains(opts.Digest, ":") {
 		return nil, errors.New("the ZooKeeper digest credentials must have the form USER:PASSWORD")
 	}
-	if opts.SetACL && opts.Digest == "" && opts.TLS == nil {
-		return nil, errors.New("zookeeper.set.acl needs an identity in ZooKeeper: set digest credentials or a TLS client certificate")
+	if opts.SetACL && opts.Digest == "" && opts.TLS == nil && opts.Login == nil {
+		return nil, errors.New("zookeeper.set.acl needs an identity in ZooKeeper: give a JAAS Client section, digest credentials or a TLS client certificate")
 	}
 	opts.SessionTimeout = cmp.Or(opts.SessionTimeout, defaultSessionTimeout)
 	if opts.FailFast {
@@ -100,7 +101,7 @@ func (s *Session) start() error {
 	s.alive, s.end = context.WithCancelCause(context.Background())
 	dialing, stopDialing := context.WithCancel(context.Background())
 	s.dialer = &dialer{
-		ctx: dialing, addresses: newAddresses(s.servers, s.opts.lookup), tls: s.opts.TLS, sessionTimeout: s.opts.SessionTimeout,
+		ctx: dialing, addresses: newAddresses(s.servers, s.opts.lookup), tls: s.opts.TLS, login: s.opts.Login, sessionTimeout: s.opts.SessionTimeout,
 		paused: wait.NewSignal(), onRoundFailed: s.onRoundFailed, onRewatched: s.onConnected,
 	}
 	onEvent := func(ev zk.Event) {
@@ -281,6 +282,9 @@ func (s *Session) warnOfWait() {
 
 // unreachable is one line that names the servers and why each has failed.
 func (s *Session) unreachable() error {
+	if causes := s.dialer.failures.list(); len(causes) > 0 && !slices.ContainsFunc(causes, func(cause error) bool { return !errors.Is(cause, ErrLogin) }) {
+		return fmt.Errorf("%w at %s: %w", ErrUnreachable, strings.Join(s.servers, ","), causes[0])
+	}
 	return fmt.Errorf("%w at %s: %v", ErrUnreachable, strings.Join(s.servers, ","), &s.dialer.failures)
 }
 

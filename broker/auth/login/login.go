@@ -80,6 +80,8 @@ type Refusal struct {
 	Cause error
 	// Challenge sends Told as one more challenge. The login fails at the client's answer.
 	Challenge bool
+	// HangUp closes the connection without a reply, after which clients try again.
+	HangUp bool
 }
 
 // Refuse returns a Refusal.
@@ -87,3 +89,14 @@ func Refuse(told string, cause error) error { return &Refusal{Told: told, Cause:
 
 func (r *Refusal) Error() string { return r.Cause.Error() }
 func (r *Refusal) Unwrap() error { return r.Cause }
+
+// InCase applies the L or U that may end a rule which maps names to users.
+func InCase(name, letterCase string) string {
+	switch letterCase {
+	case "L":
+		return strings.ToLower(name)
+	case "U":
+		return strings.ToUpper(name)
+	}
+	return name
+}

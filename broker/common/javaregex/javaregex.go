@@ -40,6 +40,11 @@ var replacementSyntax = regexp.MustCompile(`\\.|\$\{\w+\}|\$\d*`)
 
 // ReplaceAll replaces each match. In the replacement, $12 is group 1 and a 2 unless there are 12 groups.
 func (p *Pattern) ReplaceAll(text, replacement string) (string, error) {
+	return p.Replace(text, replacement, -1)
+}
+
+// Replace is ReplaceAll for the first count matches, or with -1 for all.
+func (p *Pattern) Replace(text, replacement string, count int) (string, error) {
 	groups := len(p.part.GetGroupNumbers())
 	translated := replacementSyntax.ReplaceAllStringFunc(replacement, func(token string) string {
 		if strings.HasPrefix(token, "${") {
@@ -52,5 +57,5 @@ func (p *Pattern) ReplaceAll(text, replacement string) (string, error) {
 		}
 		return strings.ReplaceAll(strings.TrimPrefix(token, `\`), "$", "$$")
 	})
-	return p.part.Replace(text, translated, -1, -1)
+	return p.part.Replace(text, translated, -1, count)
 }

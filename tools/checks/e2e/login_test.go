@@ -290,7 +290,7 @@ func TestBrokenSecuritySettingsStopTheStart(t *testing.T) {
 	e := unstartedSecured(t, 1, []string{"admin"}, nil)
 	e.ok(harness.StartZooKeeper(e.ctx, e.ZooKeeper...))
 	e.writeFile("junk.jks", "junk")
-	e.writeFile("zookeeper.conf", `Client { org.apache.zookeeper.server.auth.DigestLoginModule required username="kafka" password="hunter2"; };`)
+	e.writeFile("zookeeper.conf", `Client { org.apache.zookeeper.server.auth.DigestLoginModule required user="kafka" password="hunter2"; };`)
 	b := e.Broker(1)
 	b.Kind = harness.Zurau
 	good := b.Settings
@@ -302,7 +302,7 @@ func TestBrokenSecuritySettingsStopTheStart(t *testing.T) {
 		{"sasl.jaas.config: line 1", `listener.name.plaintext.plain.sasl.jaas.config=Module required password="hunter2`},
 		{"super.users", "super.users=admin"},
 		{"zookeeper.ssl.truststore.location", "zookeeper.ssl.client.enable=true", "zookeeper.ssl.truststore.location=absent.jks"},
-		{"cannot log in to ZooKeeper by SASL", "sasl.jaas.file=" + e.Dir + "/zookeeper.conf"},
+		{"neither a Krb5LoginModule entry", "sasl.jaas.file=" + e.Dir + "/zookeeper.conf"},
 	} {
 		b.Settings = maps.Clone(good)
 		for _, pair := range row[1:] {

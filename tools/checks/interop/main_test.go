@@ -118,7 +118,14 @@ func (r *rig) spawn(name string, cmd harness.Command) *harness.Process {
 
 // role runs the test binary as one of TestMain's applications.
 func (r *rig) role(name string, args ...string) harness.Command {
-	return harness.Command{Args: append([]string{must(os.Executable())(r)}, args...), Env: []string{roleVariable + "=" + name}}
+	return harness.Command{Args: append([]string{must(os.Executable())(r)}, args...), Env: []string{roleVariable + "=" + name, r.applicationsVariable()}}
+}
+
+// loginVariable names a Java client's properties. If the file exists, group members log in as it says.
+const loginVariable = "ZURAU_INTEROP_LOGIN"
+
+func (r *rig) applicationsVariable() string {
+	return loginVariable + "=" + r.path("applications.properties")
 }
 
 // The kinds of coordinator, as FindCoordinator numbers them.

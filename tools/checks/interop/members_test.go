@@ -5,14 +5,18 @@ package interop
 import (
 	"context"
 	"fmt"
+	"log"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/magiconair/properties"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/zurau-mq/zurau/broker/auth"
+	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/tools/checks/harness"
 )
 
@@ -48,12 +52,29 @@ func franzMember(r *rig, s subscription) harness.Command {
 
 // memberOptions are those of the franz-go applications, which notice changes sooner than by default.
 func memberOptions(bootstrap, group, topic string) []kgo.Opt {
-	return []kgo.Opt{
+	return append(loginOptions(),
 		kgo.SeedBrokers(strings.Split(bootstrap, ",")...), kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic),
-		kgo.SessionTimeout(6 * time.Second), kgo.HeartbeatInterval(500 * time.Millisecond),
-		kgo.MetadataMinAge(200 * time.Millisecond), kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.SessionTimeout(6*time.Second), kgo.HeartbeatInterval(500*time.Millisecond),
+		kgo.MetadataMinAge(200*time.Millisecond), kgo.FetchMaxWait(500*time.Millisecond),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, func() string { return time.Now().Format("15:04:05.000 ") })),
+	)
+}
+
+// loginOptions follow the file in loginVariable.
+func loginOptions() []kgo.Opt {
+	file, err := properties.LoadFile(os.Getenv(loginVariable), properties.UTF8)
+	if err != nil {
+		return nil
 	}
+	settings, err := config.ClientSecurity("sasl.", file.GetString)
+	if err != nil {
+		log.Fatal(err)
+	}
+	login, err := auth.ClientLogin(file.GetString("sasl.mechanism", "GSSAPI"), settings, "")
+	if err != nil {
+		log.Fatal(err)
+	}
+	return []kgo.Opt{kgo.SASL(login)}
 }
 
 // runMember is testdata/Member.java on franz-go.

@@ -32,7 +32,9 @@ func (r *rig) roll(kind harness.Kind, controllerFirst bool, topics []string, set
 	}
 	for _, b := range order {
 		if kind == harness.Zurau {
-			must(must(harness.Tool("zurau", "check", b.PropertiesFile()))(r).Output(r.ctx))(r)
+			check := must(harness.Tool("zurau", "check", b.PropertiesFile()))(r)
+			check.Env = b.Env
+			must(check.Output(r.ctx))(r)
 		}
 		r.Logf("%s becomes %s", b.Name, kind)
 		r.ok(b.Stop(r.ctx))

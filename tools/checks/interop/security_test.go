@@ -243,7 +243,7 @@ func (r *rig) checkSees(addr string, secure func(string) *tls.Config, password c
 	return err
 }
 
-func TestApacheZooKeeperByTLSButNotSASL(t *testing.T) {
+func TestApacheZooKeeperByTLS(t *testing.T) {
 	r := newRig(t, harness.Options{Kinds: []harness.Kind{harness.Zurau}, ZooKeeper: harness.Apache, Chroot: "/kafka"})
 	r.storeSettings()
 	z, b, port := r.ZooKeeper[0], r.Broker(1), must(r.Ports.Reserve(1))(r)

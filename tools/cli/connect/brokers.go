@@ -233,7 +233,12 @@ func clientLogin(p *command.Properties) (sasl.Mechanism, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings, err := config.ClientSecurity("sasl.", p.Text)
+	settings, err := config.ClientSecurity("sasl.", func(key, fallback string) string {
+		if strings.HasPrefix(key, "sasl.kerberos.") { // Java has some of these in KAFKA_OPTS
+			fallback = cmp.Or(environment[key], fallback)
+		}
+		return p.Text(key, fallback)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -43,14 +43,16 @@ func ZooKeeperOptions(address, file string) (zkclient.Options, error) {
 	if err != nil {
 		return zkclient.Options{}, fmt.Errorf("--%s: %w", ZooKeeperFileOption, err)
 	}
-	maps.DeleteFunc(values, func(key, _ string) bool { return !strings.HasPrefix(key, "zookeeper.") && !config.IsProviderKey(key) })
+	maps.DeleteFunc(values, func(key, _ string) bool {
+		return !strings.HasPrefix(key, "zookeeper.") && !strings.HasPrefix(key, "sasl.kerberos.") && key != "sasl.jaas.file" && !config.IsProviderKey(key)
+	})
 	settings, err := config.New(values)
 	if err != nil {
 		return zkclient.Options{}, err
 	}
 	security, err := auth.LoadZooKeeper(settings, nil)
 	if !settings.IsSet("zookeeper.set.acl") {
-		security.SetACL = auth.HasZooKeeperIdentity(settings)
+		security.SetACL = security.HasIdentity
 	}
 	return toolOptions(address, security), err
 }
@@ -103,6 +105,8 @@ func OpenZooKeeper(c *command.Call, options zkclient.Options) (*zkmeta.Session, 
 		return session, nil
 	case errors.Is(err, zkclient.ErrNoNode):
 		return nil, WithMessage(err, fmt.Sprintf("The ZooKeeper at %s has no chroot %s. Give the brokers' zookeeper.connect.", strings.Join(servers, ","), chroot))
+	case errors.Is(err, zkclient.ErrLogin):
+		return nil, err
 	case errors.Is(err, zkclient.ErrUnreachable):
 		err = fmt.Errorf("%w. Check the host and port; a port with TLS needs --%s.", err, ZooKeeperFileOption)
 	}

@@ -56,6 +56,8 @@ func checkBroker(c *command.Call) error {
 	if settings, err := config.New(k.values); err == nil {
 		if err := auth.Check(settings); err != nil {
 			k.add(config.Blocking, "", err.Error(), "")
+		} else if err := auth.TryKerberos(c.Ctx, settings); err != nil {
+			k.add(config.Blocking, "", err.Error(), "Run the check where the broker runs, while the KDC is up.")
 		}
 		k.inForce = settings
 		k.checkCluster(settings)
@@ -78,7 +80,9 @@ func (k *brokerCheck) blocked() bool {
 
 func (k *brokerCheck) checkCluster(settings *config.Broker) {
 	cluster, err := k.checkZooKeeper(settings)
-	if err != nil {
+	if errors.Is(err, zkclient.ErrLogin) || errors.Is(err, zkmeta.ErrSASL) {
+		k.add(config.Blocking, "zookeeper.connect", err.Error(), "Run the check with the broker's KAFKA_OPTS.")
+	} else if err != nil {
 		k.add(config.Blocking, "zookeeper.connect", err.Error(), "Run the check where the broker runs, while ZooKeeper is up.")
 	}
 	if settings, err = settings.InCluster(cluster.Native); err != nil {
@@ -108,6 +112,9 @@ func (k *brokerCheck) checkZooKeeper(settings *config.Broker) (cluster zkmeta.Cl
 		k.add(config.Advice, "zookeeper.connect", "There is no cluster here, so Zurau would make a new one", "Check the chroot.")
 		return zkmeta.Cluster{Native: true}, nil
 	} else if err != nil {
+		return cluster, err
+	}
+	if _, err := session.Protection.Check(k.Ctx); err != nil {
 		return cluster, err
 	}
 	controller, err := session.Controller.Get(k.Ctx)

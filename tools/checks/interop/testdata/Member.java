@@ -1,7 +1,10 @@
+import java.io.FileReader;
+import java.io.IOException;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Properties;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.kafka.clients.consumer.CommitFailedException;
@@ -19,16 +22,19 @@ import org.apache.kafka.common.serialization.StringDeserializer;
  * "record PARTITION OFFSET VALUE" and, once a commit is acknowledged, "commit PARTITION OFFSET".
  */
 public class Member {
-    public static void main(String[] args) {
+    public static void main(String[] args) throws IOException {
         var assignor = Map.of("range", RangeAssignor.class, "cooperative-sticky", CooperativeStickyAssignor.class).get(args[3]);
-        Map<String, Object> settings = Map.of(
+        var settings = new Properties();
+        var login = System.getenv("ZURAU_INTEROP_LOGIN");
+        if (login != null) settings.load(new FileReader(login));
+        settings.putAll(Map.of(
             "bootstrap.servers", args[0],
             "group.id", args[1],
             "partition.assignment.strategy", assignor.getName(),
             "auto.offset.reset", "earliest",
             "enable.auto.commit", false,
             "session.timeout.ms", 6000,
-            "heartbeat.interval.ms", 500);
+            "heartbeat.interval.ms", 500));
 
         var running = new AtomicBoolean(true);
         var closed = new CompletableFuture<Void>();
