@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -48,8 +49,8 @@ func (d DelegationTokens) create(c *call, req *kmsg.CreateDelegationTokenRequest
 	resp := &kmsg.CreateDelegationTokenResponse{IssueTimestamp: -1, ExpiryTimestamp: -1, MaxTimestamp: -1, HMAC: []byte{}}
 	resp.TokenRequesterPrincipalType, resp.TokenRequesterPrincipalName = splitPrincipal(c.principal)
 	resp.PrincipalType, resp.PrincipalName = splitPrincipal(c.principal)
-	if req.OwnerPrincipalType != nil && req.OwnerPrincipalName != nil && *req.OwnerPrincipalName != "" {
-		resp.PrincipalType, resp.PrincipalName = *req.OwnerPrincipalType, *req.OwnerPrincipalName
+	if req.OwnerPrincipalName != nil && *req.OwnerPrincipalName != "" {
+		resp.PrincipalType, resp.PrincipalName = *cmp.Or(req.OwnerPrincipalType, new("")), *req.OwnerPrincipalName
 	}
 	// Kafka lets the owner be of any type, and then logs the token in as the user of that name.
 	owner, allUsers := resp.PrincipalType+":"+resp.PrincipalName, resp.PrincipalType == "User"

@@ -111,6 +111,8 @@ func (s server) checkClaims(claims jwt.Claims, now time.Time) error {
 		return errors.New("has no exp")
 	case claims.IssuedAt == nil:
 		return errors.New("has no iat")
+	case *claims.Expiry < *claims.IssuedAt:
+		return errors.New("expires before it was issued")
 	case !now.Add(-want.OAuthClockSkew).Before(claims.Expiry.Time()):
 		return fmt.Errorf(skewed, "expired at", login.Time(claims.Expiry.Time()), login.Time(now))
 	case claims.NotBefore != nil && now.Add(want.OAuthClockSkew).Before(claims.NotBefore.Time()):

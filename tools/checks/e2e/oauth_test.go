@@ -80,6 +80,7 @@ func TestOAuthLetsNobodyInWhoShouldNot(t *testing.T) {
 	key, now := issuer.Key(), time.Now().Unix()
 	with := func(claim string, value any) string {
 		claims := issuer.Claims("alice")
+		claims["iat"] = now - 3600
 		if claims[claim] = value; value == nil {
 			delete(claims, claim)
 		}
@@ -95,7 +96,8 @@ func TestOAuthLetsNobodyInWhoShouldNot(t *testing.T) {
 		{"good", strings.Join(good, "."), ""},
 		{"one of several audiences", with("aud", []string{"a", "kafka"}), ""},
 		{"expired within the skew", with("exp", now-1), ""},
-		{"issued by a fast clock", with("iat", now+3600), ""},
+		{"issued by a fast clock", with("iat", now+3000), ""},
+		{"issued after its end", with("iat", now+9000), "expires before it was issued"},
 		{"an exp with a fraction", with("exp", float64(now)+3600.5), ""},
 		{"a thousand groups", with("groups", slices.Repeat([]string{"0f8fad5b-d9cb-469f-a165-70867728950e"}, 1000)), ""},
 		{"alg none", encode(`{"alg":"none"}`) + "." + good[1] + ".", `its alg is \"none\"`},
