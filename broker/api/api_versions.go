@@ -21,6 +21,7 @@ func (h *Handler) apiVersions(c *call, req *kmsg.ApiVersionsRequest) kmsg.Respon
 		c.told = offer
 	}
 	h.describeFeatures(req.Version, offer, resp)
+	resp.ApiKeys = make([]kmsg.ApiVersionsResponseApiKey, 0, len(h.routes))
 	for _, r := range h.routes {
 		if r == nil {
 			continue

@@ -122,9 +122,9 @@ var rules = map[kmsg.Key]rule{
 	kmsg.AlterUserSCRAMCredentials:    {cluster: opAlter},
 
 	// Their handlers check rights on users and tokens.
-	kmsg.CreateDelegationToken:   {maxBytes: 64 << 10},
-	kmsg.RenewDelegationToken:    {maxBytes: 64 << 10},
-	kmsg.ExpireDelegationToken:   {maxBytes: 64 << 10},
+	kmsg.CreateDelegationToken:   {maxBytes: 64 << 10, changes: true},
+	kmsg.RenewDelegationToken:    {maxBytes: 64 << 10, changes: true},
+	kmsg.ExpireDelegationToken:   {maxBytes: 64 << 10, changes: true},
 	kmsg.DescribeDelegationToken: {maxBytes: 64 << 10},
 }
 

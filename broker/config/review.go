@@ -191,7 +191,7 @@ func (b *Broker) blockers() []Finding {
 }
 
 func (b *Broker) advice() []Finding {
-	found := b.oauthAdvice()
+	found := b.tokenAdvice()
 	advise := func(when bool, key, reason, remedy string) {
 		if when {
 			found = append(found, Finding{key, Advice, reason, remedy})

@@ -56,8 +56,11 @@ func whyHandlerRefused(class string) (reason, remedy string) {
 	return plugIn, "Move its users to SCRAM, or for OAuth to the sasl.oauthbearer settings, and remove it."
 }
 
-// oauthAdvice reviews the listeners that offer OAUTHBEARER with keys.
-func (b *Broker) oauthAdvice() (found []Finding) {
+// tokenAdvice reviews delegation tokens, and the listeners that offer OAUTHBEARER with keys.
+func (b *Broker) tokenAdvice() (found []Finding) {
+	if b.TokenSecretKey+b.TokenMasterKey != "" && b.AuthorizerClassName == "" {
+		found = append(found, Finding{"authorizer.class.name", Advice, "Without ACLs, every user can read every delegation token, and create one for anyone.", "Turn them on."})
+	}
 	for _, l := range b.Listeners {
 		s := b.security[l.Name].Mechanisms["OAUTHBEARER"]
 		if !l.SASL() || s == nil || s.OAuthKeysURL == "" {

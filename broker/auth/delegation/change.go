@@ -87,12 +87,11 @@ func (m *Manager) update(ctx context.Context, id string, edit func(*zkmeta.Token
 // write changes a token, and reads it back so that this broker acts on the change at once.
 func (m *Manager) write(ctx context.Context, id string, change func(zkmeta.Tokens) error) error {
 	session, err := m.zookeeper.Session(ctx)
-	if err == nil {
-		err = change(session.Tokens)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_ = m.read(ctx, session, id) // if this fails, the notification brings the change
-	}
+	err = change(session.Tokens)
+	_ = m.read(ctx, session, id) // if this fails, the notification brings the change
 	return err
 }
 

@@ -118,13 +118,15 @@ func (c *client) token(ctx context.Context) (*token, error) {
 func (c *client) Run(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
 		pause := time.Until(c.held.Load().renewAt)
-		if pause > 0 {
-			failures = 0
-		} else if err := c.fetch(ctx); err != nil && ctx.Err() == nil {
-			if failures++; failures == 1 {
-				c.Log.WithError(err).Warn("cannot renew this broker's OAuth token; trying again")
+		if pause <= 0 {
+			if err := c.fetch(ctx); err == nil {
+				failures = 0
+			} else if ctx.Err() == nil {
+				if failures++; failures == 1 {
+					c.Log.WithError(err).Warn("cannot renew this broker's OAuth token; trying again")
+				}
+				pause = backoff(c.Settings.LoginBackoff, c.Settings.LoginBackoffMax, failures)
 			}
-			pause = backoff(c.Settings.LoginBackoff, c.Settings.LoginBackoffMax, failures)
 		}
 		_ = wait.Sleep(ctx, max(pause, leastPause))
 	}

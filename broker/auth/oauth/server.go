@@ -2,6 +2,7 @@ package oauth
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,8 +16,12 @@ import (
 	"github.com/zurau-mq/zurau/broker/auth/login"
 )
 
-// maxMessage holds a token that lists a thousand groups.
-const maxMessage = 64 << 10
+const (
+	// maxMessage holds a token that lists a thousand groups.
+	maxMessage = 64 << 10
+	// maxHeaderValue holds a public RSA key of 4096 bits.
+	maxHeaderValue = 1 << 10
+)
 
 // algorithms has only those with public keys. With HS256, anyone who knows the key could sign.
 var algorithms = []jose.SignatureAlgorithm{
@@ -76,12 +81,34 @@ func parseMessage(message string) (claimed, token string, ok bool) {
 	return "", "", false
 }
 
-func (s server) validate(ctx context.Context, token string) (user string, expires time.Time, err error) {
+var errNoJWT = errors.New("the token is not a signed JWT") // the library's errors may quote it
+
+func parseToken(token string) (*jose.JSONWebSignature, error) {
+	// Before any signature is checked, the library decodes the header to any depth, and validates a key in it of any size.
+	encoded, _, _ := strings.Cut(token, ".")
+	text, err := base64.RawURLEncoding.DecodeString(encoded)
+	var header map[string]json.RawMessage
+	if err != nil || json.Unmarshal(text, &header) != nil {
+		return nil, errNoJWT
+	}
+	for name, value := range header {
+		if len(value) > maxHeaderValue && name != "x5c" { // that is a list of certificates
+			return nil, errors.New("the token's header is too large")
+		}
+	}
 	signed, err := jose.ParseSignedCompact(token, algorithms)
 	if refused, ok := errors.AsType[*jose.ErrUnexpectedSignatureAlgorithm](err); ok {
-		return "", expires, fmt.Errorf("the token is not signed with a private key: its alg is %.16q", refused.Got)
+		return nil, fmt.Errorf("the token is not signed with a private key: its alg is %.16q", refused.Got)
 	} else if err != nil {
-		return "", expires, errors.New("the token is not a signed JWT") // the library's error may quote it
+		return nil, errNoJWT
+	}
+	return signed, nil
+}
+
+func (s server) validate(ctx context.Context, token string) (user string, expires time.Time, err error) {
+	signed, err := parseToken(token)
+	if err != nil {
+		return "", expires, err
 	}
 	payload, err := s.verify(ctx, signed)
 	if err != nil {

@@ -55,7 +55,9 @@ func (e *exchange) Step(_ context.Context, message []byte) ([]byte, *login.Ident
 		return []byte(reply), nil, err
 	}
 	reply, err := e.final(string(message))
-	if err != nil {
+	if e.byToken && errors.Is(err, login.ErrCredentials) {
+		return nil, nil, fmt.Errorf("delegation token %s: its HMAC is wrong, or the brokers' delegation.token.secret.key differ", e.user)
+	} else if err != nil {
 		return nil, nil, fmt.Errorf("user %.64q: %w", e.user, err)
 	}
 	who := &login.Identity{Principal: login.User(e.user)}

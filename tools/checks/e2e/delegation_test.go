@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	saslscram "github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/net/client"
 	"github.com/zurau-mq/zurau/tools/checks/harness"
 	"github.com/zurau-mq/zurau/zkmeta/zkclient"
@@ -92,7 +94,8 @@ func TestDelegationTokens(t *testing.T) {
 		equal(e, kmsg.NameForKey(req.Key()), outcome(must(conn.Do(e.ctx, req))(e)), allowed)
 	}
 	_, wrongSecret := e.logInByToken(b, token.TokenID, token.HMAC[1:])
-	_, asUser := e.logIn("SCRAM-SHA-256", token.TokenID, "x")
+	e.logs("its HMAC is wrong")
+	_, asUser := e.logIn("SCRAM-SHA-256", token.TokenID, config.Secret(base64.StdEncoding.EncodeToString(token.HMAC)))
 	e.assert(errors.Is(wrongSecret, kerr.SaslAuthenticationFailed) && errors.Is(asUser, kerr.SaslAuthenticationFailed), "%v, %v", wrongSecret, asUser)
 
 	equal(e, "who sees it", []int{seenBy("alice"), seenBy("bob"), seenBy("admin"), seenBy("eve")}, []int{1, 1, 1, 0})
@@ -137,6 +140,10 @@ func (e *env) plainProperties(user string) string {
 
 func TestDelegationTokensReachEveryBrokerAndAreCleanedAway(t *testing.T) {
 	e := unstartedSecured(t, 2, []string{"admin"}, map[string]string{"delegation.token.master.key": "key-hunter2", "delegation.token.expiry.check.interval.ms": "100"})
+	for _, b := range e.Brokers {
+		b.Kind = harness.Zurau
+		maps.Copy(b.Settings, map[string]string{"zookeeper.set.acl": "true", "zookeeper.digest.username": "brokers", "zookeeper.digest.password": "hunter2"})
+	}
 	e.ok(e.Start(e.ctx))
 	tool := fmt.Sprintf("kafka-delegation-tokens.sh --bootstrap-server %s --command-config %s", e.Broker(1).Addr, e.plainProperties("admin"))
 	shown := strings.Split(strings.TrimSpace(e.output("", "%s --create --max-life-time-period -1 --renewer-principal User:bob", tool)), "\n")
@@ -144,6 +151,8 @@ func TestDelegationTokensReachEveryBrokerAndAreCleanedAway(t *testing.T) {
 	equal(e, "the parties", row[2:5], []string{"User:admin", "User:admin", "[User:bob]"})
 	token := &createdToken{TokenID: row[0], HMAC: must(base64.StdEncoding.DecodeString(row[1]))(e)}
 	e.awaitTokenLogin(e.Broker(2), token, nil)
+	_, err := e.zk().Get(e.ctx, "/delegation_token/tokens/"+token.TokenID)
+	e.assert(errors.Is(err, zkclient.ErrNoAuth), "a stranger's read of the znode: %v", err)
 	e.ok(e.Broker(1).Stop(e.ctx))
 	e.ok(e.Broker(1).Start(e.ctx))
 	must(e.logInByToken(e.Broker(1), token.TokenID, token.HMAC))(e)

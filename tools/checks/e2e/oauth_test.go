@@ -238,13 +238,13 @@ func TestBrokersAndToolsLogInByOAuth(t *testing.T) {
 	e.showsNoSecret()
 }
 
-func TestCheckOfOAuth(t *testing.T) {
+func TestCheckOfTokens(t *testing.T) {
 	e, issuer := withOAuth(t, 1, time.Hour, (*harness.Issuer).Start)
 	e.ok(harness.StartZooKeeper(e.ctx, e.ZooKeeper...))
 	e.writeFile("keys.json", string(issuer.JWKS()))
 	const keys, handler = "sasl.oauthbearer.jwks.endpoint.url=", "listener.name.plaintext.oauthbearer.sasl.server.callback.handler.class="
 	b := e.Broker(1)
-	b.Kind = harness.Zurau
+	b.Kind, b.Settings["delegation.token.secret.key"] = harness.Zurau, "hunter2"
 	e.ok(b.Start(e.ctx)) // this writes its file
 	for _, row := range []struct {
 		override, want string
@@ -253,6 +253,7 @@ func TestCheckOfOAuth(t *testing.T) {
 		{keys + "file:" + e.Dir + "/keys.json", "can take this broker's place", 0},
 		{keys + issuer.URL, "Whoever can alter this unencrypted answer", 0},
 		{handler, "Kafka takes unsigned tokens on listener PLAINTEXT. Zurau refuses them", 0},
+		{"authorizer.class.name=", "every user can read every delegation token", 0},
 		{keys, "refuses unsigned tokens", 1},
 		{handler + "org.apache.kafka.common.security.oauthbearer.internals.unsecured.OAuthBearerUnsecuredValidatorCallbackHandler", "refuses unsigned tokens", 1},
 		{handler + "io.strimzi.kafka.oauth.server.JaasServerOauthValidatorCallbackHandler", "cannot run Java plug-ins", 1},
