@@ -17,7 +17,8 @@ func (t Transactions) endTxn(c *call, req *kmsg.EndTxnRequest) kmsg.Response {
 	next, err := txn.Producer{ID: -1, Epoch: -1}, error(kerr.TransactionalIDAuthorizationFailed)
 	if c.mayTransaction(req.TransactionalID) {
 		next, err = t.Coordinator.End(c.ctx, req.TransactionalID, txn.End{
-			Producer: txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, Commit: req.Commit, RaisesEpoch: req.Version >= 5, Connection: c.conn.Serial,
+			Producer: txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, Commit: req.Commit, RaisesEpoch: req.Version >= 5,
+			AfterMarkers: c.mayMeetOlderBrokers(), Connection: c.conn.Serial,
 		})
 	}
 	if errors.Is(err, txn.ErrDelayed) {

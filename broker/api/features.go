@@ -90,6 +90,10 @@ func (c *call) hangUpIfMisinformed() bool {
 	return true
 }
 
+// mayMeetOlderBrokers reports whether a producer that still uses the second version of transactions
+// may have a coordinator or a leader that lacks it.
+func (c *call) mayMeetOlderBrokers() bool { return !c.handler.features.On(feature.Transactions) }
+
 // describeFeatures fills in what ApiVersions says of features from v3.
 func (h *Handler) describeFeatures(version int16, offer *feature.Offer, resp *kmsg.ApiVersionsResponse) {
 	resp.FinalizedFeaturesEpoch = offer.Epoch

@@ -65,7 +65,7 @@ func (p *producing) announce(c *call) (unconfirmed bool) {
 		}
 		w.data.Txn = replica.Txn{
 			ID: c.produce.transactionalID, ProducerID: b.ProducerID(), ProducerEpoch: b.ProducerEpoch(),
-			Adds: c.version >= firstAddingProduce, Connection: c.conn.Serial,
+			Adds: c.version >= firstAddingProduce, MaybeSameEpoch: c.mayMeetOlderBrokers(), Connection: c.conn.Serial,
 		}
 		w.atLeader(c, func() error { return w.partition.Announce(&w.data.Txn, b.BaseSequence()) })
 		w.refusal, w.err = w.err, nil

@@ -46,8 +46,11 @@ func (g Groups) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) kmsg.
 		g.Coordinator.Commit(c.ctx, req.Group, group.Commit{
 			From:    group.Identity{MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation},
 			Offsets: b.offsets,
-			Txn:     &replica.Txn{ID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch, Adds: req.Version >= 5, Connection: c.conn.Serial},
-			Reply:   reply,
+			Txn: &replica.Txn{
+				ID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch,
+				Adds: req.Version >= 5, MaybeSameEpoch: c.mayMeetOlderBrokers(), Connection: c.conn.Serial,
+			},
+			Reply: reply,
 		})
 		return nil
 	})

@@ -168,7 +168,7 @@ func (s *Switch) count(ctx context.Context, session *zkmeta.Session) (census, er
 
 func (s *Switch) publish(c census, state zkmeta.FeatureState) {
 	old := s.current.Load()
-	if old.Epoch == state.Epoch && maps.Equal(old.Levels, state.Offered) {
+	if old.Levels != nil && old.Epoch == state.Epoch && maps.Equal(old.Levels, state.Offered) {
 		return
 	}
 	next := &Offer{Epoch: state.Epoch, Levels: state.Offered, reached: state.Reached, replaced: make(chan struct{})}
@@ -176,9 +176,9 @@ func (s *Switch) publish(c census, state zkmeta.FeatureState) {
 	close(old.replaced)
 	for _, f := range All() {
 		switch lacking := c.lacking(state, string(f), f.Level()); {
-		case old.On(f) == next.On(f):
+		case old.On(f) == next.On(f), old.Levels == nil: // no change, or the start
 		case next.On(f):
-			s.opts.Log.Debugf("%s is at level %d", f, f.Level())
+			s.opts.Log.Infof("%s is at level %d", f, f.Level())
 		case len(lacking) > 0:
 			s.opts.Log.Warnf("%s is off while the brokers %v lack it. Clients that use it fail there until they are restarted", f, lacking)
 		default:

@@ -27,6 +27,9 @@ type Txn struct {
 	ProducerEpoch int16
 	// Adds is version 2, in which the write itself adds its partition to the transaction.
 	Adds bool
+	// MaybeSameEpoch says that the coordinator may be an older broker, which raises no epoch. What is open in the
+	// partition may then be the last transaction, so every write that Adds asks, and waits there for the markers.
+	MaybeSameEpoch bool
 	// Connection rises in the order in which the broker accepted connections.
 	Connection uint64
 
@@ -35,7 +38,7 @@ type Txn struct {
 }
 
 // Unconfirmed reports whether the write must wait for Verify.
-func (t *Txn) Unconfirmed() bool { return t.guard != 0 }
+func (t *Txn) Unconfirmed() bool { return t.guard != 0 || t.Adds && t.MaybeSameEpoch }
 
 // Announce tells the partition that a write in t has arrived, with that first sequence number. It does
 // not block. The log checks as it appends that no marker has ended the transaction since.

@@ -63,9 +63,12 @@ type End struct {
 	// RaisesEpoch is version 2: the next transaction gets the next epoch, so that
 	// no delayed request of this one can pass for one of its own.
 	RaisesEpoch bool
-	Connection  uint64
-	FreshID     *int64
-	Reply       func(Granted)
+	// AfterMarkers holds the reply back until the markers are written. An older broker would take the
+	// next transaction's first write, which in version 2 nothing else delays, for one of this.
+	AfterMarkers bool
+	Connection   uint64
+	FreshID      *int64
+	Reply        func(Granted)
 }
 
 // Written is the outcome of a Write. An error means that nothing was appended,

@@ -120,7 +120,7 @@ func (s *stage) do(c script.Command) {
 		reply := s.replyTo(name)
 		s.step(End{Producer: p, Commit: c.Verb == "commit", Connection: uint64(c.Int("2", 5)), Reply: func(g Granted) { reply(g.Err) }})
 	case "commit2", "abort2":
-		s.step(End{Producer: p, Commit: c.Verb == "commit2", RaisesEpoch: true, FreshID: new(s.lastID + 100), Reply: s.grantTo(name)})
+		s.step(End{Producer: p, Commit: c.Verb == "commit2", RaisesEpoch: true, AfterMarkers: c.Text("2") == "slowly", FreshID: new(s.lastID + 100), Reply: s.grantTo(name)})
 	case "verify":
 		s.replyTo(name)(s.m.Verify(p, partition()))
 	default:
@@ -272,6 +272,11 @@ func TestSecondVersion(t *testing.T) {
 			wait 20ms => log CompleteCommit
 			failover
 			commit2 old => old is 1/1`,
+		"beside older brokers the reply waits for the markers": begun + `
+			commit2 a slowly => log PrepareCommit; markers commit=true epoch=1 [t-0]
+			wait 5s => a CONCURRENT_TRANSACTIONS
+			commit2 a slowly
+			marked => a is 1/1`,
 		"an empty transaction can only be aborted": committing2 + `
 			commit2 a => a INVALID_TXN_STATE
 			abort2 a
@@ -335,7 +340,7 @@ func TestExhaustedEpochTakesNewProducerID(t *testing.T) {
 func TestRandomHistories(t *testing.T) {
 	commands := []string{
 		"init a", "init b", "bump a", "add a 0", "add a 1", "add b 0", "commit a", "abort a", "commit b", "commit a 1",
-		"commit2 a", "abort2 a", "commit2 b", "abort2 b",
+		"commit2 a", "abort2 a", "commit2 b", "abort2 b slowly",
 		"marked", "marked", "wait 10ms", "wait 6s", "wait 1m", "hold", "release", "refuse", "failover",
 	}
 	for seed := range uint64(300) {

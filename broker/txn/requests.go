@@ -119,7 +119,7 @@ func (e End) try(m *Machine) bool {
 		return true
 	}
 	switch {
-	case m.write != nil:
+	case m.write != nil, repeated && e.AfterMarkers && m.decided():
 		return false
 	case repeated && endedSo:
 		m.grant(e.Reply, s.Handover.To, nil) // it missed the reply
@@ -161,5 +161,11 @@ func (e End) decide(m *Machine, state kmsg.TransactionState) {
 	if state == kmsg.TransactionStateCompleteAbort {
 		next.Producer, next.StartTime = next.current(), m.now.UnixMilli()
 	}
-	m.transition(next, func(err error) { m.grant(e.Reply, next.current(), err) })
+	m.transition(next, func(err error) {
+		if err == nil && e.RaisesEpoch && e.AfterMarkers {
+			m.submit(e) // it is now a repeated end
+		} else {
+			m.grant(e.Reply, next.current(), err)
+		}
+	})
 }

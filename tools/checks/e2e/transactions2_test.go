@@ -148,6 +148,29 @@ func TestRepeatedMarkerDoesNotEndTheNextTransaction(t *testing.T) {
 	equal(e, "the committed values", topic.committedValues(), []string{"committed"})
 }
 
+// An older coordinator ends a transaction of version 2 as one of version 1, and answers before its markers are written.
+func TestWriteDoesNotJoinATransactionThatKeptItsEpoch(t *testing.T) {
+	e := own(t, harness.Options{Kinds: threeZuraus[:2], Proxies: true})
+	x := e.transactor(5 * time.Minute)
+	topic := e.topic(harness.Topic{Assignment: [][]int32{e.others(x.coordinator())}})
+	x.write2(topic, "committed")
+	e.output("", "kafka-features.sh --bootstrap-server %s disable --feature transaction.version", topic.leader.Addr)
+	e.wait("the leader to hear of it", func() error {
+		told := ask(e, topic.leader, &kmsg.ApiVersionsRequest{Version: 4, ClientSoftwareName: "a", ClientSoftwareVersion: "1"}).FinalizedFeatures
+		return differ("it is on", slices.ContainsFunc(told, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool { return f.Name == "transaction.version" }), false)
+	})
+	marker := topic.leader.Proxy.Add(harness.Hold, func(m harness.Message) bool { return m.Key == kmsg.WriteTxnMarkers && !m.Reply })
+	asked := x.coordinator().Proxy.Add(harness.Pass, func(m harness.Message) bool { return m.Key == kmsg.AddPartitionsToTxn })
+	e.code("EndTxn v4", x.end(true), nil)
+	early := send(e, e.dial(topic.leader), x.produceRequest(topic, 12, "aborted"))
+	e.ok(asked.WaitForHit(e.ctx))
+	marker.Remove()
+	early()
+	x.write2(topic, "aborted") // its retry
+	x.end2(false)
+	equal(e, "the committed values", topic.committedValues(), []string{"committed"})
+}
+
 func TestOlderClientsDelayedProduceIsDropped(t *testing.T) {
 	e := own(t, harness.Options{Kinds: threeZuraus[:1], Proxies: true})
 	topic, x := e.topic(harness.Topic{}), e.transactor(5*time.Minute)

@@ -143,7 +143,7 @@ func (r *rig) waitForLevel(want int16) {
 func TestTransactionsOutliveBrokers(t *testing.T) {
 	r := startRig(t, harness.Options{Brokers: 3})
 	java := r.javaTransactor()
-	clients := []*transactor{java /*PY*/}
+	clients := []*transactor{java, r.startTransactor("librdkafka", must(harness.Python(r.ctx, filepath.Join("testdata", "transactor.py")))(r))}
 	allProgress := func() {
 		for _, x := range clients {
 			x.progress()
@@ -153,7 +153,7 @@ func TestTransactionsOutliveBrokers(t *testing.T) {
 	for _, b := range r.Brokers {
 		b.Kill()
 		allProgress()
-		r.rejoin(b, "java", "__consumer_offsets", "__transaction_state")
+		r.rejoin(b, "java", "librdkafka", "__consumer_offsets", "__transaction_state")
 	}
 	if !java.raisesEpochs() {
 		t.Error("Java did not use the second version")
