@@ -1,9 +1,9 @@
 package auth
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 
 	"github.com/sirupsen/logrus"
@@ -40,30 +40,16 @@ func LoadZooKeeper(b *config.Broker, log *logrus.Entry) (z ZooKeeper, err error)
 	if z.SetACL && !z.HasIdentity {
 		return z, fmt.Errorf("zookeeper.set.acl needs an identity in ZooKeeper, but no section %s of the JAAS file %s is in use", b.ZookeeperSASLSection, b.SASLJAASFile)
 	}
-	if !b.ZookeeperSSLClientEnable {
-		return z, nil
-	}
-	z.keys, err = certs.ClientKeys(&config.Security{
-		SSLKeystoreLocation: b.ZookeeperSSLKeystoreLocation, SSLKeystoreType: b.ZookeeperSSLKeystoreType, SSLKeystorePassword: b.ZookeeperSSLKeystorePassword,
-		SSLTruststoreLocation: b.ZookeeperSSLTruststoreLocation, SSLTruststoreType: b.ZookeeperSSLTruststoreType, SSLTruststorePassword: b.ZookeeperSSLTruststorePassword,
-		SSLEnabledProtocols: b.ZookeeperSSLEnabledProtocols, SSLCipherSuites: b.ZookeeperSSLCipherSuites,
-		SSLEndpointIdentificationAlgorithm: b.ZookeeperSSLEndpointIdentificationAlgorithm,
-	}, log)
-	if err != nil {
-		return z, fmt.Errorf("zookeeper.%w", err) // it begins with the setting's name
-	}
-	return z, nil
+	z.keys, err = certs.ZooKeeperKeys(b, log)
+	return z, err
 }
 
 // Secure returns opts with the login, digest, TLS and ACLs.
 func (z ZooKeeper) Secure(opts zkclient.Options) zkclient.Options {
 	opts.SetACL, opts.Digest, opts.Login = z.SetACL, string(z.digest), z.login
 	if z.keys != nil {
-		hosts, _, _ := zkclient.ParseConnect(opts.Connect) // connecting reports a bad address
-		for i, server := range hosts {
-			hosts[i], _, _ = net.SplitHostPort(server)
-		}
-		opts.TLS = z.keys.Client(hosts...)
+		// ZooKeeper's own client takes a certificate for either.
+		opts.TLS = func(host, ip string) *tls.Config { return z.keys.Client(host, ip) }
 	}
 	return opts
 }

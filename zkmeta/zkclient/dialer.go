@@ -48,7 +48,7 @@ var (
 type dialer struct {
 	ctx       context.Context
 	addresses *addresses
-	tls       *tls.Config
+	tls       func(host, ip string) *tls.Config
 	login     Login
 	// sessionTimeout bounds the time that one round may spend on the servers.
 	sessionTimeout time.Duration
@@ -169,11 +169,10 @@ func (d *dialer) connect(network string) (conn net.Conn, err error) {
 	}
 	dial := new(net.Dialer).DialContext
 	if d.tls != nil {
-		// The certificate must match the name, not the address that it resolved to.
-		config := d.tls.Clone()
-		if config.ServerName == "" {
-			config.ServerName, _, _ = net.SplitHostPort(d.current.server)
-		}
+		host, _, _ := net.SplitHostPort(d.current.server)
+		ip, _, _ := net.SplitHostPort(d.current.address)
+		config := d.tls(host, ip).Clone()
+		config.ServerName = host // or it would be the address
 		dial = (&tls.Dialer{Config: config}).DialContext
 	}
 	ctx, cancel := context.WithTimeout(d.ctx, d.timeout)

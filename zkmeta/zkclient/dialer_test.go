@@ -138,7 +138,7 @@ func TestEveryAddressOfANameIsTried(t *testing.T) {
 func TestTheCertificateMustMatchTheNameAndNotItsAddress(t *testing.T) {
 	roots := x509.NewCertPool()
 	server := startServer(t, zkserver.Options{SecureAddr: "127.0.0.1:0", TLS: &tls.Config{Certificates: selfSigned("zookeeper", roots)}})
-	opts := Options{Connect: "zk.test" + portOf(server.SecureAddr()), FailFast: true, TLS: &tls.Config{RootCAs: roots}, lookup: resolvesTo("127.0.0.1")}
+	opts := Options{Connect: "zk.test" + portOf(server.SecureAddr()), FailFast: true, TLS: always(&tls.Config{RootCAs: roots}), lookup: resolvesTo("127.0.0.1")}
 	_, err := Connect(t.Context(), opts, testTree)
 	if err == nil || !strings.Contains(err.Error(), "match zk.test") {
 		t.Fatalf("a certificate for 127.0.0.1 gave %v", err)

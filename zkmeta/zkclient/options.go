@@ -33,8 +33,8 @@ type Options struct {
 	FailFast bool
 	// RequireChroot makes a missing chroot an error instead of creating it.
 	RequireChroot bool
-	// TLS, if set, secures the connections.
-	TLS *tls.Config
+	// TLS, if set, secures a connection to a server, which has that name in Connect and that address.
+	TLS func(host, ip string) *tls.Config
 	// Digest is "user:password" for ZooKeeper's digest scheme.
 	Digest string
 	// Login, if set, logs each connection in by SASL.

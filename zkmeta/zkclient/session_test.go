@@ -171,18 +171,22 @@ func TestTLS(t *testing.T) {
 		SecureAddr: "127.0.0.1:0", TLS: &tls.Config{Certificates: serverKeys, ClientCAs: roots, ClientAuth: tls.RequireAndVerifyClientCert},
 	})
 
-	s := connect(t, Options{Connect: server.SecureAddr(), TLS: &tls.Config{RootCAs: roots, Certificates: brokerKeys}, SetACL: true})
+	s := connect(t, Options{Connect: server.SecureAddr(), TLS: always(&tls.Config{RootCAs: roots, Certificates: brokerKeys}), SetACL: true})
 	must(s.Create(ctx, "/a", nil, Persistent))
 	must(s.Set(ctx, "/a", nil, AnyVersion))
-	stranger := connect(t, Options{Connect: server.SecureAddr(), TLS: &tls.Config{RootCAs: roots, Certificates: strangerKeys}})
+	stranger := connect(t, Options{Connect: server.SecureAddr(), TLS: always(&tls.Config{RootCAs: roots, Certificates: strangerKeys})})
 	wantErr(t, errOf(stranger.Set(ctx, "/a", nil, AnyVersion)), ErrNoAuth)
 	for _, opts := range []Options{
-		{Connect: server.SecureAddr(), FailFast: true, TLS: &tls.Config{RootCAs: x509.NewCertPool()}},
-		{Connect: server.SecureAddr(), FailFast: true, TLS: &tls.Config{RootCAs: roots}},
+		{Connect: server.SecureAddr(), FailFast: true, TLS: always(&tls.Config{RootCAs: x509.NewCertPool()})},
+		{Connect: server.SecureAddr(), FailFast: true, TLS: always(&tls.Config{RootCAs: roots})},
 		{Connect: server.SecureAddr(), FailFast: true},
-		{Connect: server.Addr(), FailFast: true, TLS: &tls.Config{RootCAs: roots}},
+		{Connect: server.Addr(), FailFast: true, TLS: always(&tls.Config{RootCAs: roots})},
 	} {
 		opts.ConnectTimeout = 300 * time.Millisecond
 		wantErr(t, errOf(Connect(t.Context(), opts, testTree)), ErrUnreachable)
 	}
+}
+
+func always(config *tls.Config) func(host, ip string) *tls.Config {
+	return func(_, _ string) *tls.Config { return config }
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -90,7 +91,7 @@ func (l *loaded) verifyServer(state tls.ConnectionState, hosts []string) error {
 		if err == nil {
 			return nil
 		}
-		failure = cmp.Or(failure, err)
+		failure = cmp.Or(failure, fmt.Errorf("%w: connect by a name that it has, or have it issued anew for this one", err))
 	}
 	return cmp.Or(failure, errors.New("there is no host name to check"))
 }
