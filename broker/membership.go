@@ -8,7 +8,7 @@ import (
 )
 
 // sessionTasks is what runs for the length of one registration: the broker stands for controller,
-// and watches for a restored ZooKeeper.
+// watches for a restored ZooKeeper, and logs what tools change there.
 type sessionTasks struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -34,6 +34,7 @@ func (s *Server) registered(session *zkmeta.Session, brokerEpoch int64) {
 	s.registration.cancel = cancel
 	s.registration.running.Go(func() { s.controller.Run(ctx, session) })
 	s.registration.running.Go(func() { s.detector.Track(ctx, session) })
+	s.registration.running.Go(func() { session.TakeToolRuns(ctx, s.audit.ToolRun) })
 }
 
 func (s *Server) deregistered() {

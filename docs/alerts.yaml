@@ -22,6 +22,20 @@ groups:
         for: 1m
         labels: {severity: page}
         annotations: {summary: "{{ $value }} partitions have too few in-sync replicas for acks=all."}
+      - alert: ZurauProducersRefused
+        # A change of leader, and a topic that is about to be made, cause errors that producers get past.
+        expr: |
+          sum by (instance, error) (
+            increase(kafka_network_requestmetrics_errors_total{request="Produce", error!~"NONE|NOT_LEADER_OR_FOLLOWER|UNKNOWN_TOPIC_OR_PARTITION"}[2m])
+          ) > 0 and on (instance) up{job="zurau"}
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.instance }} keeps refusing writes with {{ $labels.error }}. Its log names the clients."}
+      - alert: ZurauDiskFilling
+        expr: zurau_log_directory_free_bytes / zurau_log_directory_size_bytes < 0.15
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.directory }} on {{ $labels.instance }} has {{ $value | humanizePercentage }} free."}
       - alert: ZurauDiskFailed
         expr: zurau_log_offline_directories > 0 or zurau_log_stalled_directories > 0 or zurau_log_damaged > 0 or zurau_log_unreadable > 0
         labels: {severity: page}
@@ -49,6 +63,16 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.instance }} cannot write the markers of decided transactions."}
+      - alert: ZurauTransactionHanging
+        expr: zurau_hanging_transaction_partitions > 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} leads {{ $value }} partitions whose committed readers are stuck. Run kafka-transactions.sh find-hanging."}
+      - alert: ZurauSlowZooKeeper
+        expr: histogram_quantile(0.99, rate(zurau_zookeeper_request_seconds_bucket[5m])) > 1
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "ZooKeeper takes over a second to answer {{ $labels.instance }}."}
       - alert: ZurauOffsetCopiesAtLimit
         expr: zurau_group_offset_copy_refused_groups > 0
         for: 15m

@@ -47,7 +47,8 @@ func quotaKind(key string) kmsg.ConfigType {
 	return 0
 }
 
-func isQuota(key string) bool { return quotaKind(key) != 0 }
+// IsQuota reports whether a key names a quota.
+func IsQuota(key string) bool { return quotaKind(key) != 0 }
 
 // quotaText gives a value as ZooKeeper holds it.
 func quotaText(key string, value float64) (string, error) {
@@ -123,7 +124,7 @@ func (c Configs) AlterQuota(ctx context.Context, entity QuotaEntity, changes map
 	}
 	return c.update(ctx, stored, func(values config.Properties) (err error) {
 		for key, value := range changes {
-			if !isQuota(key) || isIP != (key == connectionRate) {
+			if !IsQuota(key) || isIP != (key == connectionRate) {
 				return wire.Errorf(kerr.InvalidRequest, "Invalid configuration key %s", key)
 			}
 			if value == nil {
@@ -151,7 +152,7 @@ func Quotas(ctx context.Context, session *zkmeta.Session, matches func(QuotaEnti
 		}
 		q := Quota{quotaEntity(entities[i]), map[string]float64{}}
 		for key, text := range stored.Value {
-			if value, err := strconv.ParseFloat(text, 64); err == nil && isQuota(key) {
+			if value, err := strconv.ParseFloat(text, 64); err == nil && IsQuota(key) {
 				q.Values[key] = value
 			}
 		}

@@ -89,12 +89,17 @@ func (out changeLines) add(code int16, what string, fields logrus.Fields) {
 	always(out.WithFields(fields), "change: "+what)
 }
 
-// other takes a request for a change unless its reply begins with a refusal, or has only refusals after that.
+// other takes a request for a change unless it was refused as a whole, or in each of its parts.
 func (out changeLines) other(req kmsg.Request, resp kmsg.Response) {
 	var codes []int16
 	wire.EachCode(resp, func(code int16) { codes = append(codes, code) })
-	if len(codes) > 1 && reflect.ValueOf(resp).Elem().FieldByName("ErrorCode").IsValid() && mayBeMade(codes[0]) {
-		codes = codes[1:] // the first is that of the whole request
+	if len(codes) > 1 && reflect.ValueOf(resp).Elem().FieldByName("ErrorCode").IsValid() {
+		// The first is that of the whole request.
+		if codes[0] == 0 {
+			codes = codes[1:]
+		} else {
+			codes = codes[:1]
+		}
 	}
 	if slices.ContainsFunc(codes, mayBeMade) {
 		out.add(0, "request carried out", logrus.Fields{"asked": show(req), "answer": show(resp)})

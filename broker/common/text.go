@@ -3,6 +3,7 @@ package common
 import (
 	"fmt"
 	"hash/crc32"
+	"regexp"
 	"strings"
 )
 
@@ -18,3 +19,8 @@ func Clip(name string) string {
 	}
 	return fmt.Sprintf("%s…%08x", clipped, crc32.ChecksumIEEE([]byte(name)))
 }
+
+var clippedEnd = regexp.MustCompile(`…[0-9a-f]{8}$`)
+
+// IsClipped reports whether a name looks like one that Clip has changed.
+func IsClipped(name string) bool { return clippedEnd.MatchString(name) }

@@ -15,6 +15,7 @@ import (
 	"github.com/zurau-mq/zurau/tools/cli/serve"
 	"github.com/zurau-mq/zurau/tools/cli/storage"
 	"github.com/zurau-mq/zurau/tools/cli/tokens"
+	"github.com/zurau-mq/zurau/tools/cli/top"
 	"github.com/zurau-mq/zurau/tools/cli/topics"
 	"github.com/zurau-mq/zurau/tools/cli/transactions"
 	"github.com/zurau-mq/zurau/tools/cli/znodes"
@@ -39,6 +40,7 @@ func commands() []command.Command {
 		groups.ExportOffsets(),
 		groups.ImportOffsets(),
 		transactions.Command(),
+		top.Command(),
 		logs.LogDirs(),
 		logs.DeleteRecords(),
 		logs.APIVersions(),

@@ -101,6 +101,8 @@ func localRows() []*row {
 		{name: "soak", title: "Ten minutes of latency under retention and compaction", brokers: 1, long: true, slow: true, once: true, measure: soak,
 			targets: []target{equal(p99Unit, 2), byDefault(p99Unit, 2), {unit: stepUnit, ours: zurau, theirs: kafka, most: 2}}},
 		{name: "scale", title: "50,000 replicas on each of three brokers, against 5,000", brokers: 3, long: true, disturbs: true, slow: true, once: true, measure: scale, targets: scaleTargets()},
+		{name: "scrape", title: "Prometheus scrapes a broker with 50,000 replicas", brokers: 1, long: true, disturbs: true, slow: true, once: true, measure: scraping(manyReplicas),
+			targets: []target{{unit: scrapeUnit, ours: zurauFsync, most: 1}, {unit: seriesUnit, ours: zurauFsync}}},
 		{name: "many-topics", title: "20,000 topics of one partition and three replicas, against 2,000", brokers: 3, long: true, disturbs: true, slow: true, once: true,
 			measure: compareTopicCounts, targets: manyTopicsTargets()},
 	}

@@ -24,11 +24,14 @@ type Call struct {
 
 	Ctx     context.Context // ends on Ctrl-C or SIGTERM
 	Program string          // as the user typed it, with its directory
+	Typed   string          // the command without its options, such as "zurau topics"
 	Version string          // Zurau's release
 
 	In  io.Reader
 	Out *bufio.Writer // is flushed when the command returns, and keeps a failed write's error until then
 	Err io.Writer
+	// OutIsTerminal says that a person watches Out.
+	OutIsTerminal bool
 
 	printVersion func(*Call) error
 	incomplete   bool

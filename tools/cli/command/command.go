@@ -54,7 +54,7 @@ type Program struct {
 func (p Program) Run(ctx context.Context, streams Streams, args []string) int {
 	c := &Call{
 		Ctx: ctx, Program: args[0], Version: p.Version, printVersion: p.PrintVersion,
-		In: streams.In, Out: bufio.NewWriterSize(streams.Out, 64<<10), Err: streams.Err,
+		In: streams.In, Out: bufio.NewWriterSize(streams.Out, 64<<10), Err: streams.Err, OutIsTerminal: IsTerminal(streams.Out),
 	}
 	typed, cmd := p.Root.Name, p.Root
 	link := filepath.Base(args[0])
@@ -134,7 +134,7 @@ func (c *Call) run(page helpPage, flags *cli.Context) error {
 			return Usagef("%v", err)
 		}
 	}
-	c.FlagValues, c.FlagWords, c.Operands = flags, line.flags, line.operands
+	c.Typed, c.FlagValues, c.FlagWords, c.Operands = page.Typed, flags, line.flags, line.operands
 	if err := c.Require(page.Required...); err != nil {
 		return err
 	}

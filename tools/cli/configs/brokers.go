@@ -25,8 +25,11 @@ type brokerConfigs struct {
 }
 
 func resourceType(kind string) kmsg.ConfigResourceType {
-	if kind == zkmeta.TopicConfigs {
+	switch kind {
+	case zkmeta.TopicConfigs:
 		return kmsg.ConfigResourceTypeTopic
+	case brokerLoggers:
+		return kmsg.ConfigResourceTypeBrokerLogger
 	}
 	return kmsg.ConfigResourceTypeBroker
 }
@@ -100,6 +103,8 @@ func (s brokerConfigs) resourceListing(kind string, r kmsg.DescribeConfigsRespon
 		own, l.text = kmsg.ConfigSourceDynamicDefaultBrokerConfig, "Default configs for brokers in the cluster are:\n"
 	} else if kind == zkmeta.BrokerConfigs {
 		own = kmsg.ConfigSourceDynamicBrokerConfig
+	} else if kind == brokerLoggers {
+		own = kmsg.ConfigSourceDynamicBrokerLoggerConfig
 	}
 	slices.SortFunc(r.Configs, func(a, b kmsg.DescribeConfigsResponseResourceConfig) int { return cmp.Compare(a.Name, b.Name) })
 	for _, setting := range r.Configs {

@@ -131,8 +131,11 @@ func (ch configChange) scramChanges(entity entityChoice) (changes []scramPasswor
 	return changes, nil
 }
 
+// brokerLoggers is the kind of entity that a running broker has, and ZooKeeper has not.
+const brokerLoggers = "broker-loggers"
+
 // entityKinds are in the order in which they combine.
-var entityKinds = []string{zkmeta.TopicConfigs, zkmeta.BrokerConfigs, zkmeta.UserConfigs, zkmeta.ClientConfigs, zkmeta.IPConfigs}
+var entityKinds = []string{zkmeta.TopicConfigs, zkmeta.BrokerConfigs, brokerLoggers, zkmeta.UserConfigs, zkmeta.ClientConfigs, zkmeta.IPConfigs}
 
 // An entityPart picks one name of a kind, its default, or all of it.
 type entityPart struct {
@@ -147,7 +150,7 @@ func (p entityPart) all() bool { return p.name == "" && !p.isDefault }
 type entityChoice []entityPart
 
 func (e entityChoice) isQuota() bool {
-	return e[0].kind != zkmeta.TopicConfigs && e[0].kind != zkmeta.BrokerConfigs
+	return e[0].quotaType() != ""
 }
 
 func (p entityPart) quotaType() string {
@@ -160,7 +163,7 @@ func (e entityChoice) String() string { return e.title("default ") }
 func (e entityChoice) title(beforeDefault string) string {
 	var parts []string
 	for _, p := range e {
-		kind := map[string]string{zkmeta.TopicConfigs: "topic", zkmeta.BrokerConfigs: "brokers", zkmeta.UserConfigs: "user-principal",
+		kind := map[string]string{zkmeta.TopicConfigs: "topic", zkmeta.BrokerConfigs: "brokers", brokerLoggers: "broker-logger", zkmeta.UserConfigs: "user-principal",
 			zkmeta.ClientConfigs: "client-id", zkmeta.IPConfigs: "ip"}[p.kind]
 		if p.isDefault {
 			parts = append(parts, beforeDefault+kind)
@@ -231,7 +234,9 @@ func checkEntity(c *command.Call, entity entityChoice) error {
 		return command.Usagef("--entity-name or --entity-default must be specified with each --entity-type for --alter.")
 	case first.kind == zkmeta.TopicConfigs && first.isDefault:
 		return command.Usagef("Topics have no default entity. Their defaults are broker settings: use --broker-defaults.")
-	case first.kind != zkmeta.BrokerConfigs || first.name == "":
+	case first.kind == brokerLoggers && (first.name == "" || c.IsSet("zookeeper")):
+		return command.Usagef("Loggers belong to one running broker: give --bootstrap-server, and its id as --entity-name.")
+	case first.kind != zkmeta.BrokerConfigs && first.kind != brokerLoggers || first.name == "":
 	case err != nil:
 		return command.Usagef("The entity name for brokers must be a valid integer broker id, but it is: %s", first.name)
 	default:

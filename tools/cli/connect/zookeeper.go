@@ -78,7 +78,7 @@ func ZooKeeperAt(c *command.Call, address string) (*zkmeta.Session, error) {
 	return OpenZooKeeper(c, options)
 }
 
-// OpenZooKeeper opens a session, or says why it cannot.
+// OpenZooKeeper opens a session, or says why it cannot. What the command writes in it goes to the brokers' log of changes.
 func OpenZooKeeper(c *command.Call, options zkclient.Options) (*zkmeta.Session, error) {
 	servers, chroot, err := zkclient.ParseConnect(options.Connect)
 	if err != nil {
@@ -98,10 +98,13 @@ func OpenZooKeeper(c *command.Call, options zkclient.Options) (*zkmeta.Session, 
 			cancel()
 		}
 	}).Stop()
+	run := new(toolRun)
+	options.OnWrite = run.wrote
 	session, err := zkmeta.Connect(connecting, options)
 	switch {
 	case err == nil:
 		c.Defer(session.Close)
+		c.Defer(func() { run.leave(c, session) })
 		return session, nil
 	case errors.Is(err, zkclient.ErrNoNode):
 		return nil, WithMessage(err, fmt.Sprintf("The ZooKeeper at %s has no chroot %s. Give the brokers' zookeeper.connect.", strings.Join(servers, ","), chroot))
