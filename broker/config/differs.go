@@ -63,11 +63,11 @@ func (b *Broker) whyDiffers(key, text string) (reason, remedy string) {
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms", "transaction.remove.expired.transaction.cleanup.interval.ms":
 		usual, _ := strconv.ParseInt(s.def, 10, 64)
 		if delay, err := strconv.ParseInt(text, 10, 64); err == nil && delay > usual {
-			return "Kafka puts off a removal for this long, and Zurau does not.", "Lower it to " + s.def + ", and lengthen the retention or timeout itself if you need the time."
+			return "Kafka puts off a removal for this long, and Zurau does not.", "Remove it, and lengthen the retention or timeout itself if you need the time."
 		}
 	}
 	if own, ok := strings.CutPrefix(key, "authorizer."); ok && strings.HasPrefix(own, "zookeeper.ssl.") && b.AuthorizerClassName != "" && text != b.values[own] {
-		return "Zurau reads ACLs in the broker's own ZooKeeper session.", "Set " + own + " instead."
+		return "Zurau reads ACLs in the broker's own ZooKeeper session.", "Set it without its first word instead."
 	}
 	return "", ""
 }

@@ -43,14 +43,14 @@ func (k kafkaKey) unusual() string {
 
 // These are all the keys that Zurau may pass over without failing the check.
 var (
-	// onlySpeed are the keys that change nothing but Kafka's speed, memory or JMX.
+	// onlySpeed are the keys that change nothing but Kafka's speed, memory or JMX. ssl.enabled.protocols overrides ssl.protocol.
 	onlySpeed = regexp.MustCompile(`threads(\.per\.data\.dir)?$|\.purgatory\.|\.buffer\.(size|bytes|load\.factor)$|^socket\.(connection\.setup|listen)\.|^queued\.max\.requests$` +
 		`|^zookeeper\.(clientCnxnSocket|max\.in\.flight\.requests)$|preallocate$|^log\.flush\.start\.offset\.checkpoint\.interval\.ms$` +
-		`|^metrics\.|^kafka\.metrics\.polling\.|^auto\.include\.jmx\.reporter$|^ssl\.(provider|secure\.random\.implementation)$`)
+		`|^metrics\.|^kafka\.metrics\.polling\.|^auto\.include\.jmx\.reporter$|^ssl\.(protocol|provider|secure\.random\.implementation)$`)
 	// idleInKafka are the keys that a Kafka on ZooKeeper does not read, or reads only for something that fails the check.
 	idleInKafka = regexp.MustCompile(`^(controller\.(quorum|listener)|metadata|group\.(share|consumer|coordinator)|broker\.(heartbeat|session)|initial\.broker|early\.start|eligible\.leader|unstable\.feature)\.` +
 		`|^(log\.dir\.failure\.timeout\.ms|max\.request\.partition\.size\.limit|server\.max\.startup\.time\.ms|unclean\.leader\.election\.interval\.ms|sasl\.mechanism\.controller\.protocol)$` +
-		`|^zookeeper\.(sync\.time\.ms|metadata\.migration\.min\.batch\.size)$|^alter\.config\.policy\.kraft\.|^telemetry\.max\.bytes$` +
+		`|^zookeeper\.(sync\.time\.ms|metadata\.migration\.min\.batch\.size)$|^alter\.config\.policy\.kraft\.|^telemetry\.max\.bytes$|^sasl\.oauthbearer\.scope\.claim\.name$` +
 		`|^remote\.|^(log\.)?local\.retention\.|message\.format\.version$`)
 	// perListener are the keys that Kafka also reads under a listener's prefix.
 	perListener = regexp.MustCompile(`^ssl\.|^sasl\.(enabled|jaas|kerberos|oauthbearer|login|server|client)\.|^(principal\.builder\.class|connections\.max\.reauth\.ms|max\.connections|max\.connection\.creation\.rate)$`)
