@@ -43,10 +43,12 @@ func (k kafkaKey) unusual() string {
 
 // These are all the keys that Zurau may pass over without failing the check.
 var (
-	// onlySpeed are the keys that change nothing but Kafka's speed, memory or JMX. ssl.enabled.protocols overrides ssl.protocol.
+	// onlySpeed are the keys that change nothing but Kafka's speed, memory, JMX or renewal of tickets.
+	// ssl.enabled.protocols overrides ssl.protocol.
 	onlySpeed = regexp.MustCompile(`threads(\.per\.data\.dir)?$|\.purgatory\.|\.buffer\.(size|bytes|load\.factor)$|^socket\.(connection\.setup|listen)\.|^queued\.max\.requests$` +
 		`|^zookeeper\.(clientCnxnSocket|max\.in\.flight\.requests)$|preallocate$|^log\.flush\.start\.offset\.checkpoint\.interval\.ms$` +
-		`|^metrics\.|^kafka\.metrics\.polling\.|^auto\.include\.jmx\.reporter$|^ssl\.(protocol|provider|secure\.random\.implementation)$`)
+		`|^metrics\.|^kafka\.metrics\.polling\.|^auto\.include\.jmx\.reporter$|^ssl\.(protocol|provider|secure\.random\.implementation)$` +
+		`|^sasl\.kerberos\.(kinit|min\.time|ticket\.renew)\.`)
 	// idleInKafka are the keys that a Kafka on ZooKeeper does not read, or reads only for something that fails the check.
 	idleInKafka = regexp.MustCompile(`^(controller\.(quorum|listener)|metadata|group\.(share|consumer|coordinator)|broker\.(heartbeat|session)|initial\.broker|early\.start|eligible\.leader|unstable\.feature)\.` +
 		`|^(log\.dir\.failure\.timeout\.ms|max\.request\.partition\.size\.limit|server\.max\.startup\.time\.ms|unclean\.leader\.election\.interval\.ms|sasl\.mechanism\.controller\.protocol)$` +
