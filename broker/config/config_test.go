@@ -127,8 +127,9 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		"listener.name.a.plain.sasl.login.class=com.example.X":                                       "plug-ins",
 		"remote.log.storage.system.enable=TRUE":                                                      "tiered storage",
 		"authorizer.class.name=kafka.security.authorizer.AclAuthorizer authorizer.zookeeper.url=b:1": "only from zookeeper.connect",
-		"process.roles=broker":   "KRaft",
-		"zookeeper.set.acl=true": "zookeeper.digest.username",
+		"ssl.trustmanager.algorithm=Spiffe":                                                          "set it to PKIX",
+		"process.roles=broker":                                                                       "KRaft",
+		"zookeeper.set.acl=true":                                                                     "zookeeper.digest.username",
 	} {
 		_, err := New(props(text))
 		fails(t, err, cause)

@@ -149,6 +149,10 @@ func whyRefused(key, text string) (reason, remedy string) {
 		if unless("org.apache.kafka.common.security.ssl.DefaultSslEngineFactory") {
 			return plugIn, "Give the keys as JKS, PKCS12 or PEM files, and remove it."
 		}
+	case "ssl.trustmanager.algorithm":
+		if !slices.Contains([]string{"", "pkix", "sunpkix", "x509", "x.509", "sunx509"}, strings.ToLower(text)) {
+			return plugIn, "Put the trusted CAs in a trust store, and set it to PKIX."
+		}
 	case "create.topic.policy.class.name", "alter.config.policy.class.name", "client.quota.callback.class":
 		if unless() {
 			return plugIn, "Enforce its rules with ACLs and quotas, and remove it."
