@@ -295,6 +295,7 @@ func TestPartitionsMoveBetweenMembers(t *testing.T) {
 			beat b connection=2 => b 3
 			enter c => c 4 []
 			enter b => b overtaken
+			beat b epoch=-1 has=? => b overtaken
 			beat c => c 4`,
 		"a static member's partitions wait for its next process": `
 			enter a instance=x => a 2 [t0 t1 t2 t3]

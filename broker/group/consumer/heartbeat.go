@@ -143,8 +143,8 @@ func (g *Group) sender(e Heartbeat, owned report) (mb *member, err error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case owned != nil && e.Connection < mb.connection:
-		// Its list may be older than a partition that the member has since been given, and so would free that.
+	case e.Connection < mb.connection && (owned != nil || req.MemberEpoch < 0 || req.SubscribedTopicNames != nil || req.SubscribedTopicRegex != nil):
+		// It may be older than a partition that the member has since been given, and would free that.
 		return nil, coordinator.ErrOvertaken
 	case req.MemberEpoch > joinEpoch && req.MemberEpoch != mb.epoch && !mb.missedReply(req.MemberEpoch, owned):
 		return nil, wire.Errorf(kerr.FencedMemberEpoch, "The member has epoch %d, not %d. It must give up its partitions and join again.", mb.epoch, req.MemberEpoch)

@@ -31,7 +31,7 @@ func headline(unit string) target {
 	return target{unit: unit, ours: zurauFsync, theirs: fasterKafka, ratio: 2, orDisk: moreIsBetter(unit)}
 }
 
-func rows() []*row { return slices.Concat(localRows(), loginRows(), cloudRows()) }
+func rows() []*row { return slices.Concat(localRows(), memberRows(), loginRows(), cloudRows()) }
 
 // localRows run on the machine's own disk.
 func localRows() []*row {

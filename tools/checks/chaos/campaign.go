@@ -95,14 +95,17 @@ func (c *campaign) run(ctx context.Context, box *sandbox, count int) (err error)
 		Hosts: c.network.Hosts[:brokerCount], ZooKeeperHosts: c.network.Hosts[brokerCount:],
 		Settings: map[string]string{
 			"zookeeper.session.timeout.ms": millis, "replica.lag.time.max.ms": millis, "replica.socket.timeout.ms": millis,
-			"replica.fetch.backoff.ms": "100", "controlled.shutdown.retry.backoff.ms": "200", "group.min.session.timeout.ms": "1000",
+			"replica.fetch.backoff.ms": "100", "controlled.shutdown.retry.backoff.ms": "200",
 			"offsets.topic.num.partitions": strconv.Itoa(internalPartitions), "transaction.state.log.num.partitions": strconv.Itoa(internalPartitions),
 			// Small segments keep compaction at work in the internal topics.
 			"offsets.topic.segment.bytes": "65536", "transaction.state.log.segment.bytes": "65536", "log.cleaner.backoff.ms": "1000",
 			"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
 		},
 	}
-	if c.mixed {
+	if !c.mixed {
+		maps.Copy(opts.Settings, groupSettings())
+	} else {
+		opts.Settings["group.min.session.timeout.ms"] = "1000"
 		// What Java replicas need to keep the promise.
 		opts.Settings["log.flush.interval.messages"], opts.Settings["min.insync.replicas"] = "1", "2"
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -38,6 +39,7 @@ type clients struct {
 	cluster *harness.Cluster
 	load    *harness.Load
 	history harness.History
+	tenures tenures // in the plain group
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 }
@@ -72,10 +74,20 @@ func (w *clients) keepAlive(ctx context.Context, life func(context.Context)) {
 	})
 }
 
+// groupSettings let the members' sessions be as short under Kafka 4's protocol as they ask for under the classic one.
+func groupSettings() map[string]string {
+	return map[string]string{"group.min.session.timeout.ms": "1000", "group.consumer.session.timeout.ms": "3000", "group.consumer.heartbeat.interval.ms": "200"}
+}
+
+// memberOptions gives half of the lives Kafka 4's protocol, where the cluster offers it. So a group keeps changing its own.
 func (w *clients) memberOptions(ctx context.Context, group string) []kgo.Opt {
-	return w.cluster.ClientOptions(kgo.WithContext(ctx), kgo.ConsumerGroup(group), kgo.ConsumeTopics(inputTopic), kgo.Balancers(kgo.RangeBalancer()),
+	options := w.cluster.ClientOptions(kgo.WithContext(ctx), kgo.ConsumerGroup(group), kgo.ConsumeTopics(inputTopic), kgo.Balancers(kgo.RangeBalancer()),
 		kgo.SessionTimeout(3*time.Second), kgo.RebalanceTimeout(3*time.Second), kgo.HeartbeatInterval(100*time.Millisecond),
 		kgo.FetchMaxWait(100*time.Millisecond), kgo.RequestTimeoutOverhead(2*time.Second), kgo.DialTimeout(2*time.Second))
+	if rand.N(2) == 0 {
+		return append(options, kgo.ServerSideBalancer())
+	}
+	return options
 }
 
 // readAndCommit is one life of a member of the plain group.
@@ -84,7 +96,8 @@ func (w *clients) readAndCommit(ctx context.Context) {
 	defer crash()
 	floor := w.history.Acknowledged()
 	var commits commitCounter
-	client, err := kgo.NewClient(append(w.memberOptions(ctx, plainGroup), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(), kgo.WithHooks(&commits),
+	holder := w.tenures.newHolder()
+	client, err := kgo.NewClient(append(slices.Concat(w.memberOptions(ctx, plainGroup), holder.options()), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(), kgo.WithHooks(&commits),
 		kgo.OnOffsetsFetched(func(_ context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
 			w.resumed(floor, resp)
 			return nil
@@ -96,8 +109,12 @@ func (w *clients) readAndCommit(ctx context.Context) {
 	life, cancel := context.WithTimeout(ctx, time.Second+rand.N(4*time.Second))
 	defer cancel()
 	for life.Err() == nil {
-		if records := client.PollFetches(life).Records(); len(records) > 0 && !w.commit(ctx, client, &commits, records) {
-			break
+		if records := client.PollFetches(life).Records(); len(records) > 0 {
+			began := time.Now()
+			if !w.commit(ctx, client, &commits, records) {
+				break
+			}
+			holder.confirm(began)
 		}
 		client.AllowRebalance()
 		_ = wait.Sleep(life, 20*time.Millisecond)
@@ -226,7 +243,7 @@ func (w *clients) catchUp(ctx context.Context) (input []int64, err error) {
 		return nil, err
 	}
 	return input, harness.Wait(ctx, "the group and the pipeline to catch up", func(context.Context) error {
-		if err := errors.Join(w.history.Err(), w.cluster.Crashed()); err != nil {
+		if err := errors.Join(w.history.Err(), w.tenures.check(), w.cluster.Crashed()); err != nil {
 			return harness.Fatal(err)
 		}
 		committed := w.history.Acknowledged()

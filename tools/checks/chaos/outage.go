@@ -14,7 +14,7 @@ import (
 func outageMode(flags *flag.FlagSet, box *sandbox) func(context.Context) error {
 	length := flags.Duration("for", time.Minute, "how long ZooKeeper is down")
 	return func(ctx context.Context) error {
-		opts := harness.Options{Brokers: 3, Production: true, Settings: map[string]string{"group.min.session.timeout.ms": "1000"}}
+		opts := harness.Options{Brokers: 3, Production: true, Settings: groupSettings()}
 		return box.withCluster(opts, func(c *harness.Cluster) error { return outage(ctx, c, *length) })
 	}
 }

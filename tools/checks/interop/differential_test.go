@@ -146,6 +146,9 @@ func TestRepliesEqualKafkas(t *testing.T) {
 			}
 		}
 		key, reported := kmsg.Key(api.ApiKey), map[string]bool{}
+		if key == kmsg.ConsumerGroupHeartbeat || key == kmsg.ConsumerGroupDescribe {
+			continue // 3.9 advertises these, and refuses them
+		}
 		for version := api.MinVersion; version <= api.MaxVersion; version++ {
 			for n := range sized(3, 20) {
 				name := fmt.Sprintf("%s-%d-%d", key.Name(), version, n)

@@ -20,7 +20,7 @@ import (
 	"github.com/zurau-mq/zurau/tools/checks/harness"
 )
 
-// subscription is what a member is told. The assignor is range or cooperative-sticky.
+// subscription is what a member is told. The assignor is range, cooperative-sticky or serverAssignor.
 type subscription struct{ group, topic, assignor string }
 
 // consumer is a client library as a member of a group. It prints what testdata/Member.java does.
@@ -79,9 +79,14 @@ func loginOptions() []kgo.Opt {
 
 // runMember is testdata/Member.java on franz-go.
 func runMember(ctx context.Context, args []string) error {
-	balancer := map[string]kgo.GroupBalancer{"range": kgo.RangeBalancer(), "cooperative-sticky": kgo.CooperativeStickyBalancer()}[args[3]]
-	client, err := kgo.NewClient(append(memberOptions(args[0], args[1], args[2]),
-		kgo.Balancers(balancer), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll())...)
+	options := append(memberOptions(args[0], args[1], args[2]), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll())
+	switch args[3] {
+	case "range":
+		options = append(options, kgo.Balancers(kgo.RangeBalancer()))
+	case serverAssignor:
+		options = append(options, kgo.ServerSideBalancer())
+	}
+	client, err := kgo.NewClient(options...)
 	if err != nil {
 		return err
 	}

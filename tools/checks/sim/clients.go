@@ -21,12 +21,16 @@ type clients struct {
 	// When each kind last had a success.
 	wrote             [dataB + 1]time.Duration
 	transacted, moved time.Duration
+	read              [sharedPartitions]time.Duration // when a reader last had each
+
+	readers []*reader
 }
 
 func (s *sim) startClients() {
 	s.afterThinkTime(func() { s.produce(dataA, 0) })
 	s.afterThinkTime(func() { s.produce(dataB, 0) })
 	s.afterThinkTime(s.initProducer)
+	s.startReaders()
 	for range 2 {
 		s.afterThinkTime((&consumer{sim: s}).join)
 	}

@@ -16,11 +16,11 @@ import (
 
 const (
 	transactionalID = "x"
-	// The consumers' group, and the one whose offset the transactions commit.
-	consumers, transacted = 0, 1
+	// The consumers' group, the one whose offset the transactions commit, and the readers'.
+	consumers, transacted, readers = 0, 1, 2
 )
 
-var groupIDs = [...]string{"consumers", "transacted"}
+var groupIDs = [...]string{"consumers", "transacted", "readers"}
 
 // coordinator is a coordinator in one leader epoch of its partition.
 type coordinator interface{ close() }
@@ -66,10 +66,12 @@ type groupCoordinator struct {
 }
 
 func (r *partition) replayGroups(records []*record) *groupCoordinator {
-	settings := &group.Settings{InitialRebalanceDelay: retryPause, MaxSize: 100, CommitTimeout: requestTimeout, OffsetsRetention: time.Hour}
+	settings := &group.Settings{InitialRebalanceDelay: retryPause, MaxSize: 100, CommitTimeout: requestTimeout, OffsetsRetention: time.Hour, Consumer: readerSettings()}
 	replay := group.NewReplay(settings, r.codec)
-	for _, rec := range records {
-		if err := replay.Batch(rec.batch()); err != nil {
+	for offset, rec := range records {
+		b := rec.batch()
+		b.SetBaseOffset(int64(offset) << 8) // room for each batch's records
+		if err := replay.Batch(b); err != nil {
 			r.fail(checkOffsets, "%v", err)
 		}
 	}
@@ -91,7 +93,7 @@ func (r *record) batch() batch.Batch {
 		b = batch.NewBuilder(batch.Producer{ID: r.producer.ID, Epoch: r.producer.Epoch, Transactional: true})
 	}
 	for _, e := range r.entries {
-		b.Add(0, e.Key, e.Value)
+		b.Add(0, e.Key, e.Value, e.Headers...)
 	}
 	return b.Finish()
 }

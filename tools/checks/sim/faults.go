@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -78,7 +79,7 @@ func (s *sim) startFaults() {
 // awaitRecovery demands a success of every client, then stops them, and demands that all settles.
 func (s *sim) awaitRecovery() {
 	c := &s.clients
-	c.stopping = c.stopping || min(c.wrote[dataA], c.wrote[dataB], c.transacted, c.moved) > faultPhase
+	c.stopping = c.stopping || min(c.wrote[dataA], c.wrote[dataB], c.transacted, c.moved, slices.Min(c.read[:])) > faultPhase
 	waitsFor := "a client has had no success"
 	if c.stopping {
 		waitsFor = s.whyNotRecovered()

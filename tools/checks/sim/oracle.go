@@ -17,6 +17,7 @@ const (
 	checkTransactions = "a transaction is all or nothing"
 	checkOffsets      = "a committed offset never rewinds"
 	checkProducers    = "no producer is issued twice, and a fenced one commits nothing"
+	checkOneOwner     = "no partition has two owners in a group"
 	checkProgress     = "the cluster recovers when the faults end"
 )
 

@@ -23,18 +23,20 @@ import org.apache.kafka.common.serialization.StringDeserializer;
  */
 public class Member {
     public static void main(String[] args) throws IOException {
-        var assignor = Map.of("range", RangeAssignor.class, "cooperative-sticky", CooperativeStickyAssignor.class).get(args[3]);
         var settings = new Properties();
         var login = System.getenv("ZURAU_INTEROP_LOGIN");
         if (login != null) settings.load(new FileReader(login));
         settings.putAll(Map.of(
             "bootstrap.servers", args[0],
             "group.id", args[1],
-            "partition.assignment.strategy", assignor.getName(),
             "auto.offset.reset", "earliest",
-            "enable.auto.commit", false,
-            "session.timeout.ms", 6000,
-            "heartbeat.interval.ms", 500));
+            "enable.auto.commit", false));
+        if (args[3].equals("uniform")) {
+            settings.put("group.protocol", "consumer");
+        } else {
+            var assignor = Map.of("range", RangeAssignor.class, "cooperative-sticky", CooperativeStickyAssignor.class).get(args[3]);
+            settings.putAll(Map.of("partition.assignment.strategy", assignor.getName(), "session.timeout.ms", 6000, "heartbeat.interval.ms", 500));
+        }
 
         var running = new AtomicBoolean(true);
         var closed = new CompletableFuture<Void>();

@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/zurau-mq/zurau/broker/common/wait"
+	"github.com/zurau-mq/zurau/net/client"
+	"github.com/zurau-mq/zurau/tools/checks/harness"
+)
+
+const (
+	crowdMembers, crowdTopics, crowdTopicPartitions = 1000, 10, 1000
+	crowdShare                                      = crowdTopics * crowdTopicPartitions / crowdMembers
+	// crowdArrival is the time over which the members start.
+	crowdArrival = time.Second
+
+	stableUnit    = "s until stable"
+	stableCPUUnit = "CPU ms until stable"
+)
+
+func memberRows() []*row {
+	var targets []target
+	for _, unit := range []string{stableUnit, stableCPUUnit, cpuPer("heartbeats")} {
+		targets = append(targets, target{unit: unit, ours: zurauFsync, theirs: kafka4, ratio: 2})
+	}
+	return []*row{{name: "members", title: "1,000 members with Kafka 4's protocol share 10,000 partitions", brokers: 1, slow: true, measure: largeGroup, targets: targets}}
+}
+
+// crowd is a group whose members behave as Java's: each sends heartbeats at the
+// pace that the coordinator names, and one more to confirm a new assignment.
+type crowd struct {
+	mu     sync.Mutex
+	shares map[int32]int // by epoch, how many members have confirmed a fair share
+	stable context.CancelFunc
+}
+
+type crowdMember struct {
+	conn *client.Conn
+	next kmsg.ConsumerGroupHeartbeatRequest
+	size int
+	// counted is the epoch under which the crowd counts it, or 0.
+	counted int32
+}
+
+// largeGroup measures the group's way to being stable, and then heartbeats without a pause between them.
+func largeGroup(ctx context.Context, g *rig) (sample, error) {
+	var topics []string
+	for range crowdTopics {
+		t, err := g.createTopic(ctx, crowdTopicPartitions)
+		if err != nil {
+			return nil, err
+		}
+		topics = append(topics, t.name)
+	}
+	group := topics[0]
+	addr, err := g.coordinator(ctx, groupCoordinator, group)
+	if err != nil {
+		return nil, err
+	}
+	members, workers := make([]*crowdMember, crowdMembers), make([]worker, crowdMembers)
+	for i := range members {
+		m := &crowdMember{next: kmsg.ConsumerGroupHeartbeatRequest{
+			Version: 1, Group: group, MemberID: fmt.Sprint("member-", i), RebalanceTimeoutMillis: 300_000,
+			SubscribedTopicNames: topics, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+		}}
+		if m.conn, err = g.dial(ctx, addr); err != nil {
+			return nil, err
+		}
+		members[i], workers[i] = m, m.beatUntil
+	}
+	if err := commitOffset(ctx, members[0].conn, group, topics[0], 1, 0); err != nil { // which waits for the coordinator's load
+		return nil, err
+	}
+	settleMachine(3 * time.Second)
+	cpu, began := g.cpu(), time.Now()
+	if err := gather(ctx, members); err != nil {
+		return nil, err
+	}
+	elapsed, used := time.Since(began), g.cpu()-cpu
+	s, err := g.drive(ctx, "heartbeats", workers)
+	s[stableUnit], s[stableCPUUnit] = elapsed.Seconds(), float64(used.Milliseconds())
+	return s, err
+}
+
+// gather has the members join, and returns when all have confirmed a fair share in one epoch.
+func gather(ctx context.Context, members []*crowdMember) error {
+	ctx, cancel := context.WithTimeout(ctx, harness.WaitTimeout)
+	defer cancel()
+	running, ctx := errgroup.WithContext(ctx)
+	changing, stable := context.WithCancel(ctx)
+	defer stable()
+	c := &crowd{shares: map[int32]int{}, stable: stable}
+	for i, m := range members {
+		running.Go(func() (err error) {
+			for pause := crowdArrival * time.Duration(i) / crowdMembers; err == nil && wait.Sleep(changing, pause) == nil; {
+				pause, err = m.beat(ctx)
+				c.count(m)
+			}
+			return errors.Join(err, ctx.Err())
+		})
+	}
+	return running.Wait()
+}
+
+func (c *crowd) count(m *crowdMember) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.shares[m.counted]--
+	m.counted = 0
+	if m.size == crowdShare && m.next.Topics == nil {
+		m.counted = m.next.MemberEpoch
+	}
+	c.shares[m.counted]++
+	if m.counted > 0 && c.shares[m.counted] == crowdMembers {
+		c.stable()
+	}
+}
+
+// beat sends a heartbeat, and returns the pause before the next.
+func (m *crowdMember) beat(ctx context.Context) (time.Duration, error) {
+	resp, err := insist(ctx, m.conn, &m.next, func(r *kmsg.ConsumerGroupHeartbeatResponse) int16 { return r.ErrorCode })
+	if err != nil {
+		return 0, err
+	}
+	m.next.MemberEpoch, m.next.RebalanceTimeoutMillis, m.next.SubscribedTopicNames, m.next.Topics = resp.MemberEpoch, -1, nil, nil
+	if resp.Assignment == nil {
+		return time.Duration(resp.HeartbeatIntervalMillis) * time.Millisecond, nil
+	}
+	m.next.Topics, m.size = []kmsg.ConsumerGroupHeartbeatRequestTopic{}, 0
+	for _, t := range resp.Assignment.Topics {
+		m.next.Topics, m.size = append(m.next.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic(t)), m.size+len(t.Partitions)
+	}
+	return 0, nil
+}
+
+func (m *crowdMember) beatUntil(ctx context.Context, deadline time.Time) (beats float64, err error) {
+	for ; err == nil && time.Now().Before(deadline); beats++ {
+		_, err = m.beat(ctx)
+	}
+	return beats, err
+}
