@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"cmp"
+	"errors"
 	"iter"
 	"math"
 	"slices"
@@ -141,6 +142,8 @@ func (g *Group) sender(e Heartbeat, owned report) (mb *member, err error) {
 		mb, err = g.members.find(req.MemberID, req.InstanceID)
 	}
 	switch {
+	case errors.Is(err, kerr.UnknownMemberID) && req.MemberEpoch > joinEpoch:
+		return nil, cmp.Or(g.checkRoom(), err) // which joining again would come to
 	case err != nil:
 		return nil, err
 	case e.Connection < mb.connection && (owned != nil || req.MemberEpoch < 0 || req.SubscribedTopicNames != nil || req.SubscribedTopicRegex != nil):
@@ -171,8 +174,10 @@ func (g *Group) update(mb *member, e Heartbeat) {
 	}
 	names, pattern := req.SubscribedTopicNames, &e.Pattern
 	if req.MemberEpoch == joinEpoch {
-		// It may be another process, with other settings.
-		next.rack, next.assignor, names = text(req.RackID), text(req.ServerAssignor), append([]string{}, names...)
+		names = append([]string{}, names...)
+		if mb.epoch == awayEpoch { // this is another process, with its own settings
+			next.rack, next.assignor = text(req.RackID), text(req.ServerAssignor)
+		}
 	} else if req.SubscribedTopicRegex == nil {
 		pattern = nil
 	}

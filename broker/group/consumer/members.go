@@ -182,8 +182,16 @@ func (g *Group) enter(id string, instanceID *string) (*member, error) {
 		g.members.add(instance)
 		g.save(instance)
 		return instance, nil
-	case g.Size() >= g.settings.MaxSize:
-		return nil, wire.Errorf(kerr.GroupMaxSizeReached, "The group has %d members, which is all that group.consumer.max.size allows.", g.Size())
+	}
+	if err := g.checkRoom(); err != nil {
+		return nil, err
 	}
 	return g.add(id, instanceID), nil
+}
+
+func (g *Group) checkRoom() error {
+	if g.Size() < g.settings.MaxSize {
+		return nil
+	}
+	return wire.Errorf(kerr.GroupMaxSizeReached, "The group has %d members, which is all that group.consumer.max.size allows.", g.Size())
 }

@@ -124,8 +124,8 @@ func (c *conversation) heartbeat(name string, who *speaker, words []string) []st
 	return []string{"accepted"} // Kafka assigns in the background, so only the outcome can be compared
 }
 
-// ownChoices are what differs between two brokers that both assign well.
-var ownChoices = regexp.MustCompile(`(Epoch|\.Partitions)=\d+$`)
+// ownChoices are what differs between two brokers that both assign well. Kafka also lists the rights to a group's settings.
+var ownChoices = regexp.MustCompile(`(Epoch|\.Partitions|AuthorizedOperations)=\d+$`)
 
 // settle has the members follow the coordinator until it has nothing more for them, and describes the group.
 func (c *conversation) settle() (facts []string) {
@@ -169,7 +169,7 @@ func TestConsumerProtocolEqualsKafka4s(t *testing.T) {
 	}
 	scripts := []string{
 		"a:beat a:leave a:join,noid a:join,nogroup a:join,norack a:join,noinstance a:join,notimeout a:join,notopics a:join,nolist a:below a:away a:join,badassign a:join,badpattern a:delete",
-		"a:join,v0 a:beat,ahead b:beat a:commit a:commit,ahead a:commit8 b:commit a:fetch a:fetch,ahead b:fetch a:classic a:forget a:delete a:leave a:leave a:forget a:delete",
+		"a:join,v0 a:beat,ahead b:beat a:commit a:commit,ahead a:commit8 b:commit a:fetch a:fetch,ahead b:fetch a:classic a:forget a:delete a:beat,missing a:forget a:leave a:leave a:delete",
 		"a:join,rack b:join,both c:join,missing d:join a:join c:beat,nothing b:remove a:beat,both,range c:leave",
 		"a:join,static b:join,static b:beat,static a:away b:join,static a:beat,static a:leave,static b:leave",
 		"a:join,pattern a:beat,badpattern a:leave",
