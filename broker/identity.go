@@ -26,6 +26,9 @@ func (s *Server) identify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if security.Renewal != nil {
+		s.inBackground(security.Renewal.Run)
+	}
 	s.zkOptions = security.Secure(zkclient.Options{
 		Connect:        settings.ZookeeperConnect,
 		SessionTimeout: settings.ZookeeperSessionTimeout,

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -56,8 +55,11 @@ func (s *Server) secure(ctx context.Context) error {
 	if s.peerDialer, err = s.dialer(settings.InterBrokerListenerName); err != nil {
 		return err
 	}
-	if s.controlDialer, err = s.dialer(cmp.Or(settings.ControlPlaneListenerName, settings.InterBrokerListenerName)); err != nil {
-		return err
+	// On one listener they share their tickets or token, so a new controller needs no new ones.
+	if s.controlDialer = s.peerDialer; settings.ControlPlaneListenerName != "" {
+		if s.controlDialer, err = s.dialer(settings.ControlPlaneListenerName); err != nil {
+			return err
+		}
 	}
 	return s.followACLs(ctx)
 }

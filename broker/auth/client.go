@@ -10,6 +10,7 @@ import (
 	saslscram "github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/zurau-mq/zurau/broker/auth/jaas"
+	"github.com/zurau-mq/zurau/broker/auth/kerberos"
 	"github.com/zurau-mq/zurau/broker/auth/login"
 	"github.com/zurau-mq/zurau/broker/auth/scram"
 	"github.com/zurau-mq/zurau/broker/config"
@@ -28,6 +29,12 @@ func BrokerLogin(b *config.Broker, listener string, log *logrus.Entry) (sasl.Mec
 	client, err := newClient(name, setup)
 	if err != nil {
 		return nil, fmt.Errorf("brokers log in to each other on listener %s, but %w", listener, err)
+	}
+	// A broker that becomes the controller logs in to itself, and the KDC may be down by then.
+	for _, own := range b.AdvertisedListeners {
+		if tickets, ok := client.(kerberos.BrokerLogin); ok && own.Name == listener {
+			tickets.Expect(own.Host)
+		}
 	}
 	return client, nil
 }

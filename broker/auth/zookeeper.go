@@ -9,6 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/zurau-mq/zurau/broker/auth/certs"
+	"github.com/zurau-mq/zurau/broker/auth/login"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/zkmeta/zkclient"
 )
@@ -19,9 +20,11 @@ type ZooKeeper struct {
 	SetACL bool
 	// HasIdentity says that ZooKeeper will know who connects.
 	HasIdentity bool
-	login       zkclient.Login
-	digest      config.Secret
-	keys        *certs.Keys
+	// Renewal, if set, keeps the Kerberos tickets fresh while it runs.
+	Renewal login.Runner
+	login   zkclient.Login
+	digest  config.Secret
+	keys    *certs.Keys
 }
 
 // LoadZooKeeper reads what the settings say of SASL, digest, TLS and ACLs. log may be nil.
@@ -33,7 +36,7 @@ func LoadZooKeeper(b *config.Broker, log *logrus.Entry) (z ZooKeeper, err error)
 	if b.ZookeeperDigestUsername != "" {
 		z.digest = config.Secret(b.ZookeeperDigestUsername) + ":" + b.ZookeeperDigestPassword
 	}
-	if z.login, err = zooKeeperLogin(b, log); err != nil {
+	if err = z.loadLogin(b, log); err != nil {
 		return z, err
 	}
 	z.HasIdentity = z.login != nil || b.HasZooKeeperCredentials()

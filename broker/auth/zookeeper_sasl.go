@@ -16,42 +16,42 @@ import (
 	"github.com/zurau-mq/zurau/zkmeta/zkclient"
 )
 
-// zooKeeperLogin reads the JAAS file's section for ZooKeeper. It returns nil if there is to be no SASL login.
-func zooKeeperLogin(b *config.Broker, log *logrus.Entry) (zkclient.Login, error) {
+// loadLogin reads the JAAS file's section for ZooKeeper, if there is to be a SASL login.
+func (z *ZooKeeper) loadLogin(b *config.Broker, log *logrus.Entry) error {
 	if !b.ZookeeperSASLClient || b.ZookeeperDigestUsername != "" && !b.IsSet("zookeeper.sasl.client") {
-		return nil, nil
+		return nil
 	}
 	sections, err := jaas.ReadFile(b.SASLJAASFile)
 	entries := sections[b.ZookeeperSASLSection]
 	if len(entries) == 0 {
-		return nil, err
+		return err
 	}
-	var begin zkclient.Login
 	if kerberos.InEntries(entries) {
-		begin, err = kerberosToZooKeeper(b.ZooKeeperSASL, login.Setup{Settings: &b.Security, JAAS: entries, Log: orSilent(log)})
+		err = z.loadKerberos(b.ZooKeeperSASL, login.Setup{Settings: &b.Security, JAAS: entries, Log: orSilent(log)})
 	} else if e, found := jaas.Password(entries, "org.apache.zookeeper.server.auth.DigestLoginModule"); found {
-		begin = zkclient.DigestMD5(e.Options["username"], e.Options["password"])
+		z.login = zkclient.DigestMD5(e.Options["username"], e.Options["password"])
 	} else {
 		err = errors.New("it has neither a Krb5LoginModule entry, nor one with a username and a password")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the section %s of %s, for ZooKeeper: %w", b.ZookeeperSASLSection, b.SASLJAASFile, err)
+		return fmt.Errorf("the section %s of %s, for ZooKeeper: %w", b.ZookeeperSASLSection, b.SASLJAASFile, err)
 	}
-	return begin, nil
+	return nil
 }
 
-func kerberosToZooKeeper(settings config.ZooKeeperSASL, setup login.Setup) (zkclient.Login, error) {
+func (z *ZooKeeper) loadKerberos(settings config.ZooKeeperSASL, setup login.Setup) error {
 	principal, realm, _ := strings.Cut(settings.ZookeeperServerPrincipal, "@")
 	name, fixedHost, _ := strings.Cut(principal, "/")
 	if principal != "" && fixedHost == "" {
-		return nil, fmt.Errorf("zookeeper.server.principal must be NAME/HOST, not %q", principal)
+		return fmt.Errorf("zookeeper.server.principal must be NAME/HOST, not %q", principal)
 	}
 	client, err := kerberos.Open(setup)
-	return func(ctx context.Context, host, ip string) (zkclient.Exchange, []byte, error) {
+	z.Renewal, z.login = client, func(ctx context.Context, host, ip string) (zkclient.Exchange, []byte, error) {
 		service := kerberos.Service{Name: cmp.Or(name, settings.ZookeeperSASLServiceName), Host: cmp.Or(fixedHost, host), Realm: cmp.Or(realm, settings.ZookeeperServerRealm)}
 		if fixedHost == "" && settings.ZookeeperSASLCanonicalize {
 			service.IP = ip
 		}
 		return client.Begin(ctx, service)
-	}, err
+	}
+	return err
 }

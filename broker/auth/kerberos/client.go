@@ -48,23 +48,32 @@ func NewClient(setup login.Setup) (sasl.Mechanism, error) {
 	case configured != "" && name != configured:
 		return nil, fmt.Errorf("sasl.kerberos.service.name is %q, but the JAAS entry's serviceName is %q", configured, name)
 	default:
-		return brokerLogin{c, name}, nil
+		return BrokerLogin{c, name}, nil
 	}
 }
 
-type brokerLogin struct {
-	client  *Client
+// Run renews the tickets until ctx ends. Without it they are renewed when they are used.
+func (c *Client) Run(ctx context.Context) { c.tickets.keepFresh(ctx) }
+
+// BrokerLogin is the sasl.Mechanism that NewClient returns.
+type BrokerLogin struct {
+	*Client
 	service string
 }
 
-func (brokerLogin) Name() string { return Mechanism }
+// Expect has Run keep a ticket for the brokers on a host, before any login there.
+func (b BrokerLogin) Expect(host string) { b.tickets.expect(Service{Name: b.service, Host: host}) }
 
-func (b brokerLogin) Authenticate(ctx context.Context, address string) (sasl.Session, []byte, error) {
+// Name is the mechanism's.
+func (BrokerLogin) Name() string { return Mechanism }
+
+// Authenticate begins a login to the broker at HOST:PORT.
+func (b BrokerLogin) Authenticate(ctx context.Context, address string) (sasl.Session, []byte, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, nil, err
 	}
-	return b.client.Begin(ctx, Service{Name: b.service, Host: host})
+	return b.Begin(ctx, Service{Name: b.service, Host: host})
 }
 
 // Begin starts a login to a service, and returns its first message.

@@ -9,6 +9,8 @@ import (
 	"github.com/jcmturner/gokrb5/v8/messages"
 	"github.com/jcmturner/gokrb5/v8/types"
 	"github.com/sirupsen/logrus"
+
+	"github.com/zurau-mq/zurau/broker/common/wait"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 	doubtAfter = time.Second
 	// Fetches that do not lead to a login are spaced by these pauses, which double.
 	firstPause, longestPause = 250 * time.Millisecond, 8 * time.Second
-	// warnEvery is how often the log repeats that a ticket cannot be had.
+	// warnEvery is how often a ticket that cannot be had is logged, and tried for without a login.
 	warnEvery = time.Minute
 )
 
@@ -56,20 +58,53 @@ type holding struct {
 	warned  time.Time
 }
 
+func (h *holding) due(now time.Time) bool { return h.ticket == nil || now.After(h.ticket.renewAt()) }
+
+// holdingOf and beginFetch are called with the lock held.
+func (ts *tickets) holdingOf(service Service) *holding {
+	if ts.held[service] == nil {
+		ts.held[service] = &holding{}
+	}
+	return ts.held[service]
+}
+
+func (ts *tickets) beginFetch(service Service, h *holding) {
+	if h.fetched == nil {
+		h.fetched = make(chan struct{})
+		go ts.replace(service, h, h.ticket != nil)
+	}
+}
+
+// expect has keepFresh fetch a service's ticket before its first use.
+func (ts *tickets) expect(service Service) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.holdingOf(service)
+}
+
+// keepFresh renews also the tickets that no login asks for, until ctx ends. A connection
+// that has been open for days can then be replaced while the KDC is down.
+func (ts *tickets) keepFresh(ctx context.Context) {
+	for ctx.Err() == nil {
+		ts.mu.Lock()
+		for service, h := range ts.held {
+			if now := time.Now(); h.due(now) && (h.err == nil || now.Sub(h.retryAt) > warnEvery) {
+				ts.beginFetch(service, h)
+			}
+		}
+		ts.mu.Unlock()
+		_ = wait.Sleep(ctx, time.Second)
+	}
+}
+
 func (ts *tickets) get(ctx context.Context, service Service) (*ticket, error) {
 	ts.mu.Lock()
-	h, now := ts.held[service], time.Now()
-	if h == nil {
-		h = &holding{}
-		ts.held[service] = h
-	}
+	h, now := ts.holdingOf(service), time.Now()
 	if h.unanswered.IsZero() {
 		h.unanswered = now
 	}
-	due := h.ticket == nil || now.After(h.ticket.renewAt()) || now.Sub(h.unanswered) > doubtAfter
-	if due && h.fetched == nil && now.After(h.retryAt) {
-		h.fetched = make(chan struct{})
-		go ts.replace(service, h, h.ticket != nil)
+	if (h.due(now) || now.Sub(h.unanswered) > doubtAfter) && now.After(h.retryAt) {
+		ts.beginFetch(service, h)
 	}
 	t, fetched := h.ticket, h.fetched
 	ts.mu.Unlock()

@@ -55,3 +55,23 @@ func TestTicketsAreRenewedAndOutlastTheKDC(t *testing.T) {
 		use(longestPause, true, 6)
 	})
 }
+
+func TestUnusedTicketsAreKeptFresh(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var down atomic.Bool
+		ts := tickets{log: quietLog(), held: map[Service]*holding{}, fetch: func(Service, bool) (*ticket, error) {
+			if down.Load() {
+				return nil, errors.New("the KDC is down")
+			}
+			return &ticket{from: time.Now(), until: time.Now().Add(time.Hour)}, nil
+		}}
+		ts.expect(Service{})
+		go ts.keepFresh(t.Context())
+		time.Sleep(3 * time.Hour)
+		down.Store(true)
+		time.Sleep(10 * time.Minute)
+		if _, err := ts.get(t.Context(), Service{}); err != nil {
+			t.Error(err)
+		}
+	})
+}

@@ -42,12 +42,13 @@ func loginRows() []*row {
 		byMechanism("plain", "PLAIN", func(context.Context, *rig) (sasl.Mechanism, error) { return plainLogin(), nil }),
 		byMechanism("scram", "SCRAM-SHA-256", scramLogin),
 		byMechanism("oauth", "OAUTHBEARER with RS256", oauthLogin),
+		byMechanism("gssapi", "GSSAPI with a ticket that it has", kerberosLogin),
 		byMechanism("token", "delegation token", tokenLogin),
 	}
 }
 
 // addLoginListener gives the first broker a listener with every mechanism.
-func (g *rig) addLoginListener() (err error) {
+func (g *rig) addLoginListener(ctx context.Context) (err error) {
 	if g.loginAddr, err = freeAddr(&g.cluster.Ports); err != nil {
 		return err
 	}
@@ -55,15 +56,24 @@ func (g *rig) addLoginListener() (err error) {
 		return err
 	}
 	g.issuer.Start()
+	if g.kdc, err = harness.StartKDC(ctx, g.cluster.Dir, &g.cluster.Ports, "EXAMPLE.TEST"); err != nil {
+		return err
+	}
+	g.cleanups = append(g.cleanups, g.kdc.Kill)
 	const prefix, modules = "listener.name.sasl_plaintext.", "org.apache.kafka.common.security."
 	settings := g.cluster.Brokers[0].Settings
 	settings["listeners"] += ",SASL_PLAINTEXT://" + g.loginAddr
-	settings["sasl.enabled.mechanisms"], settings["delegation.token.secret.key"] = "PLAIN,SCRAM-SHA-256,OAUTHBEARER", "key"
+	settings["sasl.enabled.mechanisms"], settings["delegation.token.secret.key"] = "PLAIN,SCRAM-SHA-256,OAUTHBEARER,GSSAPI", "key"
 	settings[prefix+"plain.sasl.jaas.config"] = modules + "plain.PlainLoginModule required user_alice=password;"
 	settings[prefix+"scram-sha-256.sasl.jaas.config"] = modules + "scram.ScramLoginModule required;"
+	settings[prefix+"gssapi.sasl.jaas.config"], settings["sasl.kerberos.service.name"] = g.kdc.Entry("kafka/localhost"), "kafka"
 	maps.Copy(settings, g.issuer.Settings("sasl_plaintext"))
-	return nil
+	first := g.cluster.Brokers[0]
+	first.JVM.Flags, first.Env = append(first.JVM.Flags, g.kdc.JavaFlag()), append(first.Env, "KRB5_CONFIG="+g.kdc.Conf)
+	return g.kdc.Add(ctx, "kafka/localhost", "alice")
 }
+
+func kerberosLogin(_ context.Context, g *rig) (sasl.Mechanism, error) { return g.kdc.Login("alice") }
 
 func plainLogin() sasl.Mechanism { return plain.Auth{User: "alice", Pass: "password"}.AsMechanism() }
 

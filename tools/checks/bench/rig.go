@@ -29,6 +29,7 @@ type rig struct {
 	tls        *tls.Config
 	loginAddr  string
 	issuer     *harness.Issuer
+	kdc        *harness.KDC
 	volumes    []*volume
 	idleMemory float64
 
@@ -82,7 +83,7 @@ func startRig(ctx context.Context, p plan, jobs []job) (_ *rig, err error) {
 		err = g.addTLSListener()
 	}
 	if err == nil && slices.ContainsFunc(jobs, func(j job) bool { return j.logins }) {
-		err = g.addLoginListener()
+		err = g.addLoginListener(ctx)
 	}
 	if err == nil && first.cloud {
 		err = g.mountVolumes(ctx, p.volume)

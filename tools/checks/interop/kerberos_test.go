@@ -239,13 +239,37 @@ func TestKerberosOutlastsItsKDC(t *testing.T) {
 		t.Errorf("a tool without a ticket: %+v", result)
 	}
 
-	// A broker that starts meanwhile catches up once the KDC is back.
-	b := k.Broker(2)
+	// The controller is replaced meanwhile. A broker that starts catches up once the KDC is back.
+	b := must(k.Controller(k.ctx))(k.rig)
 	k.ok(b.Stop(k.ctx))
+	k.ok(k.WaitForBrokers(k.ctx))
+	k.ok(load.Advance(k.ctx, 20))
 	k.ok(b.Launch(k.ctx))
 	k.ok(b.Process().WaitForOutput(k.ctx, "logging in at the KDC as kafka/localhost@EXAMPLE.TEST"))
 	k.ok(k.kdc.Start(k.ctx))
 	k.ok(b.WaitReady(k.ctx))
 	must(k.WaitInSync(k.ctx, "load"))(k.rig)
 	k.ok(load.Finish(k.ctx))
+}
+
+func TestKerberosPageWorksAsTyped(t *testing.T) {
+	k := newKerberized(t, harness.Options{Kinds: []harness.Kind{harness.Zurau}})
+	b := k.Broker(1)
+	page := strings.NewReplacer("kafka1.example.com:9092", strings.Replace(b.Addr, "127.0.0.1", "localhost", 1), "kafka1.example.com", "localhost", "EXAMPLE.COM", k.kdc.Realm,
+		"/etc/kafka/kafka.keytab", k.kdc.Keytab(brokerPrincipal), "kinit", "kinit -kt "+k.kdc.Keytab("alice")).Replace(string(must(os.ReadFile("../../../docs/kerberos.md"))(k.rig)))
+	blocks := harness.Blocks(page, "")
+	k.writeFile("jaas.conf", blocks[0])
+	k.writeFile("server.properties", blocks[1]+"\nbroker.id=1\nlog.dirs=data\nhttp.listener="+b.HTTPAddr+"\nzookeeper.connect="+k.Connect())
+	k.writeFile("client.properties", blocks[2])
+	k.ok(harness.StartZooKeeper(k.ctx, k.ZooKeeper...))
+	environment := fmt.Sprintf("set -e; cd %s; export KRB5_CONFIG=%s KRB5CCNAME=alice.cache\n", k.Dir, k.kdc.Conf)
+	k.mustSh("%szurau check server.properties", environment)
+	k.ok(k.spawn("broker", must(harness.Shell(environment+"exec zurau broker server.properties"))(k.rig)).WaitForOutput(k.ctx, "broker started"))
+	k.mustSh("%s%s", environment, blocks[3])
+
+	// The check finds a keytab that the KDC has left behind.
+	k.ok(k.kdc.Admin(k.ctx, "cpw -randkey "+brokerPrincipal))
+	if result := k.sh("%szurau check server.properties", environment); result.Status != 1 || !strings.Contains(result.Stdout, "with key version 2 of") {
+		t.Errorf("with an old keytab: %+v", result)
+	}
 }
