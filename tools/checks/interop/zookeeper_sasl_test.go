@@ -158,8 +158,7 @@ func TestKerberizedKafkaIsReplacedAndComesBack(t *testing.T) {
 		k.giveJAAS(b, "Client { "+k.kdc.Entry(brokerPrincipal)+" };")
 	}
 	k.ok(k.Start(k.ctx))
-	k.allow("app-alice", "--operation Read --operation Write --topic '*' --group '*'")
-	k.allow("app-alice", "--operation Write --transactional-id '*'")
+	k.allow("app-alice", "--producer --consumer --topic '*' --group '*' --transactional-id '*'")
 	k.clientFile("applications", k.kdc.Entry("alice")+"\nsasl.kerberos.krb5.conf="+k.kdc.Conf)
 	variables := append(strings.Fields(k.kinit(k.kdc, "alice", "")), "JDK_JAVA_OPTIONS="+k.kdc.JavaFlag(), k.applicationsVariable())
 	secured := func(c consumer, args ...string) consumer {
