@@ -32,7 +32,7 @@ const ZooKeeperFileOption = "zk-tls-config-file"
 
 // ZooKeeperFileFlag belongs to every command that can reach ZooKeeper.
 func ZooKeeperFileFlag() cli.Flag {
-	return command.Text(ZooKeeperFileOption, "read zookeeper.ssl.* and zookeeper.digest.* from `FILE`, such as a broker's own")
+	return command.Text(ZooKeeperFileOption, "read zookeeper.ssl.*, zookeeper.digest.* and sasl.jaas.file from `FILE`, such as a broker's own")
 }
 
 // ZooKeeperOptions returns how a tool reaches the ZooKeeper at address. The security settings come
