@@ -92,7 +92,7 @@ func (e endpoint) get(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer file.Close() //nolint:errcheck // it is only read
 	return readAnswer(file)
 }
 

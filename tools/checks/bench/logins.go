@@ -150,7 +150,7 @@ func (v *visitor) visit(ctx context.Context) (err error) {
 	if v.conn, err = (&net.Dialer{KeepAlive: -1}).DialTCP(ctx, "tcp", netip.AddrPort{}, v.addr.AddrPort()); err != nil {
 		return err
 	}
-	defer v.conn.Close()
+	defer v.conn.Close() //nolint:errcheck // every reply has been read
 	v.replies.Reset(v.conn)
 	// A reset leaves no port waiting, of which there would soon be none free.
 	if err := errors.Join(v.conn.SetLinger(0), v.conn.SetDeadline(time.Now().Add(time.Minute))); err != nil {
