@@ -14,8 +14,12 @@ import (
 	"github.com/zurau-mq/zurau/net/wire"
 )
 
-// firstAddingProduce is the first version of Produce that adds its partitions to the transaction.
-const firstAddingProduce = 12
+const (
+	// firstAddingProduce is the first version of Produce that adds its partitions to the transaction.
+	firstAddingProduce = 12
+	// maxDeferredBytes bounds a broker's copies of deferred requests, which the connections' budget does not count.
+	maxDeferredBytes = 64 << 20
+)
 
 // deferIfUnconfirmed deals with a request that must wait for its transaction's coordinator, or
 // behind one that does. It reports true if a goroutine has taken the request over, so that the
@@ -34,8 +38,9 @@ func (p *producing) deferIfUnconfirmed(c *call, acks int16) bool {
 		return false
 	}
 	state.release()
-	if acks != -1 {
-		// No client sends such a request in a transaction. Without a reply to wait for, nothing would bound their memory.
+	size, room := int64(c.size), p.records.deferredRoom
+	// No client sends a transaction's writes with other acks, and they have no reply to wait for.
+	if acks != -1 || !room.TryAcquire(size) {
 		defer c.bill.Waited(c.bill.Clock())
 		p.confirm(c.ctx, earlier)
 		return false
@@ -49,6 +54,7 @@ func (p *producing) deferIfUnconfirmed(c *call, acks int16) bool {
 	go func(ctx context.Context, conn *server.Conn) {
 		p.confirm(ctx, earlier)
 		p.appendDeferred(conn, &state.refused)
+		room.Release(size)
 		close(appended)
 		p.await()
 	}(c.ctx, c.conn)
@@ -79,7 +85,7 @@ func (p *producing) announce(c *call) (unconfirmed bool) {
 func (p *producing) confirm(ctx context.Context, earlier <-chan struct{}) {
 	var writes []*write
 	for i := range p.writes {
-		if w := &p.writes[i]; w.data.Txn.Unconfirmed() {
+		if w := &p.writes[i]; w.refusal == nil && w.data.Txn.Unconfirmed() {
 			writes = append(writes, w)
 		}
 	}

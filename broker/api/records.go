@@ -27,12 +27,14 @@ type Records struct {
 	Metrics  prometheus.Registerer
 	Topics   *traffic.Topics
 
-	sessions    atomic.Int32
-	conversions conversionBudget
+	sessions     atomic.Int32
+	conversions  conversionBudget
+	deferredRoom *semaphore.Weighted
 }
 
 // Routes lists the requests that it serves.
 func (r *Records) Routes() []Route {
+	r.deferredRoom = semaphore.NewWeighted(maxDeferredBytes)
 	r.conversions.room = semaphore.NewWeighted(convertedTotalBytes)
 	promauto.With(r.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "zurau_fetch_sessions", Help: "Slots taken by fetch sessions: one each, and one more for each 1,000 partitions."},
 		func() float64 { return float64(r.sessions.Load()) })

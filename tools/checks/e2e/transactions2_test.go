@@ -210,16 +210,20 @@ func TestPartitionsAreAddedInOneRoundWhileTheConnectionReadsOn(t *testing.T) {
 	x.Sequence++
 	conn := e.dial(topic.leader)
 	replies := []func() *kmsg.ProduceResponse{send(e, conn, wide), send(e, conn, x.produceRequest(topic, 12, "second"))}
-	eventually(e, "the requests that wait for the coordinator", 2, held.Hits)
+	x.Sequence++
+	inLine := x.produceRequest(topic, 12, "third")
+	inLine.Acks = 1 // it waits in the connection's goroutine, and still in order
+	replies = append(replies, send(e, conn, inLine))
+	eventually(e, "the requests that wait for the coordinator", 3, held.Hits)
 	held.Remove()
 	for _, reply := range replies {
 		for _, p := range reply().Topics[0].Partitions {
 			e.code("the write", p.ErrorCode, nil)
 		}
 	}
-	e.assert(passed.Hits() < 4, "%d rounds for two requests", passed.Hits())
+	e.assert(passed.Hits() < 5, "%d rounds for three requests", passed.Hits())
 	x.end2(true)
-	equal(e, "the first partition", valuesOf(topic.read(kgo.FetchIsolationLevel(kgo.ReadCommitted()))[0]), []string{"first", "second"})
+	equal(e, "the first partition", valuesOf(topic.read(kgo.FetchIsolationLevel(kgo.ReadCommitted()))[0]), []string{"first", "second", "third"})
 }
 
 func TestOperatorSwitchesTransactionVersion(t *testing.T) {

@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -30,7 +31,7 @@ func (r *rig) startTransactor(name string, cmd harness.Command) *transactor {
 	r.createTopic(name, 3)
 	read, write, err := os.Pipe()
 	r.ok(err)
-	r.Cleanup(func() { read.Close(); write.Close() })
+	r.Cleanup(func() { r.ok(errors.Join(read.Close(), write.Close())) })
 	cmd.Args, cmd.Stdin = append(cmd.Args, r.Bootstrap(), name), read
 	return &transactor{r, r.spawn(name, cmd), name, write}
 }
@@ -48,7 +49,7 @@ func (x *transactor) progress() {
 	x.Helper()
 	want := x.commits() + 8
 	x.wait(x.name+"'s commits", func() error {
-		if !x.Process.Running() {
+		if !x.Running() {
 			x.Fatalf("%s has ended:\n%s", x.name, x.Stderr())
 		}
 		if n := x.commits(); n < want {
@@ -63,7 +64,7 @@ func (x *transactor) finish() {
 	x.Helper()
 	must(x.input.WriteString("stop\n"))(x.rig)
 	x.wait(x.name+" to end", func() error {
-		if x.Process.Running() {
+		if x.Running() {
 			return fmt.Errorf("it runs: %.500s", x.Stderr())
 		}
 		return nil
@@ -124,7 +125,7 @@ func (r *rig) mustSwitch(line string) {
 func (r *rig) waitForLevel(want int16) {
 	r.Helper()
 	r.wait(fmt.Sprint("transaction.version ", want), func() error {
-		for _, b := range r.Cluster.Running() {
+		for _, b := range r.Running() {
 			var level int16
 			for _, f := range must((&kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: "a", ClientSoftwareVersion: "1"}).RequestWith(r.ctx, b))(r).FinalizedFeatures {
 				if f.Name == "transaction.version" {
