@@ -53,7 +53,20 @@ func (r replyTo) observe(resp kmsg.Response) {
 		return
 	}
 	var codes tally
-	wire.EachCode(resp, func(code int16) { codes.add(r.route.counts, code) })
+	count := func(code int16) { codes.add(r.route.counts, code) }
+	// These two hold their answers twice, for the versions with one key and those with many.
+	switch resp := resp.(type) {
+	case *kmsg.FindCoordinatorResponse:
+		for _, found := range resp.Coordinators {
+			count(found.ErrorCode)
+		}
+	case *kmsg.OffsetFetchResponse:
+		for i := range resp.Groups {
+			wire.EachCode(&resp.Groups[i], count)
+		}
+	default:
+		wire.EachCode(resp, count)
+	}
 	r.answered(r.route.rule.brokersOnly(), traffic.Counts{}, codes)
 }
 

@@ -21,7 +21,7 @@ func (l *Log) Changes(c Caller, req kmsg.Request, resp kmsg.Response) {
 	if dry := reflect.ValueOf(req).Elem().FieldByName("ValidateOnly"); dry.IsValid() && dry.Bool() {
 		return
 	}
-	out := changeLines{l.about(c).WithField("request", wire.RequestName(kmsg.Key(req.Key())))}
+	out := l.linesOf(c, kmsg.Key(req.Key()))
 	switch req := req.(type) {
 	case *kmsg.CreateTopicsRequest:
 		out.createTopics(req, resp.(*kmsg.CreateTopicsResponse))
@@ -68,11 +68,19 @@ func (l *Log) Changes(c Caller, req kmsg.Request, resp kmsg.Response) {
 
 // TopicMade logs a topic that was created because a request named it.
 func (l *Log) TopicMade(c Caller, key kmsg.Key, topic string) {
-	changeLines{l.about(c).WithField("request", wire.RequestName(key))}.add(0, "topic created", logrus.Fields{"topic": topic})
+	l.linesOf(c, key).add(0, "topic created", logrus.Fields{"topic": topic})
 }
 
 // changeLines writes the lines of one request.
-type changeLines struct{ *logrus.Entry }
+type changeLines struct {
+	*logrus.Entry
+	// atAnyLevel is for changes that may have lowered the log's level.
+	atAnyLevel bool
+}
+
+func (l *Log) linesOf(c Caller, key kmsg.Key) changeLines {
+	return changeLines{Entry: l.about(c).WithField("request", wire.RequestName(key))}
+}
 
 // mayBeMade reports whether a change with that error code has been made, or may have been.
 func mayBeMade(code int16) bool {
@@ -86,7 +94,11 @@ func (out changeLines) add(code int16, what string, fields logrus.Fields) {
 	if code != 0 {
 		fields["unconfirmed"] = wire.ErrorName(code)
 	}
-	always(out.WithFields(fields), "change: "+what)
+	if line := out.WithFields(fields); out.atAnyLevel {
+		always(line, "change: "+what)
+	} else {
+		line.Info("change: " + what)
+	}
 }
 
 // other takes a request for a change unless it was refused as a whole, or in each of its parts.
@@ -146,8 +158,9 @@ func setting(key, operator string, value *string) string {
 	return common.Clip(key) + operator + text
 }
 
-func settingFields(kind kmsg.ConfigResourceType, name string, settings []string) logrus.Fields {
-	return logrus.Fields{"resource": kind.String() + ":" + common.Clip(name), "settings": strings.Join(settings, " ")}
+func (out changeLines) addSettings(code int16, what string, kind kmsg.ConfigResourceType, name string, settings []string) {
+	out.atAnyLevel = kind != kmsg.ConfigResourceTypeTopic
+	out.add(code, what, logrus.Fields{"resource": kind.String() + ":" + common.Clip(name), "settings": strings.Join(settings, " ")})
 }
 
 func (out changeLines) replaceSettings(req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse) {
@@ -156,7 +169,7 @@ func (out changeLines) replaceSettings(req *kmsg.AlterConfigsRequest, resp *kmsg
 		for _, s := range req.Resources[i].Configs {
 			settings = append(settings, setting(s.Name, "=", s.Value))
 		}
-		out.add(r.ErrorCode, "settings replaced", settingFields(r.ResourceType, r.ResourceName, settings))
+		out.addSettings(r.ErrorCode, "settings replaced", r.ResourceType, r.ResourceName, settings)
 	}
 }
 
@@ -173,7 +186,7 @@ func (out changeLines) changeSettings(req *kmsg.IncrementalAlterConfigsRequest, 
 				settings = append(settings, setting(s.Name, operators[s.Op], s.Value))
 			}
 		}
-		out.add(r.ErrorCode, "settings changed", settingFields(r.ResourceType, r.ResourceName, settings))
+		out.addSettings(r.ErrorCode, "settings changed", r.ResourceType, r.ResourceName, settings)
 	}
 }
 

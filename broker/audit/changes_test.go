@@ -39,7 +39,6 @@ func TestWhatCountsAsAChange(t *testing.T) {
 		"a request to the wrong broker":      {new(kmsg.DeleteTopicsRequest), deletion(kerr.NotController), ""},
 	} {
 		log, logged := logtest.NewNullLogger()
-		log.SetLevel(logrus.ErrorLevel)
 		New(logrus.NewEntry(log)).Changes(Caller{}, c.req, c.resp)
 		switch lines := logged.AllEntries(); {
 		case len(lines) != min(len(c.want), 1):

@@ -17,7 +17,7 @@ func (l *Log) ToolRun(run zkmeta.ToolRun) {
 	if run.More > 0 {
 		writes += fmt.Sprintf(" and %d more", run.More)
 	}
-	always(l.log.WithFields(logrus.Fields{
+	l.log.WithFields(logrus.Fields{
 		"os_user": run.User, "hostname": run.Host, "command": run.Command, "at": run.Time.Format(time.RFC3339), "znodes": writes,
-	}), "change: made in ZooKeeper")
+	}).Info("change: made in ZooKeeper")
 }

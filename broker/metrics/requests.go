@@ -69,7 +69,7 @@ func (e *Exporter) writeTimes(out text, name, what string, all []requestSeries) 
 			millis.addFloat(s.labels.and("quantile", spelt), float64(recent.Quantile(q))/float64(time.Millisecond))
 		}
 	}
-	counts := out.begin(name+"_count", "untyped", "How many times "+name+" has measured.")
+	counts := out.counter(name+"_count_total", "How many times "+name+" has measured.")
 	for _, s := range all {
 		counts.add(s.labels, int64(s.times.Count))
 	}

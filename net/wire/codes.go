@@ -3,14 +3,12 @@ package wire
 import (
 	"reflect"
 	"sync"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// EachCode calls use for every error code in a reply, at any depth, also where it is 0.
+// EachCode calls use for every error code in a reply of kmsg, or in a part of one, also where it is 0.
 // It skips no field for being absent from the reply's version.
-func EachCode(resp kmsg.Response, use func(code int16)) {
-	v := reflect.ValueOf(resp).Elem()
+func EachCode[Pointer any](reply Pointer, use func(code int16)) {
+	v := reflect.ValueOf(reply).Elem()
 	places, ok := placesByType.Load(v.Type())
 	if !ok {
 		places, _ = placesByType.LoadOrStore(v.Type(), findCodes(v.Type()))

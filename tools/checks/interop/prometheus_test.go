@@ -137,5 +137,7 @@ func TestDashboardAndAlertsInPrometheus(t *testing.T) {
 	r.Broker(2).Kill()
 	p.awaitAlerts("ZurauBrokerDown", "ZurauUnderReplicated", "ZurauWritesRefused")
 	r.writeCounted("t", 0, 100, 1, kerr.NotEnoughReplicas)
+	p.awaitData(`kafka_network_requestmetrics_errors_total{error="NOT_ENOUGH_REPLICAS"}`) // only a second one makes it rise
+	r.writeCounted("t", 0, 100, 1, kerr.NotEnoughReplicas)
 	p.awaitAlerts("ZurauBrokerDown", "ZurauProducersRefused", "ZurauUnderReplicated", "ZurauWritesRefused")
 }
