@@ -147,11 +147,13 @@ func TestAThrottleHoldsItsRate(t *testing.T) {
 			const total = partitions * batches * size
 			began := time.Now()
 			c.reassign("t", partitions, 1, 2)
+			c.eventually("the lag shows", func() bool { return c.metric(2, "zurau_follower_max_lag") > 0 })
 			c.eventually("all is copied", func() bool { return c.metric(2, "zurau_follower_fetched_bytes_total") >= total })
 			if got := total / time.Since(began).Seconds(); got > 1.2*rate {
 				t.Fatalf("%.0f bytes a second, with a limit of %d", got, rate)
 			}
 			c.awaitISR("t", 1, 2)
+			c.eventually("the lag is gone", func() bool { return c.metric(2, "zurau_follower_max_lag") == 0 })
 		})
 	}
 }

@@ -148,7 +148,7 @@ func (r *rig) writeBatch(topic string, partition int32, b batch.Batch, want *ker
 
 // comparedValues matches the series whose values follow from the load alone.
 var comparedValues = regexp.MustCompile(`^kafka_(controller|cluster|log)_|` +
-	`^kafka_server_(replicamanager|replicafetchermanager|fetcherlagmetrics|sessionexpirelistener|kafkaserver_brokerstate)|` +
+	`^kafka_server_(replicamanager_\w+(count|partitions)$|replicafetchermanager|fetcherlagmetrics|sessionexpirelistener|kafkaserver_brokerstate)|` +
 	`^kafka_server_brokertopicmetrics_(bytes|messages|totalproduce|failed|replication)|` +
 	`(errors|requests)_total.*request="(Produce|FetchConsumer|DeleteRecords|DeleteTopics|Heartbeat|OffsetFetch|FindCoordinator|DescribeAcls)"|` +
 	`error="OFFSET_OUT_OF_RANGE"`)
