@@ -7,6 +7,7 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/auth/certs"
 	"github.com/zurau-mq/zurau/broker/web"
+	"github.com/zurau-mq/zurau/broker/web/status"
 )
 
 // StatusURL is the address of the status page once started, or "" if there is none.
@@ -35,8 +36,11 @@ func (s *Server) serveHTTP(ctx context.Context) error {
 		return fmt.Errorf("cannot open http.listener: %w", err)
 	}
 	port := web.Start(web.Options{
-		Socket: s.limitHTTP(socket), TLS: secured, Config: settings, ClusterID: s.clusterID, Release: s.opts.Release, Cluster: s.cluster, Peers: s.peers,
-		Groups: s.groups, Registered: func() bool { return s.replicas.BrokerEpoch() >= 0 }, DirCounts: s.store.DirCounts, Metrics: s.exporter, Log: s.log,
+		Socket: s.limitHTTP(socket), TLS: secured, Groups: s.groups, DirCounts: s.store.DirCounts, Metrics: s.exporter,
+		Source: status.Source{
+			Config: s.config, ClusterID: s.clusterID, Release: s.opts.Release, Cluster: s.cluster, Peers: s.peers, ZooKeeper: s.zookeeper,
+			Registered: func() bool { return s.replicas.BrokerEpoch() >= 0 }, Log: s.log,
+		},
 	})
 	s.onStop(port.Close)
 	s.statusURL = port.URL()

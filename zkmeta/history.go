@@ -25,6 +25,11 @@ type directoriesJSON struct {
 	Directories
 }
 
+// Brokers lists every broker that has run Zurau in this cluster.
+func (z History) Brokers(ctx context.Context) ([]int32, error) {
+	return numberedChildren(ctx, z.s, directoriesPath)
+}
+
 // Directories reads a broker's record, which is empty before its first start.
 func (z History) Directories(ctx context.Context, brokerID int32) (Directories, error) {
 	j, err := getOwn[directoriesJSON](ctx, z.s, directoriesPath+"/"+itoa(brokerID))

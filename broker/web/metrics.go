@@ -11,6 +11,7 @@ import (
 
 	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/metrics"
+	"github.com/zurau-mq/zurau/broker/web/status"
 )
 
 // metrics serves Prometheus. The series that name groups and topics are only
@@ -42,7 +43,7 @@ func (s *Server) groupMetrics(ctx context.Context) prometheus.Gatherer {
 		}
 	}
 	slices.SortFunc(partitions, common.TopicPartition.Compare)
-	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, status.PeerTimeout)
 	defer cancel()
-	return metrics.Groups(groups, s.highWatermarks(ctx, s.opts.Cluster.Load(), slices.Compact(partitions)))
+	return metrics.Groups(groups, status.HighWatermarks(ctx, s.opts.Peers, s.opts.Cluster.Load(), slices.Compact(partitions)))
 }

@@ -1,36 +1,23 @@
-// Package web is the broker's HTTP port: metrics, health checks, profiles and a
-// read-only status page.
-//
-// Each request has its own goroutine. The page is drawn from a snapshot of the
-// cluster, which one request makes at a time and which never changes after.
-// Snapshots are made only when a page is requested.
+// Package web is the broker's HTTP port: metrics, health checks, profiles and the
+// status page, and the rule for who may see them.
 package web
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"html/template"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"net/http/pprof"
-	"net/url"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
-	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/group"
-	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/metrics"
+	"github.com/zurau-mq/zurau/broker/web/status"
 )
 
 // Options configure a Server.
@@ -38,42 +25,29 @@ type Options struct {
 	// Socket is the bound port. The Server closes it.
 	Socket net.Listener
 	// TLS is nil for plaintext.
-	TLS       *tls.Config
-	Config    *config.Broker
-	ClusterID string
-	Release   string
-	Cluster   *metadata.Cache
-	Peers     *metadata.Peers
-	Groups    *group.Coordinator
-	// Registered reports whether the broker is registered in ZooKeeper.
-	Registered func() bool
+	TLS *tls.Config
+	status.Source
+	Groups *group.Coordinator
 	// DirCounts gives how many log directories have not failed, and how many of those are stalled.
 	DirCounts func() (online, stalled int)
 	Metrics   *metrics.Exporter
-	Log       *logrus.Entry
 }
 
 // Server serves the HTTP port.
 type Server struct {
-	opts Options
-	// needsLogin is set if the port can be reached from other machines, or if the broker has an
-	// authorizer or an HTTP user.
-	needsLogin bool
-	pages      *template.Template
-	http       *http.Server
-	ctx        context.Context
-	stop       func()
-	served     chan struct{}
-
-	mu     sync.Mutex // held while a snapshot is made
-	latest *snapshot
+	opts   Options
+	page   *status.Page
+	http   *http.Server
+	ctx    context.Context
+	stop   func()
+	served chan struct{}
 }
 
 // Start serves until Close.
 func Start(o Options) *Server {
-	s := &Server{opts: o, pages: parsePages(), served: make(chan struct{})}
-	s.needsLogin = !o.Socket.Addr().(*net.TCPAddr).IP.IsLoopback() || o.Config.AuthorizerClassName != "" || o.Config.HTTPUsername != ""
+	s := &Server{opts: o, served: make(chan struct{})}
 	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.page = status.Start(s.ctx, o.Source)
 	s.http = &http.Server{
 		Handler: s.routes(), ReadTimeout: 10 * time.Second, IdleTimeout: time.Minute, WriteTimeout: time.Minute, MaxHeaderBytes: 128 << 10,
 		BaseContext: func(net.Listener) context.Context { return s.ctx },
@@ -118,10 +92,7 @@ func (s *Server) routes() http.Handler {
 	mux.HandleFunc("GET /metrics", s.metrics)
 	// pprof's cmdline is left out: an --override may hold a password.
 	for pattern, handler := range map[string]http.HandlerFunc{
-		"GET /{$}":                 page(s, "overview", overviewOf),
-		"GET /topic":               page(s, "topic", topicOf),
-		"GET /group":               page(s, "group", groupOf),
-		"GET /assets/":             http.FileServerFS(assets).ServeHTTP,
+		"GET /":                    s.page.ServeHTTP,
 		"GET /debug/pprof/":        pprof.Index,
 		"GET /debug/pprof/profile": pprof.Profile,
 		"GET /debug/pprof/trace":   pprof.Trace,
@@ -137,38 +108,6 @@ func (s *Server) routes() http.Handler {
 	return mux
 }
 
-// authorize returns nil if a request may see names and profiles, and else its refusal.
-func (s *Server) authorize(r *http.Request) (refuse func(http.ResponseWriter)) {
-	settings := s.opts.Config
-	user, password, _ := r.BasicAuth()
-	switch {
-	case !s.needsLogin && namesLoopback(r.Host):
-		return nil
-	case settings.HTTPUsername == "":
-		return func(w http.ResponseWriter) {
-			http.Error(w, "This needs a login, unless it is reached as localhost on a broker without an authorizer. Set http.username and http.password.", http.StatusForbidden)
-		}
-	case same(user, settings.HTTPUsername)&same(password, string(settings.HTTPPassword)) == 1:
-		return nil
-	}
-	return func(w http.ResponseWriter) {
-		w.Header().Set("WWW-Authenticate", `Basic realm="Zurau", charset="UTF-8"`)
-		http.Error(w, "The user or password is wrong.", http.StatusUnauthorized)
-	}
-}
-
-// namesLoopback keeps out a web site that points its own name at 127.0.0.1.
-func namesLoopback(hostPort string) bool {
-	host := (&url.URL{Host: hostPort}).Hostname()
-	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
-}
-
-// same gives 1 for equal strings. Its running time reveals neither their content nor their length.
-func same(a, b string) int {
-	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
-	return subtle.ConstantTimeCompare(x[:], y[:])
-}
-
 // live answers whether the broker should be left running. A restart would not cure a stalled disk.
 func (s *Server) live(w http.ResponseWriter, _ *http.Request) {
 	if online, _ := s.opts.DirCounts(); online == 0 {
@@ -181,7 +120,7 @@ func (s *Server) live(w http.ResponseWriter, _ *http.Request) {
 // ready answers whether the broker can take clients and, with ?insync, whether
 // the next broker of a rolling restart may be stopped.
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
-	id, cluster := s.opts.Config.BrokerID, s.opts.Cluster.Load()
+	id, cluster := s.opts.Config.Broker().BrokerID, s.opts.Cluster.Load()
 	if online, stalled := s.opts.DirCounts(); online == stalled {
 		http.Error(w, "no log directory works", http.StatusServiceUnavailable)
 		return
@@ -194,7 +133,7 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "not yet told of the cluster by a controller", http.StatusServiceUnavailable)
 		return
 	}
-	var behind int64
+	var behind int
 	if r.URL.Query().Has("insync") {
 		for _, t := range cluster.Topics {
 			for _, p := range t.Partitions {
@@ -205,7 +144,7 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if behind > 0 {
-		http.Error(w, count(behind, "replica")+" not in sync", http.StatusServiceUnavailable)
+		http.Error(w, status.Count(behind, "replica")+" not in sync", http.StatusServiceUnavailable)
 		return
 	}
 	fmt.Fprintln(w, "ok")

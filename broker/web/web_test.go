@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -22,32 +21,54 @@ import (
 
 const hostile = `<img src=x onerror="alert(1)">&/ ?`
 
-// site is a cluster whose topic "t" holds 10 records in the first of 150 partitions,
-// of which the hostile group has read 4.
+// site is a cluster, seen through the HTTP port of broker 1.
 type site struct {
 	*embedded.Cluster
-	t *testing.T
+	t      *testing.T
+	client *kgo.Client
+	admin  *kadm.Client
 }
 
-func startSite(t *testing.T, brokers int, settings map[string]string) site {
+func startEmptySite(t *testing.T, brokers int, settings map[string]string) site {
 	t.Parallel()
 	all := map[string]string{"http.listener": "127.0.0.1:0", "offsets.topic.num.partitions": "1"}
 	maps.Copy(all, settings)
-	cluster, err := embedded.Start(t.Context(), embedded.Options{Brokers: brokers, Settings: all})
-	s := site{cluster, t}
+	cluster, err := embedded.Start(t.Context(), embedded.Options{Brokers: brokers, BrokerSettings: func(int32) map[string]string { return all }})
+	s := site{Cluster: cluster, t: t}
 	s.must(err)
 	t.Cleanup(func() { s.must(cluster.Close()) })
-	cl, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(20*time.Millisecond))
-	s.must(err)
-	defer cl.Close()
-	admin := kadm.NewClient(cl)
-	_, err = admin.CreateTopic(t.Context(), 150, int16(brokers), nil, "t")
-	s.must(err)
-	for range 10 {
-		s.must(cl.ProduceSync(t.Context(), &kgo.Record{Topic: "t", Value: []byte("secret")}).FirstErr())
-	}
-	s.must(admin.CommitAllOffsets(t.Context(), hostile, kadm.Offsets{"t": {0: {Topic: "t", At: 4}}}))
+	s.client = s.connect()
+	s.admin = kadm.NewClient(s.client)
 	return s
+}
+
+// startSite starts a cluster whose topic "t" holds 10 records in the first of 150 partitions,
+// of which the hostile group has read 4.
+func startSite(t *testing.T, brokers int, settings map[string]string) site {
+	s := startEmptySite(t, brokers, settings)
+	_, err := s.admin.CreateTopic(t.Context(), 150, int16(min(brokers, 3)), nil, "t")
+	s.must(err)
+	s.produce("t", 10, "secret")
+	s.commit(hostile, "t", 4)
+	return s
+}
+
+func (s site) connect(opts ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(s.Addrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.MetadataMinAge(20*time.Millisecond), kgo.ProducerBatchCompression(kgo.NoCompression()))...)
+	s.must(err)
+	s.t.Cleanup(client.Close)
+	return client
+}
+
+func (s site) produce(topic string, records int, value string) {
+	for range records {
+		s.must(s.client.ProduceSync(s.t.Context(), &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr())
+	}
+}
+
+func (s site) commit(group, topic string, offset int64) {
+	s.must(s.admin.CommitAllOffsets(s.t.Context(), group, kadm.Offsets{topic: {0: {Topic: topic, At: offset}}}))
 }
 
 func (s site) must(err error) {
@@ -88,24 +109,6 @@ func (s site) shows(path string, texts ...string) string {
 			s.t.Fatalf("%s lacks %q:\n%s", path, texts[i], page)
 		}
 	}
-}
-
-func TestPagesFollowTheCluster(t *testing.T) {
-	s := startSite(t, 3, nil)
-	s.shows("/", "All brokers are up", " t in sync 150 3 10 ", hostile+" Empty 0 ")
-	s.shows("/group?id="+url.QueryEscape(hostile), "Lag 6", " t 0 4 10 6 ")
-	if page := s.shows("/topic?name=t", "leader 10 ", "in sync 10 ", "1 to 100 of 150"); strings.Contains(page, "secret") {
-		t.Error("the page shows a record")
-	}
-	s.shows("/topic?name=t&from=100", "101 to 150 of 150")
-	s.shows("/topic?name=t&from=-7", "1 to 100 of 150")
-	s.shows("/topic?name=nothing", "404 ", "Not found")
-	s.shows("/?q=+IMG", hostile, "No topics.")
-	s.shows("/readyz?insync", "200 ok")
-
-	s.must(s.StopBroker(t.Context(), 3))
-	s.shows("/", "Broker 3 is down, with 151 replicas. 151 partitions with a replica out of sync.", "150 under-replicated")
-	s.shows("/topic?name=t", "3 out of sync –")
 }
 
 func TestProbesAndMetrics(t *testing.T) {
@@ -158,6 +161,28 @@ func TestNamesNeedALogin(t *testing.T) {
 				if named := strings.Contains(got, "onerror"); (path == "/" || path == "/metrics") && named != (c.page == "200") {
 					t.Errorf("%s names the group: %t", path, named)
 				}
+			}
+		})
+	}
+}
+
+func TestBrokerThatIdentifiesClientsNeedsALogin(t *testing.T) {
+	const stores = "../../tools/checks/harness/tlscases/stores/"
+	for name, c := range map[string]struct{ protocol, clientAuth, want string }{
+		"SASL":                  {"SASL_PLAINTEXT", "none", "403 This needs a login, because the broker asks clients"},
+		"required certificates": {"SSL", "required", "403 "},
+		"optional certificates": {"SSL", "requested", "403 "},
+		"encryption alone":      {"SSL", "none", "200 "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := startSite(t, 1, map[string]string{
+				"listeners": "PLAINTEXT://127.0.0.1:0," + c.protocol + "://127.0.0.1:0", "sasl.enabled.mechanisms": "SCRAM-SHA-256",
+				"ssl.client.auth": c.clientAuth, "ssl.truststore.location": stores + "ca.pem", "ssl.truststore.type": "PEM",
+				"ssl.keystore.location": stores + "broker.p12", "ssl.keystore.type": "PKCS12", "ssl.keystore.password": "hunter2",
+			})
+			s.shows("/", c.want)
+			if named := strings.Contains(s.shows("/metrics", "200 "), "onerror"); named != (c.want == "200 ") {
+				t.Errorf("the metrics name the group: %t", named)
 			}
 		})
 	}

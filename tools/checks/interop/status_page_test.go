@@ -3,18 +3,10 @@
 package interop
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -22,114 +14,164 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/tools/checks/harness"
 )
 
-// browse returns a page's DOM after Chromium has let it refresh so many times. With
-// ZURAU_SCREENSHOTS set to a folder, it saves a picture there too.
-func (r *rig) browse(name, address string, refreshes int) string {
-	r.Helper()
-	// Chromium's clock skips ahead, except while a request is out. A delay there
-	// lets the cluster move on between refreshes.
-	page := must(url.Parse(address))(r)
-	broker := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: page.Scheme, Host: page.Host})
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if req.Header.Get("Sec-Fetch-Dest") == "empty" {
-			time.Sleep(1200 * time.Millisecond)
+// nothingGreen holds if no element has the colour of what is well.
+const nothingGreen = `![...document.querySelectorAll(".good")].some(e => getComputedStyle(e).color == "rgb(23, 112, 60)")`
+
+// pinnedInView holds if a notice about the page's age can be seen.
+const pinnedInView = `[...document.querySelectorAll(".pinned:not([hidden])")].some(e => e.getBoundingClientRect().top >= 0)`
+
+// keepBusy has the group "billing" read the topic "orders" while records flow into it.
+func (r *rig) keepBusy() {
+	r.createTopic("orders", 6)
+	member := r.client(kgo.ClientID("checkout"), kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"), kgo.AutoCommitInterval(time.Second),
+		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
+	ctx, stop := context.WithCancel(r.ctx)
+	var traffic sync.WaitGroup
+	r.Cleanup(func() {
+		stop()
+		traffic.Wait()
+	})
+	traffic.Go(func() {
+		for ticks := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-ticks {
+			member.Produce(ctx, &kgo.Record{Topic: "orders", Value: make([]byte, 200)}, nil)
+			member.PollFetches(ctx)
 		}
-		broker.ServeHTTP(w, req)
-	}))
-	defer proxy.Close()
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--hide-scrollbars", "--window-size=1160,900", "--user-data-dir=" + r.TempDir(), "--dump-dom",
-		fmt.Sprint("--virtual-time-budget=", 2000*refreshes+1000),
-	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox") // it does not start as root otherwise
-	}
-	if dir := os.Getenv("ZURAU_SCREENSHOTS"); dir != "" {
-		args = append(args, "--screenshot="+filepath.Join(dir, name+".png"))
-	}
-	browser := cmp.Or(os.Getenv("CHROMIUM"), "chromium")
-	return string(must(exec.CommandContext(r.ctx, browser, append(args, proxy.URL+page.RequestURI())...).Output())(r))
+	})
 }
 
-func (r *rig) expectOnPage(dom string, texts ...string) {
-	r.Helper()
-	r.ok(lacks(dom, texts))
-}
-
-func lacks(page string, texts []string) error {
-	for _, text := range texts {
-		if !strings.Contains(page, text) {
-			return fmt.Errorf("the page lacks %q:\n%s", text, page)
-		}
-	}
-	return nil
-}
-
-// expectInBrowser first waits until the broker serves the texts, since Chromium stays for a fixed number of refreshes.
-func (r *rig) expectInBrowser(name, address string, refreshes int, texts ...string) (dom string) {
-	r.Helper()
-	r.wait(address, func() error { return lacks(r.get(address), texts) })
-	dom = r.browse(name, address, refreshes)
-	r.expectOnPage(dom, texts...)
-	return dom
-}
-
-func (r *rig) get(address string) string {
-	r.Helper()
-	resp := must(http.Get(address))(r)
-	defer resp.Body.Close()
-	return string(must(io.ReadAll(resp.Body))(r))
+func (r *rig) commitAtZero(group, topic string) {
+	r.ok(kadm.NewClient(r.client()).CommitAllOffsets(r.ctx, group, kadm.Offsets{topic: {0: {Topic: topic}}}))
 }
 
 func TestStatusPageInChromium(t *testing.T) {
 	r := startRig(t, harness.Options{Brokers: 3})
-	site := "http://" + r.Broker(1).HTTPAddr
-	for name, partitions := range map[string]int{"orders": 6, "payments": 3, "audit": 1} {
-		must(r.CreateTopic(r.ctx, harness.Topic{Name: name, Partitions: partitions}))(r)
-	}
-	member := must(r.Client(kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"), kgo.AutoCommitInterval(time.Second)))(r)
-	defer member.Close()
-	ctx, stop := context.WithCancel(r.ctx)
-	var traffic sync.WaitGroup
-	defer traffic.Wait()
-	defer stop()
-	traffic.Go(func() {
-		for ticks := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-ticks {
-			member.Produce(ctx, &kgo.Record{Topic: "orders"}, nil)
-			member.PollFetches(ctx)
-		}
-	})
+	site, b := "http://"+r.Broker(1).HTTPAddr, r.openBrowser()
+	r.createTopic("payments", 3)
+	r.createTopic("warehouse.inventory.reservations.changelog", 1)
+	r.keepBusy()
 
-	// The first drawing has no charts, so they prove that the page refreshes itself.
-	r.expectOnPage(r.browse("healthy", site, 10), "All brokers are up", ">billing</a>", "in the last", `role="alert" hidden`)
+	// The first drawing has no peaks, so they prove that the page refreshes itself.
+	b.visit(site, "Cluster · Zurau broker 1", "All brokers are up", "billing Stable", "in the last")
+	b.holds(`!(` + nothingGreen + `) && !document.querySelector(".figure.partial")`)
+	b.screenshot("healthy")
 
 	const hostile = `<img src=x onerror="document.title='taken'">`
-	r.ok(kadm.NewClient(member).CommitAllOffsets(r.ctx, hostile, kadm.Offsets{"audit": {0: {Topic: "audit"}}}))
+	r.commitAtZero(hostile, "payments")
+	b.pressTab()
+	b.holds(`(document.querySelector("#topics a[href$=payments]").focus(), document.activeElement.matches(":focus-visible"))`)
+	b.eval(`getSelection().selectAllChildren(document.querySelector("#groups a[href$=billing]"))`)
 	r.Broker(3).Kill()
-	r.ok(r.Broker(3).WaitDeregistered(r.ctx))
-	dom := r.expectInBrowser("broker-down", site, 2, "Broker 3 is down", "under-replicated", "&lt;img src=x")
-	if strings.Contains(dom, "<img") {
-		t.Fatalf("a group's id became markup:\n%s", dom)
+	b.shows("⚠", "Broker 3 is down", "under-replicated", hostile)
+	b.holds(`document.activeElement.textContent == "payments" && getSelection() == "billing" && !document.querySelector("img")`)
+	b.screenshot("broker-down")
+
+	for name, path := range map[string]string{"topic": "/topic?name=orders", "group": "/group?id=billing", "traffic": "/top", "cluster": "/"} {
+		b.resize(1160, 900)
+		b.visit(site+path, "orders")
+		b.screenshot(name)
+		b.resize(390, 1600)
+		b.holds(`[document.documentElement, ...document.querySelectorAll("section")].every(e => e.scrollWidth <= e.clientWidth)`)
+		b.screenshot(name + "-narrow")
 	}
-	r.expectInBrowser("topic", site+"/topic?name=orders", 0, "out of sync")
-	r.expectInBrowser("group", site+"/group?id=billing", 0, "Owner", "cooperative-sticky")
+
+	b.resize(390, 700)
+	b.visit(site, "orders")
+	b.eval(`(scrollTo(0, 600), window.before = document.querySelector("time").textContent)`)
+	b.holds(`document.querySelector("time").textContent != before && scrollY > 400`)
+	r.ZooKeeper[0].Pause()
+	b.shows("ZooKeeper does not answer")
+	b.holds(nothingGreen + " && " + pinnedInView)
+	b.screenshot("no-zookeeper")
+	r.ZooKeeper[0].Resume()
+
+	r.Broker(1).Kill()
+	b.shows("Out of date ·", "This broker does not answer. This page is out of date")
+	b.holds(nothingGreen + " && " + pinnedInView)
+	b.screenshot("out-of-date")
+}
+
+// freezeCoordinator pauses a broker that coordinates a group, while the page of broker 1 is open.
+// Its session must outlast the test.
+func (r *rig) freezeCoordinator(b *browser, frozen *harness.Broker) {
+	r.Helper()
+	var group string
+	partitions := must(r.WaitInSync(r.ctx, metadata.OffsetsTopic))(r)
+	for i := range 100 {
+		if id := "g" + strconv.Itoa(i); partitions[metadata.CoordinatorPartition(id, len(partitions))].Leader == frozen.ID {
+			group = id
+		}
+	}
+	r.commitAtZero(group, "orders")
+	site := "http://" + r.Broker(1).HTTPAddr
+	b.visit(site+"/group?id="+group, group+" Empty")
+	frozen.Pause()
+	defer frozen.Resume()
+	b.shows(group+" coordinator does not answer", "Lag unknown")
+	b.visit(site, "Groups at least 2", group+" coordinator does not answer unknown", "leader does not answer")
+	b.holds(`document.querySelectorAll(".figure")[3].matches(".partial")`)
+	b.screenshot("frozen-coordinator")
+}
+
+func TestStatusPageWithFrozenBrokers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long")
+	}
+	r := startRig(t, harness.Options{Brokers: 3, Production: true, Settings: map[string]string{
+		"zookeeper.session.timeout.ms": "40000", "offsets.topic.num.partitions": "3",
+	}})
+	r.keepBusy()
+	b := r.openBrowser()
+	r.freezeCoordinator(b, r.Broker(3))
+	b.shows("All brokers are up")
+	r.Broker(1).Pause()
+	defer r.Broker(1).Resume()
+	b.shows("This page is out of date")
+	b.holds(nothingGreen)
+}
+
+func TestStatusPageWithJavaBrokersAndALostQuorum(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long")
+	}
+	r := startRig(t, harness.Options{Kinds: []harness.Kind{harness.Zurau, harness.Kafka}, ZooKeeper: harness.Ensemble})
+	r.keepBusy()
+	site, b := "http://"+r.Broker(1).HTTPAddr, r.openBrowser()
+	b.visit(site, "All brokers are up", "billing Stable", "Disks 2 ", "Bytes in a second at least")
+	b.holds(`!document.querySelector("#topics [data-label=Size].partial, #disks .partial, #groups .partial")`)
+	b.screenshot("java")
+	b.visit(site+"/top", "Broker 2 is not counted: it keeps no such figures", "checkout")
+	b.visit(site+"/topic?name=orders", "2 leader · ends at", "cleanup.policy delete")
+
+	b.visit(site, "All brokers are up")
+	r.ZooKeeper[0].Kill()
+	r.ZooKeeper[1].Kill()
+	b.shows("ZooKeeper does not answer", "last seen in sync")
+	b.holds(nothingGreen)
+	b.screenshot("no-quorum")
+	r.ok(harness.StartZooKeeper(r.ctx, r.ZooKeeper[0]))
+	b.shows("All brokers are up")
+
+	r.Broker(2).Kill()
+	b.shows("Broker 2 is down")
 }
 
 // It is not parallel, since it measures.
 func TestStatusPageOf5000Partitions(t *testing.T) {
 	r := &rig{t, harness.StartFor(t, harness.Options{Brokers: 1}), t.Context()}
 	site := "http://" + r.Broker(1).HTTPAddr
-	must(r.CreateTopic(r.ctx, harness.Topic{Name: "wide", Partitions: 5000}))(r)
+	r.createTopic("wide", 5000)
 	began := time.Now()
-	r.expectOnPage(r.get(site), "5,000")
+	resp := must(http.Get(site))(r)
+	defer resp.Body.Close()
+	r.ok(lacks(string(must(io.ReadAll(resp.Body))(r)), "5,000"))
 	if took := time.Since(began); took > time.Second {
 		t.Errorf("the page took %v", took)
 	} else {
 		t.Logf("the page took %v", took)
 	}
-	r.expectOnPage(r.browse("wide", site+"/topic?name=wide", 0), "1 to 100 of 5,000")
+	r.openBrowser().visit(site+"/topic?name=wide", "1 to 100 of 5,000")
 }

@@ -1,104 +1,34 @@
-package web
+package status
 
 import (
 	"bytes"
 	"context"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/common"
-	"github.com/zurau-mq/zurau/broker/coordinator"
+	"github.com/zurau-mq/zurau/broker/group/classic"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/net/client"
 )
 
-// Other brokers are asked in Kafka's own requests, so Java brokers show too.
-
-const (
-	// peerTimeout is how long a broker may take to answer before it is left out.
-	peerTimeout = 3 * time.Second
-
-	// ListOffsets gives a consumer the leader's high watermark, and a debugger any replica's log end.
-	asConsumer, asDebugger = -1, -2
-	latest                 = -1
-
-	// groupsPerRequest keeps a request well below a broker's limit on its size.
-	groupsPerRequest = 100
-)
-
-type offsets map[common.TopicPartition]int64
-
-// listOffsets asks each broker about its partitions, which are sorted. A broker
-// that does not answer has no entry.
-func (s *Server) listOffsets(ctx context.Context, as int32, wanted map[int32][]common.TopicPartition) map[int32]offsets {
-	answers := map[int32]offsets{}
-	var mu sync.Mutex
-	var asking sync.WaitGroup
-	for broker, partitions := range wanted {
-		asking.Go(func() {
-			resp, err := s.opts.Peers.Ask(ctx, broker, offsetsRequest(as, partitions))
-			if err != nil {
-				return
-			}
-			found := make(offsets, len(partitions))
-			for _, t := range resp.(*kmsg.ListOffsetsResponse).Topics {
-				for _, p := range t.Partitions {
-					if p.ErrorCode == 0 {
-						found[common.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = p.Offset
-					}
-				}
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			answers[broker] = found
-		})
-	}
-	asking.Wait()
-	return answers
-}
-
-func offsetsRequest(as int32, partitions []common.TopicPartition) *kmsg.ListOffsetsRequest {
-	req := &kmsg.ListOffsetsRequest{Version: 1, ReplicaID: as}
-	for topic, numbers := range coordinator.ByTopic(partitions) {
-		asked := kmsg.ListOffsetsRequestTopic{Topic: topic}
-		for _, n := range numbers {
-			asked.Partitions = append(asked.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: n, Timestamp: latest})
-		}
-		req.Topics = append(req.Topics, asked)
-	}
-	return req
-}
-
-// highWatermarks leaves out the partitions whose leader does not answer.
-func (s *Server) highWatermarks(ctx context.Context, cluster *metadata.Snapshot, partitions []common.TopicPartition) offsets {
-	byLeader := map[int32][]common.TopicPartition{}
-	for _, tp := range partitions {
-		if p, ok := cluster.Partition(tp); ok && p.Leader >= 0 {
-			byLeader[p.Leader] = append(byLeader[p.Leader], tp)
-		}
-	}
-	watermarks := make(offsets, len(partitions))
-	for _, found := range s.listOffsets(ctx, asConsumer, byLeader) {
-		maps.Copy(watermarks, found)
-	}
-	return watermarks
-}
+// groupsPerRequest keeps a request well below a broker's limit on its size.
+const groupsPerRequest = 100
 
 // groupState is a group as its coordinator describes it.
 type groupState struct {
 	kmsg.DescribeGroupsResponseGroup
 	coordinator int32
-	committed   offsets
+	committed   byPartition
+	at          time.Time // when the coordinator said so
 }
 
 // listGroups returns a broker's groups. After an error some are missing.
-func (s *Server) listGroups(ctx context.Context, broker int32) (groups []*groupState, err error) {
-	resp, err := s.opts.Peers.Ask(ctx, broker, &kmsg.ListGroupsRequest{Version: 3})
+func listGroups(ctx context.Context, peers *metadata.Peers, broker int32) (groups []*groupState, err error) {
+	resp, err := peers.Ask(ctx, broker, &kmsg.ListGroupsRequest{Version: 3})
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +37,7 @@ func (s *Server) listGroups(ctx context.Context, broker int32) (groups []*groupS
 		return nil, kerr.ErrorForCode(listed.ErrorCode)
 	}
 	// The members' assignments are bytes, which a pooled connection would not let us read.
-	conn, err := s.opts.Peers.Dial(ctx, broker)
+	conn, err := peers.Dial(ctx, broker)
 	if err != nil {
 		return nil, err
 	}
@@ -138,8 +68,11 @@ func describeGroups(ctx context.Context, conn *client.Conn, broker int32, listed
 		for i := range g.Members {
 			g.Members[i].ProtocolMetadata, g.Members[i].MemberAssignment = nil, bytes.Clone(g.Members[i].MemberAssignment)
 		}
-		if g.ErrorCode == 0 {
-			groups = append(groups, &groupState{g, broker, offsets{}})
+		if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
+			return nil, err
+		}
+		if classic.State(g.State) != classic.Dead {
+			groups = append(groups, &groupState{g, broker, byPartition{}, time.Now()})
 		}
 	}
 	return groups, nil
@@ -162,6 +95,9 @@ func fetchCommitted(ctx context.Context, conn *client.Conn, groups []*groupState
 		return err
 	}
 	for _, g := range resp.(*kmsg.OffsetFetchResponse).Groups {
+		if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
+			return err
+		}
 		for _, t := range g.Topics {
 			for _, p := range t.Partitions {
 				byID[g.Group].setCommitted(t.Topic, p.Partition, p.Offset)
@@ -175,6 +111,9 @@ func fetchCommitted(ctx context.Context, conn *client.Conn, groups []*groupState
 func fetchCommittedSingly(ctx context.Context, conn *client.Conn, version int16, groups []*groupState) error {
 	for _, g := range groups {
 		resp, err := conn.Do(ctx, &kmsg.OffsetFetchRequest{Version: version, Group: g.Group})
+		if err == nil {
+			err = kerr.ErrorForCode(resp.(*kmsg.OffsetFetchResponse).ErrorCode)
+		}
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,133 @@
+package web_test
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// place creates a topic of one partition on those brokers.
+func (s site) place(topic string, brokers ...int32) {
+	resp, err := (&kmsg.CreateTopicsRequest{TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{{
+		Topic: topic, NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: brokers}},
+	}}}).RequestWith(s.t.Context(), s.client)
+	s.must(err)
+	s.must(kerr.ErrorForCode(resp.Topics[0].ErrorCode))
+}
+
+func (s site) lacks(page string, texts ...string) {
+	s.t.Helper()
+	for _, text := range texts {
+		if strings.Contains(page, text) {
+			s.t.Errorf("the page shows %q:\n%s", text, page)
+		}
+	}
+}
+
+func TestPagesFollowTheCluster(t *testing.T) {
+	s := startSite(t, 3, nil)
+	s.shows("/", "Cluster · Zurau broker 1", "All brokers are up", " t in sync 150 3 10 2.2 KiB ", hostile+" Empty 0 ", "Disks 3 ")
+	s.shows("/group?id="+url.QueryEscape(hostile), hostile+" · group", "Lag 6", " t 0 4 10 6 ")
+	s.lacks(s.shows("/topic?name=t", "t · topic", "leader · ends at 10 · 740 B", "in sync · ends at 10 · 740 B", "1 to 100 of 150"), "secret")
+	s.shows("/topic?name=t&partitions.from=100", "101 to 150 of 150")
+	s.shows("/topic?name=t&partitions.from=-7&partitions=nonsense", "1 to 100 of 150")
+	s.shows("/topic?name=t&partitions=-Partition", "Replicas 149 in sync")
+	s.shows("/topic?name=nothing", "404 Not found")
+	s.shows("/group?id=nothing", "404 Not found")
+	s.shows("/?q=+IMG", "IMG · search", hostile, "No topics.")
+	s.shows("/readyz?insync", "200 ok")
+
+	s.must(s.StopBroker(t.Context(), 3))
+	s.lacks(s.shows("/", "Broker 3 is down, with 151 replicas. 151 partitions with a replica out of sync.",
+		"t under-replicated (150) 150 3 10 at least 1.4 KiB", "Out of sync 3 down", "Disks at least 2"), "refuses writes")
+	s.shows("/topic?name=t", "3 down")
+
+	s.must(s.StopBroker(t.Context(), 2))
+	s.shows("/", "refuses writes with acks=all", "t refuses writes (150)")
+}
+
+func TestLagThatIsNotKnownIsNotZero(t *testing.T) {
+	s := startSite(t, 4, nil)
+	s.place("lonely", 4)
+	s.produce("lonely", 100, "")
+	s.commit("slow", "lonely", 10)
+	s.commit("slow", "t", 10)
+	s.shows("/", "Lag of all groups 96 ")
+	s.shows("/topic?name=t", "Groups 2 ")
+	if page := s.shows("/topic?name=t", "Lag in this topic", " slow Empty 0 "); !strings.Contains(page, " 0 Settings") {
+		t.Errorf("the topic shows another's lag:\n%s", page)
+	}
+
+	s.must(s.StopBroker(t.Context(), 4))
+	s.shows("/", "Lag of all groups at least 96 ", "lonely offline 1 1 at least 100 unknown unknown")
+	s.shows("/group?id=slow", "Lag at least 90", "lonely 0 10 at least 100 at least 90")
+
+	s.connect(kgo.ConsumerGroup("new"), kgo.ConsumeTopics("t"), kgo.DisableAutoCommit())
+	s.shows("/group?id=new", "new Stable Lag unknown", "t 0 never 10 unknown", "t 1 never 0 0")
+}
+
+func TestBrokerWithoutReplicasIsMissed(t *testing.T) {
+	s := startEmptySite(t, 2, nil)
+	s.shows("/", "Brokers 2 ", "All brokers are up")
+	s.must(s.StopBroker(t.Context(), 2))
+	s.lacks(s.shows("/", "⚠", "Broker 2 is down. It has no replicas."), "are up")
+
+	s.must(s.StopBroker(t.Context(), 1))
+	s.must(s.StartBroker(t.Context(), 1))
+	s.shows("/", "Broker 2 is down. It has no replicas.", "All other brokers are up")
+}
+
+func TestThrottledMoveIsNoAlarm(t *testing.T) {
+	s := startEmptySite(t, 2, map[string]string{"replica.fetch.max.bytes": "100000"})
+	s.place("big", 1)
+	s.produce("big", 40, strings.Repeat("x", 100<<10))
+	_, err := s.admin.AlterBrokerConfigs(t.Context(), []kadm.AlterConfig{{Name: "follower.replication.throttled.rate", Value: new("1000")}}, 2)
+	s.must(err)
+	_, err = s.admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "follower.replication.throttled.replicas", Value: new("*")}}, "big")
+	s.must(err)
+	s.shows("/topic?name=big", "Set by follower.replication.throttled.replicas * this topic", "cleanup.policy delete default")
+	_, err = s.admin.AlterPartitionAssignments(t.Context(), kadm.AlterPartitionAssignmentsReq{"big": {0: {2}}})
+	s.must(err)
+	s.lacks(s.shows("/", "1 partition moving: ", "% of 3.9 MiB", "big moving, ", "all other replicas are in sync"), "⚠", "under-replicated")
+	s.shows("/topic?name=big", "2 moving here, ")
+
+	s.must(s.StopBroker(t.Context(), 2))
+	s.shows("/", "big under-replicated")
+}
+
+func TestDamagedReplicaNeedsRecover(t *testing.T) {
+	s := startEmptySite(t, 2, nil)
+	s.place("lonely", 2)
+	s.produce("lonely", 1, "")
+	s.must(s.StopBroker(t.Context(), 2))
+	s.lacks(s.shows("/topic?name=lonely", "0 offline none", "2 down"), "recover")
+	s.must(os.RemoveAll(s.LogDir(2)))
+	s.must(s.StartBroker(t.Context(), 2))
+	s.shows("/topic?name=lonely", "run zurau recover", "2 damaged: needs zurau recover")
+}
+
+func TestSearchSortingAndTraffic(t *testing.T) {
+	s := startEmptySite(t, 1, nil)
+	for _, topic := range []string{"a-orders", "Orders", "orders"} {
+		s.place(topic, 1)
+	}
+	s.produce("a-orders", 1, strings.Repeat("x", 50<<10))
+	s.shows("/?q=orders", "Topics 3 ", "Out/s orders in sync")
+	s.shows("/?q=Orders", "Out/s Orders in sync")
+	s.shows("/?topics=Size", "Out/s a-orders in sync 1 1 1 50.1 KiB")
+
+	flood := s.connect(kgo.ClientID(hostile))
+	go func() {
+		for flood.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Value: make([]byte, 1000)}).FirstErr() == nil {
+			continue
+		}
+	}()
+	s.shows("/top", "Traffic · Zurau", "Throttled ms/s orders ", fmt.Sprint("Throttled ms/s ", hostile, " User:ANONYMOUS 127.0.0.1 "))
+}
