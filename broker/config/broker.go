@@ -135,7 +135,7 @@ type Broker struct {
 
 	HTTPListener  string `key:"http.listener" default:"127.0.0.1:8080" is:"own" section:"Metrics and logs" help:"HOST:PORT of the metrics, health checks and status page; empty turns them off."`
 	HTTPSSLEnable bool   `key:"http.ssl.enable" default:"false" is:"own" help:"Use TLS on the HTTP port, with the ssl settings or those under listener.name.http."`
-	HTTPUsername  string `key:"http.username" is:"own" help:"The login for the status page and pprof. Needed off loopback or with an authorizer."`
+	HTTPUsername  string `key:"http.username" is:"own" help:"The login for the status page and pprof. Needed off loopback, and with SASL, client certificates or an authorizer."`
 	HTTPPassword  Secret `key:"http.password" is:"own" help:"The HTTP login's password."`
 	LogLevel      string `key:"log.level" default:"info" check:"trace|debug|info|warn|error" is:"own,dynamic,lower" help:"How much the broker logs."`
 	LogFormat     string `key:"log.format" default:"text" check:"text|json" is:"own,lower" help:"The format of log messages."`

@@ -131,3 +131,28 @@ func TestSearchSortingAndTraffic(t *testing.T) {
 	}()
 	s.shows("/top", "Traffic · Zurau", "Throttled ms/s orders ", fmt.Sprint("Throttled ms/s ", hostile, " User:ANONYMOUS 127.0.0.1 "))
 }
+
+func TestGroupOfKafka4sProtocolShowsLikeAClassicOne(t *testing.T) {
+	s := startSite(t, 1, nil)
+	join := &kmsg.ConsumerGroupHeartbeatRequest{
+		Version: 1, Group: "modern", MemberID: "m", RebalanceTimeoutMillis: 60_000,
+		SubscribedTopicNames: []string{"t"}, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+	}
+	s.commit("modern", "t", 3)
+	resp, err := join.RequestWith(t.Context(), s.client)
+	s.must(err)
+	s.must(kerr.ErrorForCode(resp.ErrorCode))
+	s.shows("/group?id=modern", "modern Stable Lag 7 ", "assigned by uniform", " t 0 3 10 7 m ", "Members 1 ")
+}
+
+func TestGroupsThatACLsHideAreUnknown(t *testing.T) {
+	s := startSite(t, 1, map[string]string{
+		"authorizer.class.name": "kafka.security.authorizer.AclAuthorizer", "allow.everyone.if.no.acl.found": "true",
+		"http.username": "ops", "http.password": "pw",
+	})
+	s.user = url.UserPassword("ops", "pw")
+	s.shows("/", "All brokers are up")
+	_, err := s.admin.CreateACLs(t.Context(), kadm.NewACLs().Clusters().Allow("User:ANONYMOUS").Operations(kadm.OpClusterAction))
+	s.must(err)
+	s.shows("/", "describe the cluster", "Groups at least 1 ", "Lag of all groups at least 6", "Disks unknown")
+}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -27,6 +28,7 @@ type site struct {
 	t      *testing.T
 	client *kgo.Client
 	admin  *kadm.Client
+	user   *url.Userinfo // the HTTP login, if any
 }
 
 func startEmptySite(t *testing.T, brokers int, settings map[string]string) site {
@@ -82,6 +84,7 @@ func (s site) must(err error) {
 func (s site) get(path string, change ...func(*http.Request)) string {
 	req, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.Broker(1).StatusURL()+path, nil)
 	s.must(err)
+	req.URL.User = s.user
 	for _, apply := range change {
 		apply(req)
 	}

@@ -13,9 +13,9 @@ func overview(v *snapshot, query url.Values) view {
 	return view{
 		Title: "Cluster",
 		Charts: []chart{
-			chartOf("Records a second", number, v.history, func(s sample) amount { return s.records }),
-			chartOf("Bytes in a second", size, v.history, func(s sample) amount { return s.bytesIn }),
-			chartOf("Bytes out a second", size, v.history, func(s sample) amount { return s.bytesOut }),
+			chartOf("Records/s", number, v.history, func(s sample) amount { return s.records }),
+			chartOf("Bytes in/s", size, v.history, func(s sample) amount { return s.bytesIn }),
+			chartOf("Bytes out/s", size, v.history, func(s sample) amount { return s.bytesOut }),
 			chartOf("Lag of all groups", number, v.history, func(s sample) amount { return s.lag }),
 		},
 		Tables: []table{v.brokerTable(query), v.groupTable(v.groups, "Lag", query), v.topicTable(v.topics, query), v.diskTable(query)},

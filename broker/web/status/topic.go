@@ -105,7 +105,7 @@ func (p *Page) topicView(v *snapshot, query url.Values) view {
 	row, t := v.topics[i], v.cluster.Topics[name]
 	return view{
 		Title: name + " · topic", Heading: name, Tags: row.tags,
-		Summary: fmt.Sprintf("Size of all replicas %s · in a second %s · out a second %s", row.size.in(size), row.bytesIn.in(size), row.bytesOut.in(size)),
+		Summary: fmt.Sprintf("Size of all replicas %s · bytes in/s %s · bytes out/s %s", row.size.in(size), row.bytesIn.in(size), row.bytesOut.in(size)),
 		Tables:  []table{v.partitionTable(t, query), v.groupTable(v.readersOf(name), "Lag in this topic", query), p.settingTable(v, t, query)},
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"os"
 	"strconv"
 	"sync"
 	"testing"
@@ -57,6 +58,9 @@ func TestStatusPageInChromium(t *testing.T) {
 	// The first drawing has no peaks, so they prove that the page refreshes itself.
 	b.visit(site, "Cluster · Zurau broker 1", "All brokers are up", "billing Stable", "in the last")
 	b.holds(`!(` + nothingGreen + `) && !document.querySelector(".figure.partial")`)
+	if os.Getenv("ZURAU_SCREENSHOTS") != "" { // docs/status.png wants longer charts
+		b.holds(`document.querySelector("path").getAttribute("d").split("M").length > 12`)
+	}
 	b.screenshot("healthy")
 
 	const hostile = `<img src=x onerror="document.title='taken'">`
@@ -114,6 +118,7 @@ func (r *rig) freezeCoordinator(b *browser, frozen *harness.Broker) {
 	b.visit(site, "Groups at least 2", group+" coordinator does not answer unknown", "leader does not answer")
 	b.holds(`document.querySelectorAll(".figure")[3].matches(".partial")`)
 	b.screenshot("frozen-coordinator")
+	b.visit("http://"+r.Broker(2).HTTPAddr+"/group?id="+group, group+" unknown", "does not answer for it") // this page never saw it
 }
 
 func TestStatusPageWithFrozenBrokers(t *testing.T) {
@@ -126,7 +131,7 @@ func TestStatusPageWithFrozenBrokers(t *testing.T) {
 	r.keepBusy()
 	b := r.openBrowser()
 	r.freezeCoordinator(b, r.Broker(3))
-	b.shows("All brokers are up")
+	b.visit("http://"+r.Broker(1).HTTPAddr, "All brokers are up")
 	r.Broker(1).Pause()
 	defer r.Broker(1).Resume()
 	b.shows("This page is out of date")
@@ -140,7 +145,7 @@ func TestStatusPageWithJavaBrokersAndALostQuorum(t *testing.T) {
 	r := startRig(t, harness.Options{Kinds: []harness.Kind{harness.Zurau, harness.Kafka}, ZooKeeper: harness.Ensemble})
 	r.keepBusy()
 	site, b := "http://"+r.Broker(1).HTTPAddr, r.openBrowser()
-	b.visit(site, "All brokers are up", "billing Stable", "Disks 2 ", "Bytes in a second at least")
+	b.visit(site, "All brokers are up", "billing Stable", "Disks 2 ", "Bytes in/s at least")
 	b.holds(`!document.querySelector("#topics [data-label=Size].partial, #disks .partial, #groups .partial")`)
 	b.screenshot("java")
 	b.visit(site+"/top", "Broker 2 is not counted: it keeps no such figures", "checkout")

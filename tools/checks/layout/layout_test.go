@@ -29,6 +29,7 @@ var floors = [][]string{
 	{"broker/embedded"},
 	{"broker"},
 	{"broker/api", "broker/web"},
+	{"broker/web/status"},
 	{"broker/metrics"},
 	{"broker/group", "broker/txn", "broker/controller"},
 	{"broker/group/zkcopy"},
