@@ -168,7 +168,8 @@ func TestKerberizedKafkaIsReplacedAndComesBack(t *testing.T) {
 			return cmd
 		}}
 	}
-	alice := kadm.NewClient(k.client(kgo.SASL(must(k.kdc.Login("alice"))(k.rig))))
+	alice := kadm.NewClient(must(kgo.NewClient(kgo.SeedBrokers(strings.Split(k.Bootstrap(), ",")...), kgo.SASL(must(k.kdc.Login("alice"))(k.rig))))(k.rig))
+	defer alice.Close()
 
 	watching, stopWatching := context.WithCancel(k.ctx)
 	var watcher sync.WaitGroup
@@ -187,9 +188,15 @@ func TestKerberizedKafkaIsReplacedAndComesBack(t *testing.T) {
 		settled := func() {
 			allProgress()
 			k.ok(k.checkProtected(k.ctx))
-			if _, err := alice.DeleteTopic(k.ctx, "load"); !errors.Is(err, kerr.TopicAuthorizationFailed) {
-				t.Fatalf("alice's deletion of a topic: %v", err)
-			}
+			k.wait("alice to be denied a deletion", func() error {
+				switch _, err := alice.DeleteTopic(k.ctx, "load"); {
+				case err == nil:
+					return harness.Fatal(errors.New("she has deleted the topic"))
+				case !errors.Is(err, kerr.TopicAuthorizationFailed):
+					return err
+				}
+				return nil
+			})
 		}
 		k.roll(harness.Zurau, false, topics, settled)
 		k.createTopic("made-by-zurau", 1)
