@@ -283,9 +283,10 @@ func TestApacheZooKeeperByTLS(t *testing.T) {
 
 func TestSecurityPageWorksAsTyped(t *testing.T) {
 	r := newRig(t, harness.Options{}) // Only its folder is used: the page starts the servers.
-	blocks := harness.Blocks(string(must(os.ReadFile("../../../docs/security.md"))(r)), "")
+	recipe, _, _ := strings.Cut(string(must(os.ReadFile("../../../docs/security.md"))(r)), "\n## TLS")
+	blocks := harness.Blocks(recipe, "")
 	if len(blocks) != 6 {
-		t.Fatalf("the page has %d blocks, want 6", len(blocks))
+		t.Fatalf("the first recipe has %d blocks, want 6", len(blocks))
 	}
 	makeKeys, brokerConfig, addAdmin, addAlice, aliceConfig, useIt := blocks[0], blocks[1], blocks[2], blocks[3], blocks[4], blocks[5]
 	network := must(harness.NewNetwork(r.ctx, "kafka1", "kafka2", "kafka3", "client"))(r)
