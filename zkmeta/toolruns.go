@@ -45,8 +45,13 @@ const toolRunsRetry = time.Minute
 func (s *Session) TakeToolRuns(ctx context.Context, use func(ToolRun)) {
 	woken := wait.NewSignal()
 	watcher := s.Watch(ctx, func(zkclient.Change) { woken.Raise() })
-	for ; ctx.Err() == nil && s.Err() == nil; wait.For(ctx, woken, toolRunsRetry) {
-		err := s.EnsurePaths(ctx, toolRunsPath)
+	// The folder is made only once, or it would come back while somebody deletes the tree.
+	for made := false; ctx.Err() == nil && s.Err() == nil; wait.For(ctx, woken, toolRunsRetry) {
+		var err error
+		if !made {
+			err = s.EnsurePaths(ctx, toolRunsPath)
+			made = err == nil
+		}
 		if err == nil {
 			err = watcher.Children(ctx, toolRunsPath)
 		}
