@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -155,4 +156,12 @@ func TestGroupsThatACLsHideAreUnknown(t *testing.T) {
 	_, err := s.admin.CreateACLs(t.Context(), kadm.NewACLs().Clusters().Allow("User:ANONYMOUS").Operations(kadm.OpClusterAction))
 	s.must(err)
 	s.shows("/", "describe the cluster", "Groups at least 1 ", "Lag of all groups at least 6", "Disks unknown")
+}
+
+func TestFailedDiskIsNamed(t *testing.T) {
+	failing := filepath.Join(t.TempDir(), "failing")
+	s := startSite(t, 1, map[string]string{"log.dirs": t.TempDir() + "," + failing, "replica.high.watermark.checkpoint.interval.ms": "100"})
+	s.must(os.Rename(failing, failing+".gone"))
+	s.must(os.WriteFile(failing, nil, 0o644))
+	s.lacks(s.shows("/", "Broker 1 has a disk that is offline: "+failing, failing+" unknown unknown unknown", "t offline (75)"), "recover")
 }

@@ -96,6 +96,8 @@ func (d disk) state() tag {
 	switch {
 	case d.failed:
 		return tag{bad, "offline"}
+	case d.slow:
+		return tag{warn, "slow or hung"}
 	case d.total.partial:
 		return tag{plain, "not measured"}
 	case d.free.n < min(fullBytes, d.total.n/nearlyFullPart):

@@ -65,7 +65,7 @@ func (v *snapshot) filling(tp common.TopicPartition, p metadata.Partition) []int
 func (v *snapshot) toRecover(tp common.TopicPartition, p metadata.Partition) (damaged []int32) {
 	for _, id := range p.Replicas {
 		stored := v.storage[id]
-		stalled := slices.ContainsFunc(stored.disks, func(d disk) bool { return !d.failed && d.total.partial })
+		stalled := slices.ContainsFunc(stored.disks, func(d disk) bool { return d.slow })
 		if slices.Contains(p.Offline, id) && !stored.sizes.at(tp).partial && !stalled {
 			damaged = append(damaged, id)
 		} else if slices.Contains(p.ISR, id) {

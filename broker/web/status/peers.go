@@ -98,11 +98,11 @@ func HighWatermarks(ctx context.Context, peers *metadata.Peers, cluster *metadat
 	return watermarks
 }
 
-// disk is a log directory. Its volume's size is unknown while it is slow, and on Kafka before 3.3.
+// disk is a log directory. Its volume's size is unknown while it is slow, and on older Kafkas.
 type disk struct {
 	broker            int32
 	path              string
-	failed            bool
+	failed, slow      bool
 	logs, free, total amount
 }
 
@@ -125,6 +125,7 @@ func describeStorage(ctx context.Context, peers *metadata.Peers, broker int32) (
 		if dir.TotalBytes > 0 {
 			d.free, d.total = exactly(dir.UsableBytes), exactly(dir.TotalBytes)
 		}
+		d.slow = !d.failed && d.total.partial && resp.GetVersion() >= 4 // earlier versions have no sizes
 		for _, t := range dir.Topics {
 			for _, p := range t.Partitions {
 				d.logs.n += p.Size

@@ -5,9 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -69,6 +67,7 @@ func startRig(ctx context.Context, p plan, jobs []job) (_ *rig, err error) {
 	if who.isZurau() {
 		kind, opts.Settings["log.flush.before.ack"] = harness.Zurau, fmt.Sprint(who == zurauFsync || who == zurauFsyncNoCopies)
 		opts.Settings["offsets.zookeeper.copy"] = fmt.Sprint(who != zurauNoCopies && who != zurauFsyncNoCopies)
+		opts.Settings["http.username"], opts.Settings["http.password"] = "bench", "bench" // SASL and ACLs call for a login
 	}
 	for range brokers {
 		opts.Kinds = append(opts.Kinds, kind)
@@ -273,11 +272,9 @@ func (g *rig) segments(topics string) (paths []string) {
 func cpuPer(unit string) string { return "CPU µs per " + strings.TrimSuffix(unit, "s") }
 
 func (g *rig) saveProfile() error {
-	resp, err := http.Get(fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%.0f", g.cluster.Brokers[0].HTTPAddr, g.duration.Seconds()))
+	profile, err := harness.HTTPGet(context.Background(), g.cluster.Brokers[0].URL(fmt.Sprintf("/debug/pprof/profile?seconds=%.0f", g.duration.Seconds())))
 	if err != nil {
 		return err
 	}
-	defer resp.Body.Close()
-	profile, err := io.ReadAll(resp.Body)
-	return errors.Join(err, os.WriteFile(g.profile, profile, 0o644))
+	return os.WriteFile(g.profile, profile, 0o644)
 }

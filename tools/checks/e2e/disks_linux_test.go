@@ -89,6 +89,9 @@ func TestAHungDiskGivesUpItsLeadsUntilItAnswers(t *testing.T) {
 	topic.waitFor("another leader", func(p harness.Partition) bool { return p.Leader > 1 && len(p.ISR) == 2 })
 	topic.advance()
 	equal(e, "the probes", []int{e.probe(b, "/healthz"), e.probe(b, "/readyz"), e.probe(b, "/metrics"), e.probe(b, "/")}, []int{200, 503, 200, 200})
+	eventually(e, "the page names the disk", true, func() bool {
+		return strings.Contains(string(must(harness.HTTPGet(e.ctx, "http://"+e.Broker(2).HTTPAddr))(e)), "Broker 1 has a disk that is slow or hung")
+	})
 
 	release()
 	topic.finish()

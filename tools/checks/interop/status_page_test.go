@@ -28,9 +28,9 @@ const pinnedInView = `[...document.querySelectorAll(".pinned:not([hidden])")].so
 // keepBusy has the group "billing" read the topic "orders" while records flow into it.
 func (r *rig) keepBusy() {
 	r.createTopic("orders", 6)
+	ctx, stop := context.WithCancel(r.ctx) // so that the member does not wait to leave a dead cluster
 	member := r.client(kgo.ClientID("checkout"), kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"), kgo.AutoCommitInterval(time.Second),
-		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
-	ctx, stop := context.WithCancel(r.ctx)
+		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), kgo.WithContext(ctx))
 	var traffic sync.WaitGroup
 	r.Cleanup(func() {
 		stop()
@@ -162,6 +162,25 @@ func TestStatusPageWithJavaBrokersAndALostQuorum(t *testing.T) {
 
 	r.Broker(2).Kill()
 	b.shows("Broker 2 is down")
+}
+
+func TestStatusPageBehindTheLoginWithKafka28AsController(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long")
+	}
+	r := newRig(t, harness.Options{Kinds: []harness.Kind{harness.Kafka, harness.Zurau}, Settings: map[string]string{
+		"inter.broker.protocol.version": "2.8", "http.username": "ops", "http.password": "pw",
+	}})
+	r.Broker(1).JVM.Classpath = r.jars(kafka28)
+	r.ok(harness.StartZooKeeper(r.ctx, r.ZooKeeper...))
+	r.ok(r.Broker(1).Start(r.ctx))
+	must(r.Controller(r.ctx))(r)
+	r.ok(r.Broker(2).Start(r.ctx))
+	r.keepBusy()
+	b := r.openBrowser()
+	b.visit(r.Broker(2).URL("/"), "All brokers are up", "1 up controller", "billing Stable", "1 not measured", "in the last")
+	b.holds(`!document.querySelector("#topics [data-label=Size].partial, #groups .partial")`)
+	b.visit(r.Broker(2).URL("/topic?name=orders"), "1 leader · ends at", "cleanup.policy delete")
 }
 
 // It is not parallel, since it measures.
