@@ -110,8 +110,13 @@ func TestKerberosLogins(t *testing.T) {
 		e.bareMessage(e.dialAt(addrs[0]), string(first))
 		again := e.dialAt(addrs[1])
 		ask(e, again, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "GSSAPI"})
-		must(again.Send(&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: first}))(e)
-		e.ok(again.WaitClosed(e.ctx)) // Java clients take a refusal for final, and two of theirs may collide by chance
+		// Kafka's code hangs up too, so that clients retry. But on Java 17 it answers, as for any refusal.
+		if b.Kind == harness.Kafka {
+			e.code("the replay", e.authenticate(again, string(first)).ErrorCode, kerr.SaslAuthenticationFailed)
+		} else {
+			must(again.Send(&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: first}))(e)
+		}
+		e.ok(again.WaitClosed(e.ctx))
 	})
 }
 
