@@ -152,10 +152,14 @@ func TestGroupsThatACLsHideAreUnknown(t *testing.T) {
 		"http.username": "ops", "http.password": "pw",
 	})
 	s.user = url.UserPassword("ops", "pw")
-	s.shows("/", "All brokers are up")
-	_, err := s.admin.CreateACLs(t.Context(), kadm.NewACLs().Clusters().Allow("User:ANONYMOUS").Operations(kadm.OpClusterAction))
+	s.commit("hidden", "t", 0)
+	s.shows("/", "All brokers are up", "Lag of all groups 16 ")
+	_, err := s.admin.CreateACLs(t.Context(), kadm.NewACLs().Groups("hidden").Allow("User:other").Operations(kadm.OpRead))
 	s.must(err)
-	s.shows("/", "describe the cluster", "Groups at least 1 ", "Lag of all groups at least 6", "Disks unknown")
+	s.shows("/", "has not listed all of its groups", "hidden coordinator does not answer", hostile+" Empty 0 1 6 ")
+	_, err = s.admin.CreateACLs(t.Context(), kadm.NewACLs().Clusters().Allow("User:ANONYMOUS").Operations(kadm.OpClusterAction))
+	s.must(err)
+	s.shows("/", "describe the cluster", "Groups at least 2 ", "Lag of all groups at least 6", "Disks unknown")
 }
 
 func TestFailedDiskIsNamed(t *testing.T) {

@@ -2,6 +2,7 @@ package status
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -24,6 +25,7 @@ type groupState struct {
 	coordinator int32
 	committed   byPartition
 	at          time.Time // when the coordinator said so
+	refusal     int16     // an error code, if it did not say all
 }
 
 // listGroups returns a broker's groups. After an error some are missing.
@@ -50,7 +52,11 @@ func listGroups(ctx context.Context, peers *metadata.Peers, broker int32) (group
 		if err != nil {
 			return groups, err
 		}
-		groups = append(groups, described...)
+		for _, g := range described {
+			if listed.ErrorCode = cmp.Or(listed.ErrorCode, g.refusal); g.refusal == 0 {
+				groups = append(groups, g)
+			}
+		}
 	}
 	return groups, kerr.ErrorForCode(listed.ErrorCode)
 }
@@ -68,11 +74,8 @@ func describeGroups(ctx context.Context, conn *client.Conn, broker int32, listed
 		for i := range g.Members {
 			g.Members[i].ProtocolMetadata, g.Members[i].MemberAssignment = nil, bytes.Clone(g.Members[i].MemberAssignment)
 		}
-		if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
-			return nil, err
-		}
-		if classic.State(g.State) != classic.Dead {
-			groups = append(groups, &groupState{g, broker, byPartition{}, time.Now()})
+		if g.ErrorCode != 0 || classic.State(g.State) != classic.Dead {
+			groups = append(groups, &groupState{g, broker, byPartition{}, time.Now(), g.ErrorCode})
 		}
 	}
 	return groups, nil
@@ -95,12 +98,10 @@ func fetchCommitted(ctx context.Context, conn *client.Conn, groups []*groupState
 		return err
 	}
 	for _, g := range resp.(*kmsg.OffsetFetchResponse).Groups {
-		if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
-			return err
-		}
+		byID[g.Group].note(g.ErrorCode)
 		for _, t := range g.Topics {
 			for _, p := range t.Partitions {
-				byID[g.Group].setCommitted(t.Topic, p.Partition, p.Offset)
+				byID[g.Group].setCommitted(t.Topic, p.Partition, p.Offset, p.ErrorCode)
 			}
 		}
 	}
@@ -111,22 +112,27 @@ func fetchCommitted(ctx context.Context, conn *client.Conn, groups []*groupState
 func fetchCommittedSingly(ctx context.Context, conn *client.Conn, version int16, groups []*groupState) error {
 	for _, g := range groups {
 		resp, err := conn.Do(ctx, &kmsg.OffsetFetchRequest{Version: version, Group: g.Group})
-		if err == nil {
-			err = kerr.ErrorForCode(resp.(*kmsg.OffsetFetchResponse).ErrorCode)
-		}
 		if err != nil {
 			return err
 		}
+		g.note(resp.(*kmsg.OffsetFetchResponse).ErrorCode)
 		for _, t := range resp.(*kmsg.OffsetFetchResponse).Topics {
 			for _, p := range t.Partitions {
-				g.setCommitted(t.Topic, p.Partition, p.Offset)
+				g.setCommitted(t.Topic, p.Partition, p.Offset, p.ErrorCode)
 			}
 		}
 	}
 	return nil
 }
 
-func (g *groupState) setCommitted(topic string, partition int32, offset int64) {
+func (g *groupState) note(code int16) {
+	if g != nil {
+		g.refusal = cmp.Or(g.refusal, code)
+	}
+}
+
+func (g *groupState) setCommitted(topic string, partition int32, offset int64, code int16) {
+	g.note(code)
 	if g != nil && offset >= 0 {
 		g.committed[common.TopicPartition{Topic: topic, Partition: partition}] = offset
 	}
