@@ -35,7 +35,7 @@ func (c *ConsumerGroups) Migrates(way string) bool {
 	return c.GroupConsumerMigrationPolicy == way || c.GroupConsumerMigrationPolicy == "bidirectional"
 }
 
-func (c *ConsumerGroups) check() error {
+func (c *ConsumerGroups) checkConsumerGroups() error {
 	names := c.AssignorNames()
 	switch {
 	case c.GroupConsumerHeartbeatInterval >= c.GroupConsumerSessionTimeout:

@@ -229,7 +229,7 @@ func (b *Broker) resolveLimits() error {
 	case b.GroupMinSessionTimeout > b.GroupMaxSessionTimeout:
 		return errors.New("group.max.session.timeout.ms must be at least group.min.session.timeout.ms")
 	}
-	if err := b.ConsumerGroups.check(); err != nil {
+	if err := b.checkConsumerGroups(); err != nil {
 		return err
 	}
 	const key = "max.connections.per.ip.overrides"

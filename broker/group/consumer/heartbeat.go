@@ -43,7 +43,8 @@ type Outcome struct {
 // Check refuses a request that no group could take.
 func Check(req *kmsg.ConsumerGroupHeartbeatRequest, settings *Settings) error {
 	blank := func(s *string) bool { return s != nil && strings.TrimSpace(*s) == "" }
-	joins, why := req.MemberEpoch == joinEpoch, ""
+	joins := req.MemberEpoch == joinEpoch
+	var why string
 	switch {
 	case blank(&req.MemberID) && (req.Version >= 1 || !joins):
 		why = "The member id is empty."

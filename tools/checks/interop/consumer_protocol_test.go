@@ -162,3 +162,24 @@ func TestJavaClientIsToldThatTheProtocolIsOff(t *testing.T) {
 		t.Errorf("the client ended with: %v", err)
 	}
 }
+
+func TestJavasStaticMemberFollowsAPatternAndCommitsInTransactions(t *testing.T) {
+	if testing.Short() {
+		t.Skip("for make interop-full")
+	}
+	r := startRig(t, harness.Options{Kinds: []harness.Kind{harness.Zurau}})
+	for _, topic := range []string{"xlogs-0", "logs-1", "logs-2"} {
+		r.createTopic(topic, 1)
+		r.ok(r.writer().ProduceSync(r.ctx, position{}.record(topic)).FirstErr())
+		if topic == "xlogs-0" {
+			continue
+		}
+		if out := must(r.java(java44, "PatternMember", r.Bootstrap(), "g", `logs-\d`).Output(r.ctx))(r); out != topic+" 0:0\n" {
+			t.Fatalf("after %s was made, the member read %q", topic, out)
+		}
+	}
+	described := must(kadm.NewClient(r.client()).DescribeConsumerGroups(r.ctx, "g"))(r)["g"]
+	if m := described.Members; len(m) != 1 || m[0].MemberEpoch != -2 || len(m[0].Assignment) != 2 || described.AssignorName != "range" {
+		t.Errorf("the group should wait for its static member: %+v", described)
+	}
+}
