@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	crowdMembers, crowdTopics, crowdTopicPartitions = 1000, 10, 1000
-	crowdShare                                      = crowdTopics * crowdTopicPartitions / crowdMembers
+	crowdMembers, crowdTopics = 1000, 10
 	// crowdArrival is the time over which the members start.
 	crowdArrival = time.Second
 
@@ -37,7 +36,8 @@ func memberRows() []*row {
 // pace that the coordinator names, and one more to confirm a new assignment.
 type crowd struct {
 	mu     sync.Mutex
-	shares map[int32]int // by epoch, how many members have confirmed a fair share
+	share  int           // of partitions, for each member
+	fair   map[int32]int // by epoch, how many members have confirmed that many
 	stable context.CancelFunc
 }
 
@@ -51,9 +51,13 @@ type crowdMember struct {
 
 // largeGroup measures the group's way to being stable, and then heartbeats without a pause between them.
 func largeGroup(ctx context.Context, g *rig) (sample, error) {
+	share := 10
+	if !g.counts {
+		share = 1 // a warm-up should not spend its time on making partitions
+	}
 	var topics []string
 	for range crowdTopics {
-		t, err := g.createTopic(ctx, crowdTopicPartitions)
+		t, err := g.createTopic(ctx, share*crowdMembers/crowdTopics)
 		if err != nil {
 			return nil, err
 		}
@@ -78,9 +82,8 @@ func largeGroup(ctx context.Context, g *rig) (sample, error) {
 	if err := commitOffset(ctx, members[0].conn, group, topics[0], 1, 0); err != nil { // which waits for the coordinator's load
 		return nil, err
 	}
-	settleMachine(3 * time.Second)
 	cpu, began := g.cpu(), time.Now()
-	if err := gather(ctx, members); err != nil {
+	if err := gather(ctx, members, share); err != nil {
 		return nil, err
 	}
 	elapsed, used := time.Since(began), g.cpu()-cpu
@@ -90,13 +93,13 @@ func largeGroup(ctx context.Context, g *rig) (sample, error) {
 }
 
 // gather has the members join, and returns when all have confirmed a fair share in one epoch.
-func gather(ctx context.Context, members []*crowdMember) error {
+func gather(ctx context.Context, members []*crowdMember, share int) error {
 	ctx, cancel := context.WithTimeout(ctx, harness.WaitTimeout)
 	defer cancel()
 	running, ctx := errgroup.WithContext(ctx)
 	changing, stable := context.WithCancel(ctx)
 	defer stable()
-	c := &crowd{shares: map[int32]int{}, stable: stable}
+	c := &crowd{share: share, fair: map[int32]int{}, stable: stable}
 	for i, m := range members {
 		running.Go(func() (err error) {
 			for pause := crowdArrival * time.Duration(i) / crowdMembers; err == nil && wait.Sleep(changing, pause) == nil; {
@@ -112,13 +115,13 @@ func gather(ctx context.Context, members []*crowdMember) error {
 func (c *crowd) count(m *crowdMember) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.shares[m.counted]--
+	c.fair[m.counted]--
 	m.counted = 0
-	if m.size == crowdShare && m.next.Topics == nil {
+	if m.size == c.share && m.next.Topics == nil {
 		m.counted = m.next.MemberEpoch
 	}
-	c.shares[m.counted]++
-	if m.counted > 0 && c.shares[m.counted] == crowdMembers {
+	c.fair[m.counted]++
+	if m.counted > 0 && c.fair[m.counted] == crowdMembers {
 		c.stable()
 	}
 }
