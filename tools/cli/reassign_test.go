@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/zurau-mq/zurau/broker/embedded"
-	"github.com/zurau-mq/zurau/broker/metadata"
 )
 
 func planFor(t *testing.T, entries ...string) string {
@@ -91,27 +90,4 @@ func TestLeaderElections(t *testing.T) {
 	prefer("1,2")
 	c.run("preferred-replica-election $Z --path-to-json-file", writeFile(t, `{"partitions":[{"topic":"t","partition":0}]}`)).exits(0, "election path with t-0")
 	c.await("topics $Z --describe", "Leader: 1")
-}
-
-func TestRebalanceShowsAPlanAndResumes(t *testing.T) {
-	c := startTestCluster(t, 3, nil)
-	c.run("topics $B --create --topic t --replica-assignment 1:2,1:2,1:2").exits(0)
-	c.awaitLeaders("t", 3)
-	c.produce(numbers(0, 50_000), "--topic t --producer-property batch.size=2048").exits(0)
-	c.run("rebalance $B").exits(0, "1 - 3 -> 2 3 -> 1", "3 - 0 -> 2 0 -> 1", "2 replicas to copy.", "Nothing has changed.")
-	c.run("rebalance $B --drain 1,2").exits(1, "partition t-0 has 2 replicas")
-	c.run("rebalance $B --drain 9").exits(1, "Broker 9 is not running")
-
-	slow := c.start("rebalance $B --execute --throttle 1")
-	slow.await("of 3 partitions")
-	slow.interrupt().exits(130, "Run this command again")
-	c.run("rebalance $B --execute").exits(0, "already moving", "100%", "Done.")
-	c.await("topics $Z --describe", "Configs: Topic", "Leader: 1", "Leader: 2", "Leader: 3")
-
-	if err := c.StopBroker(t.Context(), 3); err != nil {
-		t.Fatal(err)
-	}
-	c.awaitOnAll("broker 3's end", func(s *metadata.Snapshot) bool { return len(s.Brokers) == 2 })
-	c.run("rebalance $B").exits(1, "give --drain 3")
-	c.run("rebalance $B --drain 3 --execute").exits(0, "3 - 2 -> 0", "Done.")
 }

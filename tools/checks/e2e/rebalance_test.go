@@ -40,11 +40,20 @@ func (e *env) storedBytes(b *harness.Broker, topic string, partitions int32) (to
 
 func TestABrokerIsAddedAndAnotherEmptiedUnderLoad(t *testing.T) {
 	const partitions, rate = 4, 2 << 20
-	e := own(t, harness.Options{Brokers: 3})
+	// The rate is taken between two amounts copied.
+	options, batches, lower, upper := harness.Options{Brokers: 3}, 160, int64(1<<20), int64(9<<20)
+	if harness.DefaultKind() == harness.Kafka {
+		// Kafka limits the average since its oldest quota window, so what was not used in up to 11 s may come at once.
+		// It also checks only between fetches, of 1 MiB a partition, and then rests for a second. So it gets
+		// two windows, small fetches and short rests, and is timed for longer, after those windows' worth.
+		options.Settings = map[string]string{"replication.quota.window.num": "2", "replica.fetch.max.bytes": "131072", "replica.fetch.backoff.ms": "50"}
+		batches, lower, upper = 400, 3*rate, 15*rate
+	}
+	e := own(t, options)
 	for _, name := range []string{"bulk", "live"} {
 		must(e.CreateTopic(e.ctx, harness.Topic{Name: name, Partitions: partitions, Replicas: 3}))(e)
 	}
-	e.ballast("bulk", partitions, 160)
+	e.ballast("bulk", partitions, batches)
 	load := must(e.StartLoad(e.ctx, "live"))(e)
 	defer load.Close()
 	reader := e.background(nil, "kafka-console-consumer.sh --bootstrap-server %s --topic live --group readers --from-beginning --property print.partition=true --property print.offset=true --property print.value=false", e.Bootstrap())
@@ -57,13 +66,12 @@ func TestABrokerIsAddedAndAnotherEmptiedUnderLoad(t *testing.T) {
 	copied := func() int64 {
 		return e.storedBytes(fourth, "bulk", partitions) + e.storedBytes(fourth, "live", partitions)
 	}
-	// The rate is taken between the first MiB and the ninth.
 	reach := func(bytes int64) (int64, time.Time) {
 		eventually(e, "the copy to advance", true, func() bool { return copied() >= bytes })
 		return copied(), time.Now()
 	}
-	from, began := reach(1 << 20)
-	to, ended := reach(9 << 20)
+	from, began := reach(lower)
+	to, ended := reach(upper)
 	if share := float64(to-from) / ended.Sub(began).Seconds() / rate; share < 0.8 || share > 1.2 {
 		e.Errorf("the copy ran at %.0f%% of its throttle", 100*share)
 	} else {

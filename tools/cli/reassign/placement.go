@@ -28,13 +28,14 @@ type placement struct {
 	live     []zkmeta.Broker
 	replicas replicaMap                      // during a move, both the old and the new replicas
 	leaders  map[common.TopicPartition]int32 // known only through brokers
+	inSync   replicaMap                      // likewise
 	moving   map[common.TopicPartition]ongoingMove
 }
 
 type ongoingMove struct{ adding, removing []int32 }
 
 func newPlacement() placement {
-	return placement{replicas: replicaMap{}, leaders: map[common.TopicPartition]int32{}, moving: map[common.TopicPartition]ongoingMove{}}
+	return placement{replicas: replicaMap{}, inSync: replicaMap{}, leaders: map[common.TopicPartition]int32{}, moving: map[common.TopicPartition]ongoingMove{}}
 }
 
 func (p placement) liveIDs() (ids []int32) {
@@ -108,7 +109,7 @@ func (m brokerMover) placement() (placement, error) {
 	for _, topic := range cluster.Topics {
 		for _, partition := range topic.Partitions {
 			tp := common.TopicPartition{Topic: *topic.Topic, Partition: partition.Partition}
-			p.replicas[tp], p.leaders[tp] = partition.Replicas, partition.Leader
+			p.replicas[tp], p.leaders[tp], p.inSync[tp] = partition.Replicas, partition.Leader, partition.ISR
 		}
 	}
 	for tp, move := range moves {

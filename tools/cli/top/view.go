@@ -100,7 +100,7 @@ func (v view) print(c *command.Call, live bool) {
 	c.Printf("%s  %d of %d brokers", v.Time.Format(time.TimeOnly), len(v.Counted), len(v.Counted)+len(v.Missing))
 	if len(v.Counted) > 0 {
 		atLeast := map[bool]string{true: "at least "}[len(v.Missing) > 0]
-		c.Printf("  in %s%s/s  out %s%s/s", atLeast, bytes(v.Total.BytesIn), atLeast, bytes(v.Total.BytesOut))
+		c.Printf("  in %s%s/s  out %s%s/s", atLeast, command.Bytes(v.Total.BytesIn), atLeast, command.Bytes(v.Total.BytesOut))
 	}
 	c.Printf("\n")
 	for _, m := range v.Missing {
@@ -128,11 +128,11 @@ func printTable(c *command.Call, titles string, rows []traffic.Row, names func(t
 	}
 	table := command.NewTable(titles + "|IN/S|OUT/S|REQUESTS/S|ERRORS/S|THROTTLED")
 	for _, r := range rows {
-		out := bytes(r.BytesOut)
+		out := command.Bytes(r.BytesOut)
 		if r.Shared {
 			out += "*"
 		}
-		table.Add(append(names(r), bytes(r.BytesIn), out, number(r.Requests), number(r.Errors), number(100*r.Throttled)+"%")...)
+		table.Add(append(names(r), command.Bytes(r.BytesIn), out, command.Amount(r.Requests), command.Amount(r.Errors), command.Amount(100*r.Throttled)+"%")...)
 	}
 	c.Printf("\n")
 	table.Print(c)
@@ -143,20 +143,4 @@ func hosts(all []string) string {
 		return fmt.Sprintf("%s +%d", all[0], len(all)-1)
 	}
 	return all[0]
-}
-
-// number has a decimal only where it matters.
-func number(n float64) string {
-	if n > 0 && n < 10 {
-		return fmt.Sprintf("%.1f", n)
-	}
-	return fmt.Sprintf("%.0f", n)
-}
-
-func bytes(n float64) string {
-	units := []string{"B", "KiB", "MiB", "GiB"}
-	for ; n >= 1024 && len(units) > 1; units = units[1:] {
-		n /= 1024
-	}
-	return number(n) + " " + units[0]
 }

@@ -1,4 +1,4 @@
-package admin
+package planner
 
 import (
 	"math/rand/v2"
@@ -24,21 +24,11 @@ type balancer struct {
 	next  int
 }
 
-func loads(items [][]int, brokers int) []int {
-	load := make([]int, brokers)
-	for _, slots := range items {
-		for _, b := range slots {
-			if b != gap {
-				load[b]++
-			}
-		}
-	}
-	return load
-}
-
-// even balances the brokers, and changes items in place.
-func even(items [][]int, brokers int, cost shiftCost) {
-	e := &balancer{items: items, cost: cost, load: loads(items, brokers), order: rand.New(rand.NewPCG(1, 1)).Perm(len(items))}
+// even balances the brokers, and changes items in place. load counts each broker's slots, which
+// includes those that cannot shift and so are not among the items.
+func even(items [][]int, load []int, cost shiftCost) {
+	brokers := len(load)
+	e := &balancer{items: items, cost: cost, load: load, order: rand.New(rand.NewPCG(1, 1)).Perm(len(items))}
 	for range brokers {
 		e.open = append(e.open, make([][3]int, brokers))
 	}
