@@ -103,6 +103,8 @@ func localRows() []*row {
 		{name: "scale", title: "50,000 replicas on each of three brokers, against 5,000", brokers: 3, long: true, disturbs: true, slow: true, once: true, measure: scale, targets: scaleTargets()},
 		{name: "scrape", title: "Prometheus scrapes a broker with 50,000 replicas", brokers: 1, long: true, disturbs: true, slow: true, once: true, measure: scraping(manyReplicas),
 			targets: []target{{unit: scrapeUnit, ours: zurauFsync, most: 1}, {unit: seriesUnit, ours: zurauFsync}}},
+		{name: "rebalance", title: "A plan for 100 brokers, 400 disks and 200,000 partitions", brokers: 1, long: true, slow: true, once: true, disturbs: true, measure: planning,
+			targets: []target{{unit: loadedPlanUnit, ours: zurauFsync, most: 10}, {unit: emptyPlanUnit, ours: zurauFsync, most: 10}}},
 		{name: "many-topics", title: "20,000 topics of one partition and three replicas, against 2,000", brokers: 3, long: true, disturbs: true, slow: true, once: true,
 			measure: compareTopicCounts, targets: manyTopicsTargets()},
 	}
