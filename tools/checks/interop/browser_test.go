@@ -36,17 +36,17 @@ func (r *rig) openBrowser() *browser {
 	}
 	theirCommands, commands, err := os.Pipe()
 	r.ok(err)
-	defer theirCommands.Close()
+	defer func() { _ = theirCommands.Close() }()
 	replies, theirReplies, err := os.Pipe()
 	r.ok(err)
-	defer theirReplies.Close()
+	defer func() { _ = theirReplies.Close() }()
 	cmd := exec.Command(cmp.Or(os.Getenv("CHROMIUM"), "chromium"), args...)
 	cmd.ExtraFiles = []*os.File{theirCommands, theirReplies}
 	r.ok(cmd.Start())
 	r.Cleanup(func() {
-		commands.Close() // Chromium then exits
+		_ = commands.Close() // Chromium then exits
 		_ = cmd.Wait()
-		replies.Close()
+		_ = replies.Close()
 	})
 	b := &browser{rig: r, commands: commands, replies: replies, reader: bufio.NewReader(replies)}
 	tab := b.call("Target.createTarget", `{"url":"about:blank"}`).TargetID
