@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/zurau-mq/zurau/tools/cli/acls"
+	"github.com/zurau-mq/zurau/tools/cli/backup"
 	"github.com/zurau-mq/zurau/tools/cli/command"
 	"github.com/zurau-mq/zurau/tools/cli/configs"
 	"github.com/zurau-mq/zurau/tools/cli/console"
@@ -43,6 +44,8 @@ func commands() []command.Command {
 		top.Command(),
 		logs.LogDirs(),
 		logs.DeleteRecords(),
+		backup.Backup(),
+		backup.Restore(),
 		logs.APIVersions(),
 		configs.Command(),
 		features.Command(),

@@ -44,6 +44,7 @@ func Consumer() command.Command {
 			command.BigNumber("max-messages", "stop after `N` records"),
 			command.BigNumber("timeout-ms", "stop when no record has come for `MS`"),
 			command.Text("isolation-level", "`LEVEL` read_committed hides open and aborted transactions (default read_uncommitted)"),
+			command.Toggle("json", "print each record whole, as a line of JSON; bytes that are not UTF-8 are in base64"),
 			command.Texts("property", "formatter's `KEY=VALUE`: print.{timestamp,partition,offset,headers,key,value}, {key,line,headers}.separator, null.literal"),
 			command.Text("formatter", "format records as Kafka's `CLASS` does"),
 			command.Text("formatter-config", "read the formatter's properties from `FILE`"),

@@ -17,6 +17,9 @@ import (
 type formatter func(dst []byte, record *kgo.Record) ([]byte, error)
 
 func newFormatter(c *command.Call) (formatter, error) {
+	if c.Bool("json") {
+		return appendJSONRecord, c.Excludes("json", "property", "formatter", "formatter-config", "key-deserializer", "value-deserializer")
+	}
 	props, err := c.LiteralProperties("formatter-config", "property")
 	if err != nil {
 		return nil, err

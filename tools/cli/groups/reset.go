@@ -90,7 +90,7 @@ func newResetter(c *command.Call, store *groupstore.Store) (r *resetter, err err
 	}
 	switch {
 	case r.IsSet("to-datetime"):
-		r.time, err = parseDateTime(r.String("to-datetime"))
+		r.time, err = command.ParseDateTime(r.String("to-datetime"))
 	case r.IsSet("by-duration"):
 		var ago time.Duration
 		ago, err = parseISODuration(r.String("by-duration"))
@@ -177,16 +177,6 @@ func (r *resetter) export(rows []newOffset) error {
 		lines = append(lines, fields)
 	}
 	return w.WriteAll(lines)
-}
-
-// parseDateTime returns Unix milliseconds.
-func parseDateTime(text string) (int64, error) {
-	for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
-		if t, err := time.Parse("2006-1-2T15:4:5"+zone, strings.TrimSpace(text)); err == nil {
-			return max(0, t.UnixMilli()), nil
-		}
-	}
-	return 0, command.Usagef("%q is no time of the form 2024-01-31T13:00:00.000.", text)
 }
 
 // parseISODuration reads PnDTnHnMnS.

@@ -3,12 +3,14 @@ package groups
 import (
 	"testing"
 	"time"
+
+	"github.com/zurau-mq/zurau/tools/cli/command"
 )
 
 func TestTimesAndDurations(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]int64{"1970-01-01T00:00:01.500": 1500, "1970-01-01T02:00:01.000+02:00": 1000, "1970-01-01T00:01:00Z": 60000} {
-		if got, err := parseDateTime(text); got != want || err != nil {
+		if got, err := command.ParseDateTime(text); got != want || err != nil {
 			t.Errorf("%s: got %d, %v", text, got, err)
 		}
 	}
