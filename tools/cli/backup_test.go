@@ -246,6 +246,40 @@ func TestBackupAndRestoreOutliveKills(t *testing.T) {
 	c.run("topics $Z --describe --topic copy").exits(0, "Configs: max.message.bytes=2000 Topic")
 }
 
+func TestBackupRefusesASourceThatWasCut(t *testing.T) {
+	c, dir := startTestCluster(t, 3, nil), " --dir "+t.TempDir()
+	c.run("topics $B --create --topic t --replica-assignment 2:3 --config min.insync.replicas=1 --config unclean.leader.election.enable=true").exits(0)
+	c.awaitLeaders("t", 1)
+	c.produce(numbers(0, 2), "--topic t --request-required-acks all").exits(0)
+	c.run("backup $B" + dir).exits(0)
+	check(t, c.StopBroker(t.Context(), 3))
+	c.produce(numbers(2, 4), "--topic t --request-required-acks all").exits(0)
+	c.run("backup $B"+dir).exits(0, "2 new records")
+	check(t, c.StopBroker(t.Context(), 2))
+	check(t, c.StartBroker(t.Context(), 3))
+	c.await("get-offsets $B --topic t", "t:0:2")
+	c.run("backup $B"+dir).exits(1, "partition 0 has been cut to offset 2")
+	c.produce(numbers(10, 15), "--topic t --request-required-acks all").exits(0)
+	c.run("backup $B"+dir).exits(1, "offset 3 has another record")
+	c.run("restore $B --as copy --no-groups" + dir).exits(0)
+	c.holds("copy", numbers(0, 4))
+}
+
+func TestRestoreOutlivesItsLeader(t *testing.T) {
+	c, dir := startTestCluster(t, 3, nil), " --dir "+t.TempDir()
+	c.create("t", 1)
+	lines := numbers(0, 20_000)
+	c.produce(lines, "--topic t --request-required-acks all").exits(0)
+	c.run("backup $B" + dir).exits(0)
+	c.run("topics $B --create --topic copy --replica-assignment 3:2:1 --config max.message.bytes=500").exits(0)
+	c.awaitLeaders("copy", 1)
+	restoring := c.start("restore $B --as copy" + dir)
+	eventually(t, func() bool { return regexp.MustCompile(`copy:0:[1-9]`).MatchString(c.run("get-offsets $B").out) }, restoring.err.String)
+	check(t, c.StopBroker(t.Context(), 3))
+	restoring.wait().exits(0, "20000 records")
+	c.holds("copy", lines)
+}
+
 // Every release must restore these samples, so never replace one.
 func TestRestoresBackupsOfEveryVersion(t *testing.T) {
 	c := startTestCluster(t, 1, nil)

@@ -14,7 +14,7 @@ func TestHelpExamplesWork(t *testing.T) {
 	ours := strings.NewReplacer(
 		"localhost:9092", c.Addrs()[0], "localhost:2181", c.ZooKeeperAddr(), " 1000000", " 1000", "echo hello | ", "", " < file", "",
 		"kafka-console-consumer.sh", "kafka-console-consumer.sh --timeout-ms 50",
-		"g.offsets", writeFile(t, ""), "admin.properties", writeFile(t, "client.id=admin"),
+		"--dir backup", "--dir "+t.TempDir(), "g.offsets", writeFile(t, ""), "admin.properties", writeFile(t, "client.id=admin"),
 		"offsets.json", writeFile(t, `{"partitions": [{"topic": "first", "partition": 0, "offset": 1}]}`),
 		"topics.json", writeFile(t, `{"topics":[{"topic":"first"}]}`),
 		"plan.json", writeFile(t, `{"partitions":[{"topic":"first","partition":0,"replicas":[1,2,3]}]}`))

@@ -28,15 +28,16 @@ const (
 	rawDisk contender = "disk"
 	// fasterKafka is whichever of kafka and kafka4 did better. Only targets name it.
 	fasterKafka contender = "faster-kafka"
-	// These two are clients of zurau.
-	kcat      contender = "kcat"
-	javaTools contender = "java-tools"
+	// These are clients of zurau.
+	kcat        contender = "kcat"
+	javaTools   contender = "java-tools"
+	mirrorMaker contender = "mirrormaker"
 )
 
 func (c contender) isBare() bool { return c == bare || c == bareFsync }
 
 func (c contender) isZurau() bool {
-	return strings.HasPrefix(string(c), "zurau") || c == kcat || c == javaTools
+	return strings.HasPrefix(string(c), "zurau") || c == kcat || c == javaTools || c == mirrorMaker
 }
 
 // sample holds one run's figures by their units.
@@ -79,7 +80,7 @@ func measureAll(ctx context.Context, p plan, chosen []*row) (results, error) {
 		failures = append(failures, all.measureDisk(p))
 	}
 	for _, shape := range []row{{brokers: 1}, {brokers: 3}, {brokers: 3, cloud: true}} {
-		for _, sharing := range [][]contender{{kafka, kafkaFsync}, {kafka4}, {zurau, kcat, javaTools}, {zurauFsync}, {zurauNoCopies}, {zurauFsyncNoCopies}, {zurauACLs}, {bare}, {bareFsync}} {
+		for _, sharing := range [][]contender{{kafka, kafkaFsync}, {kafka4}, {zurau, kcat, javaTools, mirrorMaker}, {zurauFsync}, {zurauNoCopies}, {zurauFsyncNoCopies}, {zurauACLs}, {bare}, {bareFsync}} {
 			var jobs []job
 			for _, r := range chosen {
 				for _, who := range sharing {

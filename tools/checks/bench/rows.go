@@ -98,6 +98,7 @@ func localRows() []*row {
 			{unit: sendUnit, ours: zurau, theirs: kcat, ratio: 1}, {unit: receiveUnit, ours: zurau, theirs: kcat, ratio: 2},
 			{unit: sendUnit, ours: zurau, theirs: javaTools, ratio: 1}, {unit: receiveUnit, ours: zurau, theirs: javaTools, ratio: 3},
 		}},
+		{name: "backup", title: "Backup and restore of 1 GiB, against MirrorMaker 2; their memory at 10 GiB", brokers: 1, long: true, slow: true, once: true, measure: copyTopic, targets: backupTargets()},
 		{name: "soak", title: "Ten minutes of latency under retention and compaction", brokers: 1, long: true, slow: true, once: true, measure: soak,
 			targets: []target{equal(p99Unit, 2), byDefault(p99Unit, 2), {unit: stepUnit, ours: zurau, theirs: kafka, most: 2}}},
 		{name: "scale", title: "50,000 replicas on each of three brokers, against 5,000", brokers: 3, long: true, disturbs: true, slow: true, once: true, measure: scale, targets: scaleTargets()},

@@ -27,8 +27,8 @@ func Backup() command.Command {
 		Name:    "backup",
 		Summary: "Copy topics, their settings and their groups' positions to a directory.\nA second run adds what is new.",
 		Examples: []string{
-			"zurau backup --bootstrap-server localhost:9092 --dir /backups/kafka --topic 'orders|payments'",
-			"zurau backup --dir /backups/kafka --verify",
+			"zurau backup --bootstrap-server localhost:9092 --dir backup --topic first",
+			"zurau backup --dir backup --verify",
 		},
 		Flags: []cli.Flag{
 			connect.BootstrapFlag(),
@@ -145,4 +145,3 @@ func totals(t *archive.Topic) (bytes, missed int64) {
 	}
 	return bytes, missed
 }
-

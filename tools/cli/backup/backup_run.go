@@ -10,6 +10,7 @@ import (
 
 	"github.com/zurau-mq/zurau/tools/cli/backup/archive"
 	"github.com/zurau-mq/zurau/tools/cli/command"
+	"github.com/zurau-mq/zurau/tools/cli/connect"
 )
 
 // saveInterval is the least time between two manifests.
@@ -39,7 +40,7 @@ type topicCopy struct {
 	positions      []archive.Position
 
 	synced  map[int32]archive.Partition // nil once the topic is finished and saved
-	left    int // partitions
+	left    int                         // partitions
 	records int64
 	err     error
 }
@@ -67,9 +68,12 @@ func (r *backupRun) copyAll() error {
 	r.shown = showProgress(r.Call, "Copying", offsets)
 	err := inParallel(r.Ctx, copies, func(ctx context.Context, p *partitionCopy) error { return p.run(ctx) })
 	r.shown.stop()
-	// After Ctrl-C too, what has been synced is kept.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Ctx), retryLimit)
-	defer cancel()
+	ctx := r.Ctx
+	if ctx.Err() != nil { // After Ctrl-C too, what has been synced is kept.
+		var cancel func()
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), connect.ContactTimeout)
+		defer cancel()
+	}
 	if err := cmp.Or(err, r.save(ctx)); err != nil {
 		return err
 	}

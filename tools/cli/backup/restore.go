@@ -24,8 +24,8 @@ func Restore() command.Command {
 		Name:    "restore",
 		Summary: "Bring topics and their groups' positions from a backup into a cluster.\nA second run goes on where the first stopped.",
 		Examples: []string{
-			"zurau restore --bootstrap-server localhost:9092 --dir /backups/kafka",
-			"zurau restore --bootstrap-server localhost:9092 --dir /backups/kafka --topic orders --as orders-noon --until 2024-01-31T12:00:00",
+			"zurau restore --bootstrap-server localhost:9092 --dir backup --topic first --as copy",
+			"zurau restore --bootstrap-server localhost:9092 --dir backup --topic first --as first-noon --until 2024-01-31T12:00:00",
 		},
 		Flags: []cli.Flag{
 			connect.BootstrapFlag(),
