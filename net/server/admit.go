@@ -56,7 +56,7 @@ func (s *Server) admit(l *Listener, socket *socket) {
 		conn.Close()
 	})
 	s.running.Go(func() {
-		conn.run(*l)
+		conn.run(l)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.conns, conn)

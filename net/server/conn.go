@@ -102,7 +102,7 @@ func (c *Conn) TLS() *tls.ConnectionState {
 	return nil
 }
 
-func (c *Conn) run(l Listener) {
+func (c *Conn) run(l *Listener) {
 	closed := make(chan struct{})
 	context.AfterFunc(c.ctx, func() {
 		_ = c.tcp.Close()
@@ -140,7 +140,7 @@ func (c *Conn) report(err error) {
 	log.WithField("client", c.tcp.RemoteAddr().String()).WithError(err).Log(level, "connection closed")
 }
 
-func (c *Conn) serve(l Listener) (err error) {
+func (c *Conn) serve(l *Listener) (err error) {
 	// Sessions read mapped files. One that shrank or failed costs this connection only.
 	debug.SetPanicOnFault(true)
 	defer func() {
