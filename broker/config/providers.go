@@ -26,8 +26,8 @@ const (
 	directoryProvider = "org.apache.kafka.common.config.provider.DirectoryConfigProvider"
 	envProvider       = "org.apache.kafka.common.config.provider.EnvVarConfigProvider"
 
-	// maxProvidedBytes bounds a file that a provider reads.
-	maxProvidedBytes = 16 << 20
+	// maxNamedBytes bounds a file that a setting names.
+	maxNamedBytes = 16 << 20
 )
 
 var placeholder = regexp.MustCompile(`\$\{([^}]*?):(?:([^}]*?):)?([^}]*?)\}`)
@@ -149,7 +149,7 @@ func (p providers) find(name, path, key string) (string, error) {
 		if filepath.Base(key) != key {
 			return "", fmt.Errorf("%q is not the name of a file in %s", key, path)
 		}
-		content, err := readProvided(filepath.Join(path, key))
+		content, err := ReadNamedFile(filepath.Join(path, key))
 		return string(content), err
 	}
 	return "", fmt.Errorf("Zurau cannot run Java plug-ins, so %sclass must be %s, %s or %s", prefix, fileProvider, directoryProvider, envProvider)
@@ -195,12 +195,12 @@ func allowedPath(allowed, path string) (string, error) {
 // findInFile reads a properties file, which for a provider is in UTF-8 and keeps its values' last spaces.
 func (p providers) findInFile(path, key string) (string, error) {
 	if p.files[path] == nil {
-		content, err := readProvided(path)
+		content, err := ReadNamedFile(path)
 		if err != nil {
 			return "", err
 		}
 		if p.files[path], err = parseProperties(content, unicode.UTF8); err != nil {
-			return "", fmt.Errorf("%s is not a properties file", path) // The library's error may quote it.
+			return "", fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	text, ok := p.files[path][key]
@@ -210,14 +210,14 @@ func (p providers) findInFile(path, key string) (string, error) {
 	return text, nil
 }
 
-// readProvided refuses a pipe or a device, which could be read for ever.
-func readProvided(path string) ([]byte, error) {
+// ReadNamedFile reads a file that a setting names. It refuses a pipe or a device, which could be read for ever.
+func ReadNamedFile(path string) ([]byte, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || info.Size() > maxProvidedBytes {
-		return nil, fmt.Errorf("%s is not a regular file of at most %d MiB", path, maxProvidedBytes>>20)
+	if !info.Mode().IsRegular() || info.Size() > maxNamedBytes {
+		return nil, fmt.Errorf("%s is not a regular file of at most %d MiB", path, maxNamedBytes>>20)
 	}
 	return os.ReadFile(path)
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -180,7 +179,7 @@ func readStore(prefix, kind, path, inlineKey string, inline config.Secret) (keys
 	case path == "":
 		return keystore.Store{}, nil
 	}
-	data, err := os.ReadFile(path)
+	data, err := config.ReadNamedFile(path)
 	if err != nil {
 		return keystore.Store{}, fmt.Errorf("%s.location: %w", prefix, err)
 	}

@@ -146,6 +146,13 @@ func TestKeyStoresInEveryForm(t *testing.T) {
 	}
 }
 
+// Whoever may alter a broker can name its stores, and /dev/zero would take all its memory.
+func TestADeviceIsNoStore(t *testing.T) {
+	if _, err := listenerKeys(map[string]string{"ssl.keystore.location": "/dev/null"}); !strings.Contains(fmt.Sprint(err), "not a regular file") {
+		t.Error(err)
+	}
+}
+
 func TestWhomAClientTrusts(t *testing.T) {
 	ca := issue("ca", nil)
 	own := issue("common", &ca, "broker")

@@ -25,6 +25,9 @@ import (
 // maxIterations is Java's limit.
 const maxIterations = 5_000_000
 
+// maxScryptCost, which is 128 MiB, bounds N*R*P. OpenSSL writes an eighth of it.
+const maxScryptCost = 1 << 20
+
 const (
 	oidPBKDF2 = "1.2.840.113549.1.5.12"
 	oidPBMAC1 = "1.2.840.113549.1.5.14"
@@ -134,13 +137,16 @@ func (s scheme) key(password string, size int) ([]byte, error) {
 		}
 		return pbkdf2.Key(hash.New, password, params.Salt, params.Iterations, cmp.Or(size, params.KeyLength))
 	case oidScrypt:
+		if size == 0 { // a MAC's key is never derived by it
+			break
+		}
 		var params struct {
 			Salt    []byte
 			N, R, P int
 		}
 		if _, err := asn1.Unmarshal(s.Derivation.Parameters.FullBytes, &params); err != nil {
 			return nil, err
-		} else if min(params.N, params.R, params.P) < 1 || float64(params.N)*float64(params.R)*float64(params.P) > 1<<23 {
+		} else if min(params.N, params.R, params.P) < 1 || float64(params.N)*float64(params.R)*float64(params.P) > maxScryptCost {
 			return nil, errCost
 		}
 		return scrypt.Key([]byte(password), params.Salt, params.N, params.R, params.P, size)
