@@ -67,10 +67,24 @@ func TestBrokersFindTheirLoginWhereKafkaDoes(t *testing.T) {
 	}
 }
 
+func TestAJAASFileHasJavasProperties(t *testing.T) {
+	t.Setenv("KAFKA_OPTS", "-Dword=a=${b} -Duser.home=/home/k")
+	const entry = `M required a="${word}" b="${user.home}${/}k" c="${{word}}${word" d="\101\477\8";`
+	sections, err := jaas.ReadFile(tempFile(t, "KafkaServer {"+entry+"};"))
+	if got := fmt.Sprint(sections, err); got != "map[KafkaServer:[{M map[a:a=${b} b:/home/k/k c:${{word}}${word d:A'78]}]] <nil>" {
+		t.Error(got)
+	}
+	if got := must(jaas.ParseConfig(entry))[0].Options["a"]; got != "${word}" {
+		t.Errorf("sasl.jaas.config gives %s", got)
+	}
+}
+
 func TestJAASErrorsGiveALineAndNoText(t *testing.T) {
+	t.Setenv("KAFKA_OPTS", "-Dunset=")
 	for _, broken := range []string{
 		`M required password="hunter2" };`, `M password="hunter2"; };`, `M required password="hunter2; };`, `M required password hunter2; };`,
 		`M required password=hunter2; }`, `M required password=hunter2;`, `/* hunter2`, `M required user_a="${hunter2}"; };`,
+		`M required user_a="${unset}"; };`,
 	} {
 		_, err := jaas.ReadFile(tempFile(t, "KafkaServer {\n"+broken))
 		if text := fmt.Sprint(err); !strings.Contains(text, "line 2: expected") || strings.Contains(text, "hunter2") {

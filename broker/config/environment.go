@@ -10,6 +10,9 @@ import (
 // setting is reported. Its value is not kept.
 const strayMark = "$"
 
+// jaasProperty names the JAAS file to Java.
+const jaasProperty = "java.security.auth.login.config"
+
 var (
 	// otherVariables are read by start scripts and tests, or set by Kubernetes and Docker for a service
 	// called kafka or zurau. They are no misspelt settings.
@@ -19,7 +22,7 @@ var (
 
 	// javaProperties are the -D options of KAFKA_OPTS that stand for a setting.
 	javaProperties = map[string]string{
-		"java.security.auth.login.config":             "sasl.jaas.file",
+		jaasProperty:                                  "sasl.jaas.file",
 		"java.security.krb5.conf":                     "sasl.kerberos.krb5.conf",
 		"java.security.krb5.realm":                    "sasl.kerberos.realm",
 		"java.security.krb5.kdc":                      "sasl.kerberos.kdc",
@@ -50,17 +53,16 @@ func variableKey(name string) (prefix, key string) {
 // fromEnvironment takes the variables that name a setting, and notes those that look as if they should.
 func fromEnvironment(environ []string) Properties {
 	values := Properties{}
+	for property, value := range JavaOptions(environ) {
+		if key, ok := javaProperties[property]; ok {
+			values[key] = value
+		}
+	}
 	for _, wanted := range variablePrefixes() {
 		for _, variable := range environ {
 			name, text, _ := strings.Cut(variable, "=")
 			switch prefix, key := variableKey(name); {
 			case prefix != wanted:
-			case name == "KAFKA_OPTS":
-				for property, value := range javaOptions(environ) {
-					if key, ok := javaProperties[property]; ok {
-						values[key] = value
-					}
-				}
 			case name == "KAFKA_LOG_DIR": // start scripts mean the text logs by it, not the data
 			case strings.HasSuffix(name, "_PORT") && strings.HasPrefix(text, "tcp://"): // a service's address in a container
 			case lookup(key) != nil:

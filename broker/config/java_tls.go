@@ -8,7 +8,7 @@ import (
 // addJavaTLS fills in the TLS settings that Kafka, where its file is silent, takes from
 // the -D options of KAFKA_OPTS. Otherwise a broker would trust other authorities than it did.
 func addJavaTLS(values Properties, environ []string) {
-	options := javaOptions(environ)
+	options := JavaOptions(environ)
 	fallBack := func(key, option string) {
 		if text, ok := options[option]; ok && !values.has(key) {
 			values[key] = text
@@ -33,16 +33,25 @@ func addJavaTLS(values Properties, environ []string) {
 	}
 }
 
-// javaOptions are the -D options of KAFKA_OPTS, by name.
-func javaOptions(environ []string) Properties {
+// JavaOptions are the -D options, by name, of the variables that Kafka's scripts hand to Java.
+func JavaOptions(environ []string) Properties {
 	options := Properties{}
-	for _, variable := range environ {
-		if text, ok := strings.CutPrefix(variable, "KAFKA_OPTS="); ok {
-			for option := range strings.FieldsSeq(text) {
-				name, value, _ := strings.Cut(strings.TrimPrefix(option, "-D"), "=")
-				options[name] = value
+	// In the order of Java's command line, where the last wins.
+	for holder := range strings.FieldsSeq("KAFKA_HEAP_OPTS KAFKA_JVM_PERFORMANCE_OPTS KAFKA_JMX_OPTS KAFKA_LOG4J_OPTS KAFKA_OPTS EXTRA_ARGS") {
+		for _, variable := range environ {
+			if text, ok := strings.CutPrefix(variable, holder+"="); ok {
+				for option := range strings.FieldsSeq(text) {
+					if option, ok := strings.CutPrefix(option, "-D"); ok {
+						name, value, _ := strings.Cut(option, "=")
+						options[name] = value
+					}
+				}
 			}
 		}
+	}
+	// Java takes a URL for the JAAS file too, and after a second = it reads no other file.
+	if path, ok := options[jaasProperty]; ok {
+		options[jaasProperty] = strings.TrimPrefix(strings.TrimPrefix(path, "="), "file:")
 	}
 	return options
 }

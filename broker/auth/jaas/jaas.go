@@ -3,9 +3,12 @@ package jaas
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"os/user"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/zurau-mq/zurau/broker/config"
@@ -31,16 +34,18 @@ func (e Entry) Is(option string) bool { return strings.EqualFold(e.Options[optio
 var (
 	// token matches space, a comment, a quoted value, a word or a sign.
 	token   = regexp.MustCompile(`(?s)^(?:([\s\x{feff}]+|//[^\n]*|/\*.*?\*/)|"((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)'|([^\s=;{}"'/]+)|[=;{}])`)
-	escaped = regexp.MustCompile(`(?s)\\.`)
+	escaped = regexp.MustCompile(`(?s)\\(?:[0-3][0-7]{0,2}|[4-7][0-7]?|.)`)
+	// property matches ${NAME}, and the ${{...}} that Java leaves as it is.
+	property = regexp.MustCompile(`(?s)\$\{\{.*?(?:\}\}|$)|\$\{[^}]*\}`)
 )
 
 // parser reads JAAS text. Its errors give a line and never the text, which holds passwords.
 type parser struct {
 	text string
-	// inFile is set where Java would put its properties in place of ${NAME}.
-	inFile bool
-	pos    int
-	err    error
+	// properties, if set, take the place of ${NAME}. Java does that only in a file.
+	properties config.Properties
+	pos        int
+	err        error
 }
 
 func (p *parser) fail(want string) {
@@ -87,6 +92,8 @@ func (p *parser) word(want string) string {
 	return m[4] + escaped.ReplaceAllStringFunc(m[2]+m[3], func(escape string) string {
 		if i := strings.Index("abfnrtv", escape[1:]); i >= 0 {
 			return "\a\b\f\n\r\t\v"[i : i+1]
+		} else if code, err := strconv.ParseUint(escape[1:], 8, 8); err == nil {
+			return string(rune(code))
 		}
 		return escape[1:]
 	})
@@ -101,12 +108,39 @@ func (p *parser) entry() Entry {
 	for p.err == nil && !p.take(";") {
 		key := p.word(`NAME="VALUE", or a semicolon at the end`)
 		p.need("=", "= after an option's name")
-		e.Options[key] = p.word("a value in quotes")
-		if p.inFile && strings.Contains(e.Options[key], "${") {
-			p.fail("a value without ${...}, which Zurau does not expand: write the value itself, or move the entry to sasl.jaas.config and use a config provider")
-		}
+		e.Options[key] = p.expand(p.word("a value in quotes"))
 	}
 	return e
+}
+
+func (p *parser) expand(value string) string {
+	expanded := property.ReplaceAllStringFunc(value, func(written string) string {
+		if p.properties == nil || strings.HasPrefix(written, "${{") {
+			return written
+		}
+		text, ok := p.properties[written[2:len(written)-1]]
+		if !ok {
+			p.fail("each ${NAME} to have a -DNAME=VALUE in KAFKA_OPTS")
+		}
+		return text
+	})
+	if expanded == "" && value != "" { // as when a script's variable for a password was not set
+		p.fail("a ${NAME} that is not empty")
+	}
+	return expanded
+}
+
+// systemProperties are Java's that name places, and those given to it.
+func systemProperties() config.Properties {
+	properties := config.Properties{"/": "/", "file.separator": "/"}
+	if me, err := user.Current(); err == nil {
+		properties["user.name"], properties["user.home"] = me.Username, me.HomeDir
+	}
+	if dir, err := os.Getwd(); err == nil {
+		properties["user.dir"] = dir
+	}
+	maps.Copy(properties, config.JavaOptions(os.Environ()))
+	return properties
 }
 
 // ParseConfig reads the one entry of sasl.jaas.config.
@@ -131,7 +165,7 @@ func ReadFile(path string) (map[string][]Entry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the JAAS file: %w", err)
 	}
-	p, sections := &parser{text: string(text), inFile: true}, map[string][]Entry{}
+	p, sections := &parser{text: string(text), properties: systemProperties()}, map[string][]Entry{}
 	for !p.atEnd() {
 		name := p.word("a section's name")
 		p.need("{", "{ after the section's name")
