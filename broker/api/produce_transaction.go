@@ -49,11 +49,11 @@ func (p *producing) deferIfUnconfirmed(c *call, acks int16) bool {
 		w := &p.writes[i]
 		w.data.Records, w.data.Held = bytes.Clone(w.data.Records), false // the frame is about to be reused
 	}
-	appended := make(chan struct{})
+	appended, afterwork := make(chan struct{}), c.bill.Afterwork()
 	state.deferred, p.reply = appended, c.later()
 	go func(ctx context.Context, conn *server.Conn) {
 		p.confirm(ctx, earlier)
-		p.appendDeferred(conn, &state.refused)
+		afterwork.Do(func() { p.appendDeferred(conn, &state.refused) })
 		room.Release(size)
 		close(appended)
 		p.await()

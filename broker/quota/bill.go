@@ -55,6 +55,29 @@ func (b *Bill) Waited(since time.Time) {
 	}
 }
 
+// Afterwork bills the work that goes on after a request's bill is settled. The client's next request waits for it.
+type Afterwork struct {
+	meter *meter // nil if the time is not counted
+	time  allowance
+}
+
+// Afterwork must be asked for before Settle.
+func (b *Bill) Afterwork() Afterwork {
+	if b.began.IsZero() {
+		return Afterwork{}
+	}
+	return Afterwork{b.quotas.requests, b.time}
+}
+
+// Do runs the work, and counts its time against request_percentage.
+func (a Afterwork) Do(work func()) {
+	began := time.Now()
+	work()
+	if a.meter != nil {
+		a.meter.spend(a.time, 100*time.Since(began).Seconds(), always)
+	}
+}
+
 // Produced counts bytes against producer_byte_rate.
 func (b *Bill) Produced(bytes int) { b.charge(b.quotas.produce, bytes, always) }
 

@@ -167,6 +167,11 @@ func TestRequestTime(t *testing.T) {
 		r.waits("an exempt request", b.Settle(), 0)
 		time.Sleep(12 * time.Second)
 		r.waits("once the windows have passed", request(time.Millisecond, 0).Settle(), 0)
+		b = request(time.Millisecond, 0)
+		afterwork := b.Afterwork()
+		r.waits("a request whose work goes on", b.Settle(), 0)
+		afterwork.Do(func() { time.Sleep(2 * time.Second) })
+		r.waits("the request after that work", request(time.Millisecond, 0).Settle(), time.Second)
 	})
 }
 

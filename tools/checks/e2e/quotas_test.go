@@ -88,6 +88,33 @@ func TestControllerMutationRate(t *testing.T) {
 	equal(e, "their waits in 1,000 s", []int32{thousands(created.ThrottleMillis), thousands(grown.ThrottleMillis), thousands(removed.ThrottleMillis)}, []int32{2, 3, 5})
 }
 
+func TestATopicMadeOnFirstUseCountsAsAMutation(t *testing.T) {
+	e := own(t, harness.Options{Brokers: 1})
+	b := e.Brokers[0]
+	e.output("", "kafka-configs.sh --bootstrap-server %s --alter --client-defaults --add-config controller_mutation_rate=0.001", b.Addr)
+	eventually(e, "a refusal of a client's first CreateTopics", kerr.ThrottlingQuotaExceeded.Code, func() int16 {
+		conn := e.dial(b)
+		conn.ClientID = e.name()
+		first := metadataRequest(9, e.name())
+		first.AllowAutoTopicCreation = true
+		equal(e, "the throttle time of a first use", ask(e, conn, first).ThrottleMillis, 0)
+		return ask(e, conn, &kmsg.CreateTopicsRequest{Version: 6, TimeoutMillis: 60_000,
+			Topics: []kmsg.CreateTopicsRequestTopic{{Topic: e.name(), NumPartitions: 1, ReplicationFactor: 1}}}).Topics[0].ErrorCode
+	})
+}
+
+func TestKafka2DefaultQuotas(t *testing.T) {
+	e := own(t, harness.Options{Brokers: 1, Settings: settings{"quota.producer.default": "1000", "quota.consumer.default": "100"}})
+	if e.Brokers[0].Kind != harness.Zurau {
+		t.Skip("Kafka 3 does not read them")
+	}
+	topic := e.topic(harness.Topic{Partitions: 1, Replicas: 1})
+	written := ask(e, e.dial(topic.leader), topic.produceRequest(plain(string(make([]byte, 100_000)))))
+	e.assert(written.ThrottleMillis > 60_000, "100 s' worth of writes wait %d ms", written.ThrottleMillis)
+	read := ask(e, e.dial(topic.leader), topic.fetchRequest(0))
+	e.assert(read.ThrottleMillis > 600_000, "1,000 s' worth of reads wait %d ms", read.ThrottleMillis)
+}
+
 // served reports whether a connection gets an answer. It is false also for one that has not been accepted in time.
 func served(e *env, conn *harness.Conn, within time.Duration) bool {
 	ctx, cancel := context.WithTimeout(e.ctx, within)
