@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -70,6 +71,31 @@ func (b *Broker) whyDiffers(key, text string) (reason, remedy string) {
 		return "Zurau reads ACLs in the broker's own ZooKeeper session.", "Set it without its first word instead."
 	}
 	return "", ""
+}
+
+// ReviewKafka2Keys names the keys of Kafka 2 that Zurau would act on, although the broker that it replaces may not.
+// running is the newest protocol that this broker's process knows, or zero if none could be asked.
+func (b *Broker) ReviewKafka2Keys(running Protocol) []Finding {
+	reason := "The running broker is not Kafka 2. Kafka 3 passes over this key, and Zurau would act on it."
+	switch unknown := running == (Protocol{}); {
+	case b.Native, !b.ReadsKafka2Keys(), !unknown && !running.AtLeast(3, 0), unknown && b.IsSet("inter.broker.protocol.version"):
+		return nil
+	case unknown:
+		reason = "Kafka 2 reads it and Kafka 3 does not, and the broker could not be asked which it is."
+	}
+	const listeners, quota = "Remove it, or spell the address out in listeners.", "Remove it, and set any default quota with kafka-configs.sh."
+	var found []Finding
+	note := func(when bool, key, remedy string) {
+		if when {
+			found = append(found, Finding{key, Differs, reason, remedy})
+		}
+	}
+	own := b.Listeners[0]
+	note(!b.IsSet("listeners") && own.Host != "" && own.Host != "0.0.0.0", "host.name", listeners)
+	note(!b.IsSet("listeners") && own.Port != 9092, "port", listeners)
+	note(b.QuotaProducerDefault != math.MaxInt64, "quota.producer.default", quota)
+	note(b.QuotaConsumerDefault != math.MaxInt64, "quota.consumer.default", quota)
+	return found
 }
 
 // ReviewTopic has a Finding for each of a topic's own settings that Zurau does not honour.

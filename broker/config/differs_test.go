@@ -90,6 +90,35 @@ func TestAddressesAreHeldAgainstTheRegistration(t *testing.T) {
 	}
 }
 
+func TestKafka2KeysAreHeldAgainstTheRunningRelease(t *testing.T) {
+	const all = "advertised.listeners=PLAINTEXT://a:9092 host.name=127.0.0.1 port=1 quota.producer.default=5 quota.consumer.default=5 "
+	const named = "[host.name port quota.producer.default quota.consumer.default]"
+	for _, row := range []struct {
+		settings string
+		running  Protocol
+		want     string
+	}{
+		{all, protocolOf(2, 8), "[]"},
+		{all, protocolOf(3, 0), named},
+		{all, Protocol{}, named},
+		{all + "inter.broker.protocol.version=2.8", protocolOf(3, 9), named},
+		{all + "inter.broker.protocol.version=2.8", Protocol{}, "[]"},
+		{all + "inter.broker.protocol.version=3.0", protocolOf(3, 9), "[]"},
+		{"port=9092 host.name=", protocolOf(3, 9), "[]"},
+		{"listeners=PLAINTEXT://a:1 port=2", protocolOf(3, 9), "[]"},
+	} {
+		b, err := broker(t, row.settings).InCluster(false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var keys []string
+		for _, f := range b.ReviewKafka2Keys(row.running) {
+			keys = append(keys, f.Key)
+		}
+		shows(t, keys, row.want)
+	}
+}
+
 func TestABlankHostIsWhatJavaMakesOfIt(t *testing.T) {
 	v4, v6 := netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("2001:db8::1")
 	forward := map[string][]netip.Addr{"short": {v6, v4}, "short.example": {v4}, "other.example": {netip.MustParseAddr("192.0.2.2")}, "six": {v6}}

@@ -30,6 +30,9 @@ func TestAnAdoptedZooKeeperIsLeftAlone(t *testing.T) {
 	e.contains(report, "offsets.zookeeper.copy: It is off")
 	e.contains(report, "/consumers/old (1)")
 	e.contains(e.output("", "zurau check %s --override offsets.zookeeper.copy=true", b.PropertiesFile()), "offsets.zookeeper.copy: It is on")
+	leftover := e.shell("", "zurau check %s --override quota.producer.default=1000 --override inter.broker.protocol.version=2.8", b.PropertiesFile())
+	equal(e, "the status with a quota that the running broker may not read", leftover.Status, 1)
+	e.contains(leftover.Stdout, "quota.producer.default: The running broker is not Kafka 2")
 	e.ok(e.zk().Configs.Update(e.ctx, "clients/c", func(values map[string]string) error {
 		values["request_percentage"] = "-1"
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -37,6 +38,15 @@ func (k *brokerCheck) checkProtocol(session *zkmeta.Session, settings *config.Br
 		asking.Go(func() { newest[i], failures[i] = askProtocol(k.Ctx, dialer, b, settings.InterBrokerListenerName) })
 	}
 	asking.Wait()
+	var own config.Protocol
+	if i := slices.IndexFunc(brokers, func(b zkmeta.Broker) bool { return b.ID == settings.BrokerID }); i >= 0 {
+		own = newest[i]
+	}
+	for _, f := range settings.ReviewKafka2Keys(own) {
+		if !slices.ContainsFunc(k.findings, func(other config.Finding) bool { return other.Key == f.Key && other.Class.FailsCheck() }) {
+			k.findings = append(k.findings, f)
+		}
+	}
 	spoken, oldest := settings.Protocol, int32(-1)
 	for i, b := range brokers {
 		if failures[i] != nil && !settings.IsSet(key) {
