@@ -189,6 +189,7 @@ func TestBackupFollowsRetentionAndNewPartitions(t *testing.T) {
 	c.write(c.writer("t"), &kgo.Record{Partition: 1, Value: []byte("new")})
 	c.commitAt("g", "t", 9)
 	c.run("backup $B"+dir).exits(1, "t-0 deleted its offsets 5 to 7", "3 new records")
+	c.deleteBefore("t", 10)
 	c.run("backup $B"+dir).exits(0, "0 new records")
 	c.run("restore $B --as copy"+dir).exits(0, "lacks 3 offsets", "6 records")
 	c.holds("copy", numbers(2, 5)+numbers(8, 10))
@@ -259,8 +260,10 @@ func TestBackupRefusesASourceThatWasCut(t *testing.T) {
 	check(t, c.StartBroker(t.Context(), 3))
 	c.await("get-offsets $B --topic t", "t:0:2")
 	c.run("backup $B"+dir).exits(1, "partition 0 has been cut to offset 2")
-	c.produce(numbers(10, 15), "--topic t --request-required-acks all").exits(0)
-	c.run("backup $B"+dir).exits(1, "offset 3 has another record")
+	for range 2 { // to the same length, and past it
+		c.produce(numbers(10, 12), "--topic t --request-required-acks all").exits(0)
+		c.run("backup $B"+dir).exits(1, "offset 3 has another record")
+	}
 	c.run("restore $B --as copy --no-groups" + dir).exits(0)
 	c.holds("copy", numbers(0, 4))
 }

@@ -91,8 +91,8 @@ func (p *partitionCopy) copy(ctx context.Context) error {
 
 // next fetches once, appends the committed records to dst, and moves p.from past them.
 func (p *partitionCopy) next(ctx context.Context, dst []byte) ([]byte, error) {
-	if p.from >= p.end {
-		return dst, nil
+	if p.from >= p.end { // Nothing is new, unless the log was cut and has grown to the same length.
+		return dst, p.checkLast(ctx)
 	}
 	got, err := p.topic.live.fetch(ctx, p.partition, p.from, fetchBytes)
 	if err != nil {

@@ -142,7 +142,7 @@ func (r *backupRun) plan() (copies []*partitionCopy, offsets int64) {
 			} else if p == len(t.kept.Partitions) {
 				t.kept.Partitions = append(t.kept.Partitions, archive.Partition{})
 			}
-			if saved := t.kept.Partitions[p]; saved.Next != span.end {
+			if saved := t.kept.Partitions[p]; saved.Next != span.end || saved.Last != nil {
 				copies = append(copies, &partitionCopy{backupRun: r, topic: t, partition: int32(p), start: saved, end: span.end})
 				offsets += max(span.end-saved.Next, 0)
 				t.left++

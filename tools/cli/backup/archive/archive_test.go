@@ -40,7 +40,7 @@ func extend(fsys disk.FS, end int64) (saved int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	defer w.Close()
+	defer func() { _ = w.Close() }()
 	for w.Next < end {
 		var builder batch.Builder
 		builder.Add(1, nil, fmt.Append(nil, w.Next))

@@ -90,6 +90,7 @@ func readBatch(in *bufio.Reader, buf []byte, largest int) (batch.Batch, error) {
 type Writer struct {
 	Partition
 	file  disk.File
+	dirty bool
 	codec *batch.Codec
 }
 
@@ -102,7 +103,7 @@ func (a *Archive) Append(t *Topic, partition int32, saved Partition, codec *batc
 	if err := file.Truncate(saved.Bytes); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &Writer{saved, file, codec}, nil
+	return &Writer{Partition: saved, file: file, codec: codec}, nil
 }
 
 // Write adds whole batches, none of them empty.
@@ -121,6 +122,7 @@ func (w *Writer) Write(batches []byte) error {
 		}
 		mark = Mark{r.Offset, Fingerprint(r)}
 	}
+	w.dirty = true
 	if _, err := w.file.WriteAt(batches, w.Bytes); err != nil {
 		return err
 	}
@@ -129,7 +131,14 @@ func (w *Writer) Write(batches []byte) error {
 }
 
 // Sync makes what has been written durable, and returns it for the manifest.
-func (w *Writer) Sync() (Partition, error) { return w.Partition, w.file.Sync() }
+func (w *Writer) Sync() (Partition, error) {
+	if !w.dirty {
+		return w.Partition, nil
+	}
+	err := w.file.Sync()
+	w.dirty = err != nil
+	return w.Partition, err
+}
 
 // Close syncs nothing.
 func (w *Writer) Close() error { return w.file.Close() }
