@@ -80,7 +80,7 @@ func (v *volume) remount(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	defer device.Close()
+	defer func() { _ = device.Close() }()
 	_, err = harness.Command{Args: []string{"sh", "-ec", `umount "$1"; mount "$0" "$1"`, device.Name(), dir}}.Output(ctx)
 	return err
 }
