@@ -117,9 +117,15 @@ func (p profile) include(path string, isDir bool, depth int) error {
 // first is the value that counts for a key of [libdefaults].
 func (p profile) first(key string) string { return cmp.Or(p["libdefaults "+key]...) }
 
+// turnsOff reports whether a key of [libdefaults] is one of MIT's words for false. As in Java, any
+// other leaves it on, such as the "fallback" in Red Hat's file, which gokrb5 would refuse.
+func (p profile) turnsOff(key string) bool {
+	return slices.Contains([]string{"false", "no", "n", "off", "nil", "0"}, strings.ToLower(p.first(key)))
+}
+
 func (p profile) config() (*krb5.Config, error) {
-	defaults := "[libdefaults]\ndns_lookup_kdc = true\n" // as in Java, for realms that name no KDC
-	for _, key := range []string{"default_realm", "default_keytab_name", "clockskew", "ticket_lifetime", "dns_lookup_kdc", "dns_canonicalize_hostname"} {
+	defaults := "[libdefaults]\n"
+	for _, key := range []string{"default_realm", "default_keytab_name", "clockskew", "ticket_lifetime"} {
 		if value := p.first(key); value != "" {
 			defaults += key + " = " + value + "\n"
 		}
@@ -129,6 +135,7 @@ func (p profile) config() (*krb5.Config, error) {
 		return nil, err
 	}
 	d, permitted := &conf.LibDefaults, p.first("permitted_enctypes")
+	d.DNSLookupKDC, d.DNSCanonicalizeHostname = !p.turnsOff("dns_lookup_kdc"), !p.turnsOff("dns_canonicalize_hostname")
 	d.PermittedEnctypeIDs = parseEnctypes(permitted)
 	d.DefaultTktEnctypeIDs = parseEnctypes(cmp.Or(p.first("default_tkt_enctypes"), permitted))
 	d.DefaultTGSEnctypeIDs = parseEnctypes(cmp.Or(p.first("default_tgs_enctypes"), permitted))

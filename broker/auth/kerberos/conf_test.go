@@ -60,3 +60,13 @@ func TestConfIsReadAsOperatorsWriteIt(t *testing.T) {
 		t.Errorf("from Java's properties: %s", got)
 	}
 }
+
+func TestConfTakesEverySpellingOfASwitch(t *testing.T) {
+	for word, want := range map[string]bool{"": true, "fallback": true, "on": true, "Yes": true, "false": false, "Off": false, "nil": false} {
+		text := fmt.Sprintf("[libdefaults]\ndns_canonicalize_hostname = %s\ndns_lookup_kdc = %[1]s\nqualify_shortname = \"\"\n", word)
+		conf, err := readConf(config.Kerberos{SASLKerberosConf: writeFile(t, filepath.Join(t.TempDir(), "krb5.conf"), text)})
+		if err != nil || conf.LibDefaults.DNSCanonicalizeHostname != want || conf.LibDefaults.DNSLookupKDC != want {
+			t.Errorf("%q is not read as %t: %v", word, want, err)
+		}
+	}
+}
