@@ -136,10 +136,15 @@ func parseKeys(text []byte) ([]jose.JSONWebKey, error) {
 
 // verify returns what the token's signature covers. If no known key has made it, the issuer
 // may have a new one, so verify waits for keys that were read after the token came.
-func (s *keySource) verify(ctx context.Context, token *jose.JSONWebSignature) ([]byte, error) {
+func (s *keySource) verify(ctx context.Context, token string) ([]byte, error) {
 	for came := time.Now(); ; {
+		// A parsed token can take many times its size, so it is not kept during the wait.
+		signed, err := parseToken(token)
+		if err != nil {
+			return nil, err
+		}
 		set := s.latest.Load()
-		payload, err := set.verify(token)
+		payload, err := set.verify(signed)
 		if err == nil {
 			return payload, nil
 		}

@@ -93,9 +93,14 @@ func TestKeysInAFile(t *testing.T) {
 	delete(claims, "aud")
 	first := must(claims.Sign(issuer.Key()))
 	deep := base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"RS256","x":`+strings.Repeat("[", 9000)+strings.Repeat("]", 9000)+"}")) + ".e30.AA"
+	var members string
+	for i := range 100 {
+		members += fmt.Sprintf(`,"%d":%s0%s`, i, strings.Repeat(`{"":`, 20), strings.Repeat("}", 20))
+	}
+	wide := base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"RS256"`+members+"}")) + ".e30.AA"
 	for token, want := range map[string]string{
 		first: "User:app", must(claims.Sign(nameless)): "User:app", withAudience: "sasl.oauthbearer.expected.audience", deep: "header is too large",
-		must(claims.Sign(weak)): `"weak" is not among`, must(claims.Sign(forEncryption)): `"enc" is not among`,
+		must(claims.Sign(weak)): `"weak" is not among`, must(claims.Sign(forEncryption)): `"enc" is not among`, wide: "header is too large",
 	} {
 		if got := outcome(t, server, token); !strings.Contains(got, want) {
 			t.Errorf("got %s, want %s", got, want)

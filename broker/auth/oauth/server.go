@@ -19,8 +19,8 @@ import (
 const (
 	// maxMessage holds a token that lists a thousand groups.
 	maxMessage = 64 << 10
-	// maxHeaderValue holds a public RSA key of 4096 bits.
-	maxHeaderValue = 1 << 10
+	// maxHeader holds a public RSA key of 4096 bits, beside the usual members. Certificates do not count.
+	maxHeader = 1536
 )
 
 // algorithms has only those with public keys. With HS256, anyone who knows the key could sign.
@@ -83,18 +83,29 @@ func parseMessage(message string) (claimed, token string, ok bool) {
 
 var errNoJWT = errors.New("the token is not a signed JWT") // the library's errors may quote it
 
-func parseToken(token string) (*jose.JSONWebSignature, error) {
-	// Before any signature is checked, the library decodes the header to any depth, and validates a key in it of any size.
+// checkHeader bounds what a stranger's token costs. Before any signature is checked, the
+// library decodes the header to any depth, and validates a key in it of any size.
+func checkHeader(token string) error {
 	encoded, _, _ := strings.Cut(token, ".")
-	text, err := base64.RawURLEncoding.DecodeString(encoded)
-	var header map[string]json.RawMessage
-	if err != nil || json.Unmarshal(text, &header) != nil {
-		return nil, errNoJWT
+	if len(encoded) <= maxHeader {
+		return nil
 	}
-	for name, value := range header {
-		if len(value) > maxHeaderValue && name != "x5c" { // that is a list of certificates
-			return nil, errors.New("the token's header is too large")
-		}
+	text, err := base64.RawURLEncoding.DecodeString(encoded)
+	var header struct {
+		Certificates json.RawMessage `json:"x5c"`
+	}
+	switch {
+	case err != nil || json.Unmarshal(text, &header) != nil:
+		return errNoJWT
+	case len(text)-len(header.Certificates) > maxHeader:
+		return errors.New("the token's header is too large")
+	}
+	return nil
+}
+
+func parseToken(token string) (*jose.JSONWebSignature, error) {
+	if err := checkHeader(token); err != nil {
+		return nil, err
 	}
 	signed, err := jose.ParseSignedCompact(token, algorithms)
 	if refused, ok := errors.AsType[*jose.ErrUnexpectedSignatureAlgorithm](err); ok {
@@ -106,11 +117,7 @@ func parseToken(token string) (*jose.JSONWebSignature, error) {
 }
 
 func (s server) validate(ctx context.Context, token string) (user string, expires time.Time, err error) {
-	signed, err := parseToken(token)
-	if err != nil {
-		return "", expires, err
-	}
-	payload, err := s.verify(ctx, signed)
+	payload, err := s.verify(ctx, token)
 	if err != nil {
 		return "", expires, err
 	}
