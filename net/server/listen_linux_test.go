@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func TestLoopbackConnectionsAreNotPaced(t *testing.T) {
+func TestLoopbackConnectionsAreKeptAliveAndNotPaced(t *testing.T) {
 	l, err := Listen(t.Context(), "localhost:0")
 	if err != nil {
 		t.Fatal(err)
@@ -30,5 +30,9 @@ func TestLoopbackConnectionsAreNotPaced(t *testing.T) {
 	defer file.Close() //nolint:errcheck // a copy of the socket
 	if name, err := unix.GetsockoptString(int(file.Fd()), unix.IPPROTO_TCP, unix.TCP_CONGESTION); name != "reno" {
 		t.Errorf("the congestion control is %q, %v", name, err)
+	}
+	on, _ := unix.GetsockoptInt(int(file.Fd()), unix.SOL_SOCKET, unix.SO_KEEPALIVE)
+	if idle, err := unix.GetsockoptInt(int(file.Fd()), unix.IPPROTO_TCP, unix.TCP_KEEPIDLE); on != 1 || idle != 15 {
+		t.Errorf("keep-alive is %d, after %d s: %v", on, idle, err)
 	}
 }

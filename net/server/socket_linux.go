@@ -17,3 +17,15 @@ func (c *Conn) cork(on bool) {
 func sendUnpaced(fd uintptr) {
 	_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 }
+
+// eachKeepAlive is off, which saves four system calls for each connection: they inherit keepAllAlive's options.
+const eachKeepAlive = -1
+
+// keepAllAlive has a listening socket's connections probe a silent peer, with Go's usual times.
+func keepAllAlive(fd uintptr) {
+	const seconds, probes = 15, 9
+	_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
+	for option, value := range map[int]int{unix.TCP_KEEPIDLE: seconds, unix.TCP_KEEPINTVL: seconds, unix.TCP_KEEPCNT: probes} {
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, option, value)
+	}
+}
