@@ -18,7 +18,9 @@ type budget struct {
 	mu            sync.Mutex
 	queued, aside pool
 	overdraft     *share
-	waiters       []waiter // oldest frame first
+	waiters       []waiter // oldest frame first, unless newestFirst
+	// newestFirst keeps a crowd of frames that will never be completed from standing before every later one.
+	newestFirst bool
 }
 
 type pool struct{ free int64 }
@@ -60,6 +62,9 @@ func (b *budget) grow(ctx context.Context, s *share, size int) error {
 	w := waiter{s, size, make(chan struct{})}
 	b.mu.Lock()
 	at, _ := slices.BinarySearchFunc(b.waiters, s.began, func(o waiter, began time.Time) int { return o.share.began.Compare(began) })
+	if b.newestFirst {
+		at = 0
+	}
 	b.waiters = slices.Insert(b.waiters, at, w)
 	b.wake()
 	b.mu.Unlock()

@@ -170,3 +170,37 @@ func TestOnlySoMuchIsSetAside(t *testing.T) {
 		t.Errorf("at the end %d and %d bytes are free", b.queued.free, b.aside.free)
 	}
 }
+
+func TestStalledStrangersDoNotKeepALaterOneOut(t *testing.T) {
+	t.Parallel()
+	const frameBytes, crowd = strangerBytes / 2, 60
+	conns := make(chan *Conn, crowd+1)
+	dial := startWith(t, Options{}, Listener{Open: func(c *Conn) (Session, error) {
+		c.Stranger, c.Limits.FrameBytes = true, frameBytes
+		conns <- c
+		return serving(echoFirstByte)(c)
+	}})
+	start := framed(make([]byte, frameBytes))[:20<<10]
+	for range crowd {
+		if _, err := dial().Write(start); err != nil {
+			t.Fatal(err)
+		}
+	}
+	strangers := (<-conns).server.strangers
+	waiting := func() int {
+		strangers.mu.Lock()
+		defer strangers.mu.Unlock()
+		return len(strangers.waiters)
+	}
+	for end := time.Now().Add(stallTime / 2); waiting() < crowd*2/3; time.Sleep(time.Millisecond) {
+		if time.Now().After(end) {
+			t.Fatal("the strangers have not taken their whole shares at once")
+		}
+	}
+	if err := exchange(dial(), make([]byte, 64<<10)); err != nil {
+		t.Fatal(err)
+	}
+	if waiting() == 0 {
+		t.Error("it waited for the whole crowd")
+	}
+}

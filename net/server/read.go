@@ -18,8 +18,10 @@ const (
 	// freeBytes is the size up to which a frame does not count against the server's budget, so
 	// that small requests are served while large ones wait.
 	freeBytes = 16 << 10
-	// strangerBytes is the budget of the clients that have not logged in: 500 of the largest Kerberos tickets.
+	// strangerBytes is the budget of the clients that have not logged in: 256 Kerberos logins at once.
 	strangerBytes = 32 << 20
+	// strangerSlack is all the time that such a client has to send a frame, while others wait for that budget.
+	strangerSlack = time.Second
 	// slowTime is how long a frame may hold its share of the budget before it is set aside.
 	slowTime = 100 * time.Millisecond
 	// stallTime is how long a large frame's sender may be silent. It is also clients' default
@@ -65,21 +67,25 @@ func (s source) Hold(size int) error {
 			s.slow.Stop()
 		}
 		s.budget.release(&s.share)
-	case size > max(freeBytes, s.share.size):
-		if s.share.size == 0 {
-			s.share.began, s.plain.slack = time.Now(), maxSlack
-			if s.budget = s.server.budget; s.Stranger {
-				s.budget = s.server.strangers
-			}
-		}
+	case size <= max(freeBytes, s.share.size):
+	case s.Stranger:
+		// It takes all that it may need at once. If it waited for more, it could not be made to give way.
+		s.beginShare(s.server.strangers, strangerSlack)
+		return s.growShare(max(size, s.Limits.FrameBytes))
+	default:
+		s.beginShare(s.server.budget, maxSlack)
 		if err := s.growShare(size); err != nil {
 			return err
 		}
-		if s.budget != s.server.strangers {
-			s.setAsideSoon()
-		}
+		s.setAsideSoon()
 	}
 	return nil
+}
+
+func (c *Conn) beginShare(of *budget, slack time.Duration) {
+	if c.share.size == 0 {
+		c.budget, c.share.began, c.plain.slack = of, time.Now(), slack
+	}
 }
 
 func (c *Conn) growShare(size int) error {
@@ -111,7 +117,7 @@ type plainSocket struct {
 	conn *Conn
 	// nonblocking makes Read fail with errWouldBlock when there is nothing to read.
 	nonblocking bool
-	// slack is what the frame being read has left of maxSlack.
+	// slack is what the frame being read has left of maxSlack or strangerSlack.
 	slack time.Duration
 	// collected, if set, takes what is written. It is set only while no other goroutine writes.
 	collected *wire.Buffer
@@ -174,7 +180,10 @@ func (r *plainSocket) readLarge(p []byte) (int, error) {
 		}
 		start := time.Now()
 		n, err := r.readWithin(p, slowTime)
-		earned := stallTime / time.Duration(share.size) * time.Duration(n)
+		var earned time.Duration
+		if !r.conn.Stranger {
+			earned = stallTime / time.Duration(share.size) * time.Duration(n)
+		}
 		r.slack = min(max(r.slack, 0)+earned-min(time.Since(start), slowTime), maxSlack)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err

@@ -107,7 +107,7 @@ func New(opts Options) *Server {
 	s := &Server{
 		opts:      opts,
 		budget:    newBudget(opts.QueuedBytes, opts.AsideBytes),
-		strangers: newBudget(strangerBytes, 0),
+		strangers: &budget{queued: pool{strangerBytes}, newestFirst: true},
 		warnings:  rate.NewLimiter(warningsPerSecond, warningsAtOnce),
 		began:     time.Now(),
 		conns:     map[*Conn]*Listener{},
