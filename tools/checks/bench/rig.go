@@ -118,6 +118,9 @@ func (g *rig) close() error {
 	if g.issuer != nil {
 		defer g.issuer.Close()
 	}
+	if g.kdc != nil {
+		g.kdc.Kill()
+	}
 	if g.cluster != nil {
 		crashed := g.cluster.Crashed()
 		g.cluster.Halt()
