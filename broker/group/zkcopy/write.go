@@ -37,30 +37,42 @@ type job struct {
 func (c *Copier) writeLoop() {
 	for c.queued.Wait(c.ctx) {
 		began := time.Now()
-		c.writePass()
-		wait.For(c.ctx, c.urgent, min(max(minPause, pauseFactor*time.Since(began)), maxPause))
+		// A pass ends after the groups that wait now. Busy groups wait again at once, so the queue may never be empty.
+		awaited, others := c.backlog()
+		c.write(awaited + others)
+		c.pause(min(max(minPause, pauseFactor*time.Since(began)), maxPause))
 	}
 }
 
-// writePass writes for as many groups as wait now. Busy groups wait again at once, so the queue may never be empty.
-func (c *Copier) writePass() {
+// pause writes, for that long, only for the groups for which a client waits.
+func (c *Copier) pause(length time.Duration) {
+	for end := time.Now().Add(length); time.Now().Before(end) && wait.For(c.ctx, c.urgent, time.Until(end)); {
+		awaited, _ := c.backlog()
+		c.write(awaited)
+	}
+}
+
+func (c *Copier) backlog() (awaited, others int) {
 	c.mu.Lock()
-	left := len(c.toWrite.urgent) + len(c.toWrite.regular)
-	c.mu.Unlock()
-	for full := true; full && left > 0 && c.ctx.Err() == nil; {
+	defer c.mu.Unlock()
+	return len(c.toWrite.urgent), len(c.toWrite.regular)
+}
+
+// write serves up to that many groups from the head of the queue.
+func (c *Copier) write(groups int) {
+	for groups > 0 && c.ctx.Err() == nil {
 		var jobs []*job
-		jobs, full = c.gather()
+		jobs, groups = c.gather(groups)
 		c.send(jobs)
-		left -= len(jobs)
 	}
 }
 
-// gather takes the jobs of one multi, and reports whether that is full.
-func (c *Copier) gather() (jobs []*job, full bool) {
-	for bytes := 0; bytes < multiBytes; {
+// gather takes the jobs of one multi from up to that many groups, and returns how many are left.
+func (c *Copier) gather(groups int) (jobs []*job, left int) {
+	for bytes := 0; bytes < multiBytes && groups > 0; groups-- {
 		j := c.nextJob()
 		if j == nil {
-			return jobs, false
+			return jobs, 0
 		}
 		err := j.prepare()
 		if err != nil || len(j.ops) == 0 {
@@ -69,7 +81,7 @@ func (c *Copier) gather() (jobs []*job, full bool) {
 			jobs, bytes = append(jobs, j), bytes+j.bytes
 		}
 	}
-	return jobs, true
+	return jobs, groups
 }
 
 func (c *Copier) nextJob() *job {
