@@ -30,7 +30,9 @@ func (s *sim) startClients() {
 	s.afterThinkTime(func() { s.produce(dataA, 0) })
 	s.afterThinkTime(func() { s.produce(dataB, 0) })
 	s.afterThinkTime(s.initProducer)
-	s.startReaders()
+	if !s.classicOnly {
+		s.startReaders()
+	}
 	for range 2 {
 		s.afterThinkTime((&consumer{sim: s}).join)
 	}
@@ -119,7 +121,7 @@ func (s *sim) initProducer() {
 		if err != nil {
 			s.afterThinkTime(s.initProducer)
 		} else {
-			s.transact(producer, s.chance(0.5))
+			s.transact(producer, !s.classicOnly && s.chance(0.5))
 		}
 	})
 }

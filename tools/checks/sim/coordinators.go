@@ -174,7 +174,7 @@ func (sh *txnCoordinator) mark(m txn.Markers) {
 		sh.tracef("coordinator %d of epoch %d ends the transaction of %+v; commit: %v", sh.host.id, marker.number, m.Producer, m.Commit)
 	}
 	left, how := len(m.Partitions), inTime
-	if m.Raised {
+	if m.Raised && !sh.classicOnly { // a timeout raises the epoch in either version
 		how = lateOrRepeated
 	}
 	var send func(index int)

@@ -79,7 +79,8 @@ func (s *sim) startFaults() {
 // awaitRecovery demands a success of every client, then stops them, and demands that all settles.
 func (s *sim) awaitRecovery() {
 	c := &s.clients
-	c.stopping = c.stopping || min(c.wrote[dataA], c.wrote[dataB], c.transacted, c.moved, slices.Min(c.read[:])) > faultPhase
+	read := s.classicOnly || slices.Min(c.read[:]) > faultPhase
+	c.stopping = c.stopping || read && min(c.wrote[dataA], c.wrote[dataB], c.transacted, c.moved) > faultPhase
 	waitsFor := "a client has had no success"
 	if c.stopping {
 		waitsFor = s.whyNotRecovered()

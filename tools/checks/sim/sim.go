@@ -83,6 +83,9 @@ type sim struct {
 	queue []event
 	last  uint64 // the order of the last event scheduled
 
+	// classicOnly leaves out the clients of Kafka 4's protocols, and so their draws.
+	classicOnly bool
+
 	faultRates faultRates
 	hosts      [brokers]*host
 	zk         zookeeper
@@ -97,8 +100,10 @@ type sim struct {
 
 // Run plays one seed. The error is a *Violation. trace, if not nil, gets a line
 // for each fault and decision.
-func Run(seed uint64, trace io.Writer) (summary Summary, err error) {
-	s := &sim{seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, codec: batch.NewCodec()}
+func Run(seed uint64, trace io.Writer) (Summary, error) { return run(seed, trace, false) }
+
+func run(seed uint64, trace io.Writer, classicOnly bool) (summary Summary, err error) {
+	s := &sim{seed: seed, classicOnly: classicOnly, rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, codec: batch.NewCodec()}
 	defer func() {
 		summary = s.summary
 		switch cause := recover().(type) {

@@ -70,7 +70,7 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 	for _, seed := range []uint64{
 		41911, // After a restore of ZooKeeper, a longer but abandoned tail replaced a committed record.
 	} {
-		if _, err := Run(seed, nil); err != nil {
+		if _, err := run(seed, nil, true); err != nil { // with the clients that it failed with
 			t.Error(err)
 		}
 	}
