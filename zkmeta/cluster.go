@@ -53,6 +53,14 @@ type Cluster struct {
 	ID string
 	// Native is true if Zurau made the cluster, false if Kafka did.
 	Native bool
+	// FirstRelease is true if it was Zurau 0.1.0 that made it.
+	FirstRelease bool
+}
+
+type nativeJSON struct {
+	Version int `json:"version"`
+	// Features is left out by release 0.1.0, which has none.
+	Features bool `json:"features"`
 }
 
 type clusterIDJSON struct {
@@ -82,8 +90,8 @@ func (z ClusterZnodes) Get(ctx context.Context) (Cluster, error) {
 	if err != nil {
 		return Cluster{}, err
 	}
-	_, err = getOwn[versionJSON](ctx, z.s, nativePath)
-	return Cluster{ID: id, Native: err == nil}, zkclient.Ignore(err, zkclient.ErrNoNode)
+	mark, err := getOwn[nativeJSON](ctx, z.s, nativePath)
+	return Cluster{ID: id, Native: err == nil, FirstRelease: err == nil && !mark.Features}, zkclient.Ignore(err, zkclient.ErrNoNode)
 }
 
 // Ensure returns the identity, and gives the cluster newID if it has
@@ -99,7 +107,7 @@ func (z ClusterZnodes) Ensure(ctx context.Context, newID string) (Cluster, error
 		return Cluster{}, err
 	}
 	if len(marks) == 0 {
-		ops = append(ops, zkclient.CreateOp(nativePath, encode(versionJSON{ownFormat}), zkclient.Persistent))
+		ops = append(ops, zkclient.CreateOp(nativePath, encode(nativeJSON{ownFormat, true}), zkclient.Persistent))
 	}
 	if _, err := z.s.CreateWithParents(ctx, ops...); zkclient.Ignore(err, zkclient.ErrNodeExists) != nil {
 		return Cluster{}, err

@@ -56,13 +56,15 @@ func TestClusterIdentity(t *testing.T) {
 	}
 	wg.Wait()
 	for _, got := range results {
-		equal(t, got, Cluster{results[0].ID, true})
+		equal(t, got, Cluster{ID: results[0].ID, Native: true})
 	}
 	wantJSON(t, s, clusterIDPath, `{"version":"1","id":"`+results[0].ID+`"}`)
+	must(s.Set(ctx, nativePath, []byte(`{"version":1}`), zkclient.AnyVersion))
+	equal(t, must(s.Cluster.Get(ctx)), Cluster{ID: results[0].ID, Native: true, FirstRelease: true})
 	must(s.Set(ctx, nativePath, []byte(`{"version":2}`), zkclient.AnyVersion))
 	wantErr(t, errOf(s.Cluster.Ensure(ctx, "x")), ErrNewerFormat)
 	wantErr(t, s.Delete(ctx, nativePath, zkclient.AnyVersion), nil)
-	equal(t, must(s.Cluster.Ensure(ctx, "x")), Cluster{results[0].ID, false})
+	equal(t, must(s.Cluster.Ensure(ctx, "x")), Cluster{ID: results[0].ID})
 
 	equal(t, must(s.Cluster.GenerateBrokerID(ctx, 1000)), 1001)
 	equal(t, must(s.Cluster.GenerateBrokerID(ctx, 1000)), 1002)

@@ -10,7 +10,7 @@ import (
 
 // census is what a decision rests on, besides the last one.
 type census struct {
-	native bool
+	cluster zkmeta.Cluster
 	// live has the highest levels of each broker that runs.
 	live map[int32]zkmeta.Levels
 	// holders are the brokers that hold replicas. They are read only when a level is about to rise:
@@ -31,7 +31,7 @@ func (c census) decide(old zkmeta.FeatureState, now time.Time) zkmeta.FeatureSta
 		for name, level := range levels {
 			if chosen, ok := old.Chosen[name]; ok {
 				level = chosen
-			} else if !c.native {
+			} else if !c.onByItself(Feature(name)) {
 				continue
 			}
 			if level > next.Offered[name] && len(c.lacking(next, name, level)) == 0 {
@@ -45,6 +45,13 @@ func (c census) decide(old zkmeta.FeatureState, now time.Time) zkmeta.FeatureSta
 		next.Epoch = max(old.Epoch+1, now.UnixMilli())
 	}
 	return next
+}
+
+// onByItself reports whether a feature needs no operator. It does where it would close the way back to the
+// broker that made the cluster. Producers take up the second version of transactions unasked, some never
+// leave it, and an older broker may count such a producer's write to its last transaction.
+func (c census) onByItself(f Feature) bool {
+	return c.cluster.Native && (f != Transactions || !c.cluster.FirstRelease)
 }
 
 // lacking returns the brokers that keep a feature from a level.

@@ -1,9 +1,9 @@
 // Package feature decides which of Kafka 4's features the cluster offers to its clients.
 //
 // A feature is offered at the level that the operator chose, or by default at its highest in a
-// cluster that Zurau made, and only while every broker that the cluster knows has it. The
-// decision stands in one znode. Every broker keeps that up to date by conditional writes, from
-// nothing but other znodes, so all agree, and it does not matter who is the controller.
+// cluster that Zurau made (see onByItself), and only while every broker that the cluster knows
+// has it. The decision stands in one znode. Every broker keeps that up to date by conditional
+// writes, from nothing but other znodes, so all agree, and it does not matter who is the controller.
 //
 // A Switch is safe for concurrent use.
 package feature
@@ -45,7 +45,7 @@ func (f Feature) Level() int16 {
 func (f Feature) GivesUp() string {
 	const start = "Java brokers older than 3.6 must not join this cluster again. Before a newer one or Zurau 0.1.0 does, disable "
 	if f == Transactions {
-		return start + "transaction.version and restart the transactional producers, which could not write to it otherwise."
+		return start + "transaction.version and restart the transactional producers, whose writes it would refuse, or count to the wrong transaction."
 	}
 	return start + "group.version and move every consumer to group.protocol=classic, since it cannot serve the others."
 }

@@ -163,7 +163,7 @@ func (s *Switch) count(ctx context.Context, session *zkmeta.Session) (census, er
 	if _, registered := live[s.opts.BrokerID]; err == nil && !registered && len(s.opts.Supported) > 0 {
 		live[s.opts.BrokerID] = s.opts.Supported
 	}
-	return census{native: cluster.Native, live: live}, err
+	return census{cluster: cluster, live: live}, err
 }
 
 func (s *Switch) publish(c census, state zkmeta.FeatureState) {

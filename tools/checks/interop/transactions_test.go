@@ -182,10 +182,8 @@ func TestJavaProducerFollowsTheTransactionVersion(t *testing.T) {
 			become(r.Broker(1), harness.Zurau)
 			r.waitForLevel(0)
 			become(r.Broker(2), harness.Zurau)
-			if other == harness.Kafka {
-				r.waitForLevel(0)
-				r.mustSwitch("upgrade --feature transaction.version=2")
-			}
+			r.waitForLevel(0)
+			r.mustSwitch("upgrade --feature transaction.version=2")
 			r.waitForLevel(2)
 			if !java.raisesEpochs() {
 				t.Error("Java did not take up the second version")

@@ -22,8 +22,11 @@ func TestRollingUpgradeFromTheFirstReleaseAndBack(t *testing.T) {
 			r := startRig(t, harness.Options{Kinds: slices.Repeat([]harness.Kind{harness.FirstRelease}, 3)})
 			r.underLoad([]consumer{{"franz-go", franzMember}, {"kcat", kcatMember}}, func(topics []string, allProgress, restartWorkers func()) {
 				for _, kind := range []harness.Kind{harness.Zurau, harness.FirstRelease, harness.Zurau} {
-					if kind == harness.FirstRelease {
+					// The way back needs no step, unless the operator has turned the second version of transactions on.
+					if kind == harness.FirstRelease && controllerFirst {
+						r.mustSwitch("upgrade --feature transaction.version=2")
 						r.waitForLevel(2)
+						allProgress()
 						r.mustSwitch("disable --feature transaction.version")
 						restartWorkers()
 					}
