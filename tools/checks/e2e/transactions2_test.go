@@ -194,6 +194,26 @@ func TestOlderClientsDelayedProduceIsDropped(t *testing.T) {
 	equal(e, "the committed values", topic.committedValues(), []string{"next"})
 }
 
+func TestOlderClientsDelayedOffsetCommitIsDropped(t *testing.T) {
+	e := own(t, harness.Options{Kinds: threeZuraus[:1]})
+	topic, x, g := e.topic(harness.Topic{}), e.transactor(5*time.Minute), e.group()
+	old := e.dial(g.coordinator)
+	ask(e, old, &kmsg.ApiVersionsRequest{})
+	late := x.commitRequest2(g, topic, 99)
+	late.Version = 3
+	e.code("AddOffsetsToTxn", x.addOffsets(g), nil)
+	e.code("the abort", x.end(false), nil)
+	e.code("AddOffsetsToTxn", x.addOffsets(g), nil)
+	next := x.commitRequest2(g, topic, 1)
+	next.Version = 3
+	e.code("TxnOffsetCommit", e.settled(func() int16 { return ask(e, e.dial(g.coordinator), next).Topics[0].Partitions[0].ErrorCode }), nil)
+
+	must(old.Send(late))(e)
+	e.ok(old.WaitClosed(e.ctx))
+	e.code("the commit", x.end(true), nil)
+	eventually(e, "the committed offset", 1, func() int64 { return g.committed(topic) })
+}
+
 func TestPartitionsAreAddedInOneRoundWhileTheConnectionReadsOn(t *testing.T) {
 	e := own(t, harness.Options{Kinds: threeZuraus[:2], Proxies: true})
 	x := e.transactor(5 * time.Minute)
@@ -224,6 +244,30 @@ func TestPartitionsAreAddedInOneRoundWhileTheConnectionReadsOn(t *testing.T) {
 	e.assert(passed.Hits() < 5, "%d rounds for three requests", passed.Hits())
 	x.end2(true)
 	equal(e, "the first partition", valuesOf(topic.read(kgo.FetchIsolationLevel(kgo.ReadCommitted()))[0]), []string{"first", "second", "third"})
+}
+
+func TestRequestBeyondTheRoomForCopiesWaitsInItsConnection(t *testing.T) {
+	e := own(t, harness.Options{Kinds: threeZuraus[:2], Proxies: true})
+	x := e.transactor(5 * time.Minute)
+	topic := e.topic(harness.Topic{Assignment: [][]int32{e.others(x.coordinator())}})
+	held := x.coordinator().Proxy.Add(harness.Hold, func(m harness.Message) bool { return m.Key == kmsg.AddPartitionsToTxn && !m.Reply })
+	large := x.produceRequest(topic, 12, "first")
+	large.Topics[0].Partitions = append(large.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: 1, Records: make([]byte, 64<<20)})
+	x.Sequence++
+	conn := e.dial(topic.leader)
+	replies := []func() *kmsg.ProduceResponse{send(e, conn, large), send(e, conn, x.produceRequest(topic, 12, "second"))}
+	e.ok(held.WaitForHit(e.ctx))
+	for range 10 { // time for the second request to ask too, had it been read
+		topic.end()
+	}
+	equal(e, "the requests that wait for the coordinator", held.Hits(), 1)
+	held.Remove()
+	for _, reply := range replies {
+		e.code("the write", reply().Topics[0].Partitions[0].ErrorCode, nil)
+	}
+	x.end2(true)
+	eventually(e, "the last stable offset", 3, topic.lastStable)
+	equal(e, "the committed values", topic.committedValues(), []string{"first", "second"})
 }
 
 func TestOperatorSwitchesTransactionVersion(t *testing.T) {
