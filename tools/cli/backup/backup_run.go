@@ -142,7 +142,11 @@ func (r *backupRun) plan() (copies []*partitionCopy, offsets int64) {
 			} else if p == len(t.kept.Partitions) {
 				t.kept.Partitions = append(t.kept.Partitions, archive.Partition{})
 			}
-			if saved := t.kept.Partitions[p]; saved.Next != span.end || saved.Last != nil {
+			saved := t.kept.Partitions[p]
+			if saved.Last == nil { // No record would show that the log has begun again, and none can be doubled.
+				saved.Next = min(saved.Next, span.start)
+			}
+			if saved != t.kept.Partitions[p] || saved.Next != span.end || saved.Last != nil {
 				copies = append(copies, &partitionCopy{backupRun: r, topic: t, partition: int32(p), start: saved, end: span.end})
 				offsets += max(span.end-saved.Next, 0)
 				t.left++

@@ -47,13 +47,17 @@ func (k cluster) restorePositions(c *command.Call, topics []*topicRestore) error
 	for _, t := range topics {
 		for _, p := range t.partitions {
 			for _, position := range p.positions {
-				groups[position.Group] = append(groups[position.Group], placedPosition{position, t.name, p.base + p.records})
+				groups[position.Group] = append(groups[position.Group], placedPosition{position, t.name, p.target.end})
 			}
 		}
 	}
 	var failed error
 	for _, group := range slices.Sorted(maps.Keys(groups)) {
-		err := retry(c.Ctx, func(bool) error { return k.advance(c.Ctx, group, groups[group]) })
+		var ahead int
+		err := retry(c.Ctx, func(bool) (err error) {
+			ahead, err = k.advance(c.Ctx, group, groups[group])
+			return err
+		})
 		switch name := command.Printable(group); {
 		case c.Ctx.Err() != nil:
 			return c.Ctx.Err()
@@ -61,6 +65,8 @@ func (k cluster) restorePositions(c *command.Call, topics []*topicRestore) error
 			failed = errors.Join(failed, fmt.Errorf("Group '%s' has members, so its positions are not restored. Stop them and run this again, or give --no-groups.", name))
 		case err != nil:
 			failed = errors.Join(failed, fmt.Errorf("The positions of group '%s' are not restored: %w", name, err))
+		case ahead > 0:
+			c.Printf("Group '%s' has read past the backup's position in %d partition%s, and stays there. 'zurau consumer-groups --reset-offsets' moves it back.\n", name, ahead, command.Plural(ahead))
 		default:
 			c.Printf("Restored the positions of group '%s'.\n", name)
 		}
@@ -68,27 +74,29 @@ func (k cluster) restorePositions(c *command.Call, topics []*topicRestore) error
 	return failed
 }
 
-// A placedPosition is a position in a restored partition, with that partition's topic and end.
+// A placedPosition is a position in a restored partition, with that partition's topic and its end before this run.
 type placedPosition struct {
 	archive.Position
 	topic string
 	end   int64
 }
 
-// advance commits positions, except where the group has read further since an earlier restore.
-func (k cluster) advance(ctx context.Context, group string, positions []placedPosition) error {
+// advance commits positions, except where the group has read further since an earlier restore. It counts those.
+func (k cluster) advance(ctx context.Context, group string, positions []placedPosition) (ahead int, err error) {
 	current, err := k.FetchOffsets(ctx, group)
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return err
+		return 0, err
 	}
 	var offsets kadm.Offsets
 	for _, p := range positions {
 		if now, ok := current.Lookup(p.topic, p.Partition); !ok || now.At < p.Offset || now.At > p.end {
 			offsets.Add(kadm.Offset{Topic: p.topic, Partition: p.Partition, At: p.Offset, LeaderEpoch: -1, Metadata: p.Metadata})
+		} else if now.At > p.Offset {
+			ahead++
 		}
 	}
 	if len(offsets) == 0 {
-		return nil
+		return ahead, nil
 	}
-	return k.CommitAllOffsets(ctx, group, offsets)
+	return ahead, k.CommitAllOffsets(ctx, group, offsets)
 }
