@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/rand"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -43,11 +44,11 @@ func TestABrokerIsAddedAndAnotherEmptiedUnderLoad(t *testing.T) {
 	// The rate is taken between two amounts copied.
 	options, batches, lower, upper := harness.Options{Brokers: 3}, 160, int64(1<<20), int64(9<<20)
 	if harness.DefaultKind() == harness.Kafka {
-		// Kafka limits the average since its oldest quota window, so what was not used in up to 11 s may come at once.
-		// It also checks only between fetches, of 1 MiB a partition, and then rests for a second. So it gets
-		// two windows, small fetches and short rests, and is timed for longer, after those windows' worth.
-		options.Settings = map[string]string{"replication.quota.window.num": "2", "replica.fetch.max.bytes": "131072", "replica.fetch.backoff.ms": "50"}
-		batches, lower, upper = 400, 3*rate, 15*rate
+		// Kafka limits only the average since its oldest quota window, so it makes up for a slow start in a burst.
+		// And it checks only between fetches of 1 MiB a partition, with rests of a second. So it gets small
+		// fetches, short rests and windows that span the copy, and is timed for longer and from the first byte.
+		options.Settings = map[string]string{"replication.quota.window.num": "120", "replica.fetch.max.bytes": "262144", "replica.fetch.backoff.ms": "50"}
+		batches, lower, upper = 400, 1, 16*rate
 	}
 	e := own(t, options)
 	for _, name := range []string{"bulk", "live"} {
@@ -103,6 +104,31 @@ func TestABrokerIsAddedAndAnotherEmptiedUnderLoad(t *testing.T) {
 	eventually(e, "the group to read everything", true, func() bool { return strings.Count(reader.Stdout(), "\n") >= written })
 	read := slices.Sorted(strings.Lines(reader.Stdout()))
 	equal(e, "the records that the group read, and the different ones", []int{len(read), len(slices.Compact(read))}, []int{written, written})
+}
+
+func TestRebalanceFillsEveryDirectory(t *testing.T) {
+	e := unstarted(t, harness.Options{Brokers: 1})
+	e.ok(e.Start(e.ctx))
+	must(e.CreateTopic(e.ctx, harness.Topic{Name: "bulk", Partitions: 4, Replicas: 1}))(e)
+	e.ballast("bulk", 4, 10)
+	e.ok(e.Brokers[0].Stop(e.ctx))
+	must(e.AddBroker(harness.DefaultKind()))(e)
+	for _, b := range e.Brokers {
+		b.Settings["log.dirs"] += "," + filepath.Join(b.Dir, "second")
+		e.ok(b.Start(e.ctx))
+	}
+	e.ok(e.WaitForBrokers(e.ctx))
+	must(e.WaitInSync(e.ctx, "bulk"))(e)
+
+	const rebalance = "zurau rebalance --bootstrap-server %s --sample-ms 100"
+	e.contains(e.output("", rebalance+" --execute", e.Bootstrap()), "3 replicas to copy.")
+	for _, b := range e.Brokers {
+		for _, dir := range b.LogDirs() {
+			eventually(e, "the partitions in "+dir, 1, func() int { return len(must(filepath.Glob(filepath.Join(dir, "bulk-?")))(e)) })
+		}
+	}
+	e.contains(e.output("", rebalance, e.Bootstrap()), "The cluster is balanced.")
+	e.poll(e.client(kgo.ConsumeTopics("bulk")), 40)
 }
 
 func TestAQuotaSlowsOnlyItsClient(t *testing.T) {

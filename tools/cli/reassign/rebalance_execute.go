@@ -137,6 +137,7 @@ func (r rebalance) follow(start survey, targets replicaMap, dirs []dirMove) (sur
 			all[m.TopicPartition] = start.target(m.TopicPartition)
 		}
 	}
+	var fullDisk error // It is reported at the end, since the other copies still need guarding.
 	for lastMoving := time.Now(); ; {
 		asked := time.Now()
 		now, err := r.survey()
@@ -150,13 +151,19 @@ func (r rebalance) follow(start survey, targets replicaMap, dirs []dirMove) (sur
 				copied, total := now.copied(copies, left)
 				bar.show(copied, total, len(all)-len(left), len(all))
 			}
-			if err := r.guardDisks(now, copies); err != nil {
-				return now, err
+			cancelled, cause := r.guardDisks(now, copies)
+			copies = slices.DeleteFunc(copies, func(c replicaID) bool { return slices.Contains(cancelled, c) })
+			for _, c := range cancelled {
+				delete(all, c.TopicPartition)
+			}
+			if cause != nil {
+				r.Warnf("%v", cause)
+				fullDisk = errors.New("Some moves were given up, since a disk is nearly full.")
 			}
 		}
 		switch {
 		case err == nil && len(left) == 0:
-			return now, nil
+			return now, fullDisk
 		case time.Since(lastMoving) < metadataDelay:
 		case err == nil:
 			return now, fmt.Errorf("The moves of %s were cancelled or replaced.", command.PartitionNames(left, ","))
@@ -216,8 +223,8 @@ func (s survey) copied(copies []replicaID, left []common.TopicPartition) (done, 
 }
 
 // guardDisks cancels the copies to a disk that has used up half of its reserve, as when partitions grow more than was foreseen.
-func (r rebalance) guardDisks(s survey, copies []replicaID) error {
-	cancelled, stay, cause := replicaMap{}, []dirMove(nil), error(nil)
+func (r rebalance) guardDisks(s survey, copies []replicaID) (cancelled []replicaID, cause error) {
+	undo, stay := replicaMap{}, []dirMove(nil)
 	for _, c := range copies {
 		log := s.logs[c]
 		path, _ := log.newest()
@@ -228,16 +235,17 @@ func (r rebalance) guardDisks(s survey, copies []replicaID) error {
 		case log.future != "":
 			stay = append(stay, dirMove{c.TopicPartition, c.broker, log.dir})
 		case slices.Contains(s.moving[c.TopicPartition].adding, c.broker):
-			cancelled[c.TopicPartition] = nil
+			undo[c.TopicPartition] = nil
 		default:
 			continue
 		}
+		cancelled = append(cancelled, c)
 		cause = fmt.Errorf("Only %s is free in %s on broker %d, so the copies to it are cancelled.", command.Bytes(float64(dir.Usable)), command.Printable(path), c.broker)
 	}
-	if len(cancelled) > 0 {
-		cause = errors.Join(cause, r.move(cancelled))
+	if len(undo) > 0 {
+		cause = errors.Join(cause, r.move(undo))
 	}
-	return errors.Join(cause, r.requestDirs(stay))
+	return cancelled, errors.Join(cause, r.requestDirs(stay))
 }
 
 // clearThrottles also finds those that an interrupted run left.
