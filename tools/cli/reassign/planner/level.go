@@ -32,7 +32,7 @@ func comparePieces(a, b piece) int {
 	if a.weight != b.weight {
 		return cmp.Compare(a.weight, b.weight)
 	}
-	return a.TopicPartition.Compare(b.TopicPartition)
+	return a.Compare(b.TopicPartition)
 }
 
 // A leveller brings the disks into their bands in one measure, and moves as little as it can. The best
