@@ -1,75 +1,16 @@
 package consumer
 
 import (
-	"math"
-	"regexp"
-	"regexp/syntax"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/zurau-mq/zurau/broker/metadata"
-	"github.com/zurau-mq/zurau/net/wire"
 )
 
-const (
-	// A pattern is matched against every topic's name, so its size is limited: as text, and with its repetitions written out.
-	maxPatternBytes = math.MaxInt16
-	maxPatternSteps = 50_000
-	// rightsInterval is how soon a change of the ACLs shows in what a pattern stands for.
-	rightsInterval = time.Minute
-)
-
-// Pattern is a subscription to the topics whose whole names match a regular expression. The zero value is none.
-type Pattern struct {
-	source string
-	regexp *regexp.Regexp
-}
-
-// ParsePattern reads RE2's syntax.
-func ParsePattern(source string) (Pattern, error) {
-	if source == "" {
-		return Pattern{}, nil
-	}
-	tooLarge := wire.Errorf(kerr.InvalidRegularExpression, "The pattern is larger than %d bytes or %d steps.", maxPatternBytes, maxPatternSteps)
-	if len(source) > maxPatternBytes {
-		return Pattern{}, tooLarge
-	}
-	parsed, err := syntax.Parse(source, syntax.Perl)
-	if err != nil {
-		return Pattern{}, wire.Errorf(kerr.InvalidRegularExpression, "The pattern is not a regular expression: %v.", err)
-	}
-	if program, err := syntax.Compile(parsed.Simplify()); err != nil || len(program.Inst) > maxPatternSteps {
-		return Pattern{}, tooLarge
-	}
-	whole, err := regexp.Compile(`^(?:` + parsed.String() + `)$`)
-	if err != nil {
-		return Pattern{}, tooLarge
-	}
-	return Pattern{source, whole}, nil
-}
-
-// sharedPattern is a pattern that some members have.
-type sharedPattern struct {
-	Pattern
-	members int
-	matches []string // sorted
-}
-
-// match looks for the pattern's topics, and reports whether they have changed.
-func (p *sharedPattern) match(cluster *metadata.Snapshot) (changed bool) {
-	var matches []string
-	for name := range cluster.Topics {
-		if p.regexp.MatchString(name) {
-			matches = append(matches, name)
-		}
-	}
-	slices.Sort(matches)
-	changed, p.matches = !slices.Equal(matches, p.matches), matches
-	return changed
-}
+// rightsInterval is how soon a change of the ACLs shows in what a pattern stands for.
+const rightsInterval = time.Minute
 
 // subscription is a sorted list of topics that some members read, whether the topics exist or not.
 type subscription struct {
@@ -84,7 +25,7 @@ type interest struct {
 	pattern *sharedPattern // or nil
 	// maySee limits the pattern to the topics that the member may describe. It is nil if there are no ACLs.
 	maySee func(topic string) bool
-	// guessed says that maySee is a guess, since the member has not been heard from by this coordinator.
+	// guessed says that reads rests on a guess at the member's rights, since this coordinator has not heard from its process.
 	guessed bool
 	reads   *subscription // what all that comes to
 }
