@@ -172,7 +172,7 @@ func (s *consumerStage) rejoin(name string, c script.Command) {
 		return
 	}
 	who.MemberID, who.Generation = joined.MemberID, joined.Generation
-	all := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: "t", Partitions: []int32{0, 1, 2, 3}}}, UserData: []byte(c.Text("data"))}
+	all := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: "t", Partitions: []int32{int32(c.Int("first", 0)), 1, 2, 3}}}, UserData: []byte(c.Text("data"))}
 	sync := &kmsg.SyncGroupRequest{MemberID: who.MemberID, Generation: who.Generation, GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberID: who.MemberID, MemberAssignment: all.AppendTo(nil)}}}
 	s.step(Sync{Request: sync, Reply: func(r *kmsg.SyncGroupResponse) {
 		s.told[name] = nil
@@ -334,7 +334,15 @@ func TestPartitionsMoveBetweenMembers(t *testing.T) {
 			wait 40s
 			beat a hidden=v => a 3
 			wait 40s
-			beat a => a 4 [u0 v0]`,
+			beat a => a 4 [u0 v0]
+			topic v -2
+			beat a has=u0 => a 5 [u0]
+			topic v 1
+			beat a => a 6 [u0 v0]`,
+		"a static member's next process has its own rights": `
+			enter a instance=x pattern=t => a 2 [t0 t1 t2 t3]
+			beat a epoch=-2 => a -2
+			enter b instance=x pattern=t hidden=t => b 3 []`,
 	})
 }
 
@@ -399,10 +407,16 @@ func TestConsumersOutliveTheirCoordinator(t *testing.T) {
 		"a member too large for the log does not stop the others": `
 			enter a => a 2 [t0 t1 t2 t3]
 			hold
-			enter b topics=t,` + strings.Repeat("x", 500) + `
+			enter b topics=t` + strings.Repeat(","+strings.Repeat("x", 30_000), 2) + "y," + strings.Repeat("z", 30_000) + `
 			oversize => b INVALID_REQUEST
 			wait 100ms
 			beat a => a 4`,
+		"a batch too large for the log is divided, and costs no member": `
+			hold
+			enter a
+			oversize => a COORDINATOR_NOT_AVAILABLE
+			wait 100ms
+			enter a => a 2 [t0 t1 t2 t3]`,
 		"an older coordinator keeps the offsets for their whole retention, and voids the members": couple + `
 			commit a offset=7 => a ok
 			old
@@ -462,6 +476,10 @@ func TestAGroupChangesItsProtocol(t *testing.T) {
 			join b protocols=sticky
 			enter c => b REBALANCE_IN_PROGRESS; c 2 []
 			join b protocols=sticky => b generation 3 sticky`,
+		"a partition that a leader has made up is taken back": `
+			rejoin a first=-1 => a 1 [t-1 t1 t2 t3] leads
+			enter b => b 2 [t0]
+			rejoin a has=t1,t2,t3 => a 1 [t1 t2]`,
 		"an assignor's own data forbids it": `
 			rejoin a data=x => a 1 [t0 t1 t2 t3] leads
 			enter b => b GROUP_ID_NOT_FOUND
@@ -511,12 +529,54 @@ func TestALogThatEndsBetweenTwoOwnersGivesThePartitionToTheNewOne(t *testing.T) 
 		beat a => a 4`)
 }
 
+func TestRestoredMembersWithNoAssignorInCommonMakeNoClassicGroup(t *testing.T) {
+	var log []batch.Batch
+	var s *consumerStage
+	for _, member := range []string{"a protocol=one", "c protocol=other"} {
+		s = newConsumerStage(t)
+		s.settings.Consumer.Downgrade = false
+		s.Run("enter b topics=u")
+		s.Run("rejoin " + member)
+		s.Run("beat b epoch=-1")
+		log = append(log, s.log...)
+	}
+	s.log, s.settings.Consumer.Downgrade = log, true
+	s.Run("failover")
+	s.Play("phase => consumer Reconciling 2")
+}
+
 func TestBadPatternsAreRefused(t *testing.T) {
-	for _, source := range []string{"[", "a)|(b", "(?=a)", strings.Repeat("a{1000}", 60), strings.Repeat("a", 32_768)} {
+	for _, source := range []string{"[", "a)|(b", "(?=a)", strings.Repeat("a{1000}", 5), strings.Repeat(".?", 2001), strings.Repeat(`\pL`, 100), strings.Repeat("a", 32_768)} {
 		if _, err := consumer.ParsePattern(source); !errors.Is(err, kerr.InvalidRegularExpression) {
 			t.Errorf("%.20s: %v", source, err)
 		}
 	}
+}
+
+func TestLongButUsualPatternsAreTaken(t *testing.T) {
+	var names []string
+	for i := range 1500 {
+		names = append(names, fmt.Sprintf(`%d\.orders\.v1.*`, i*7919%10_000))
+	}
+	for _, source := range []string{strings.Join(names[:900], "|"), strings.ReplaceAll(strings.Join(names, "|"), ".*", ""), `(?i)[\w.-]{1,249}-\pL+-[0-9a-f]{32}`} {
+		if _, err := consumer.ParsePattern(source); err != nil {
+			t.Errorf("%.20s: %v", source, err)
+		}
+	}
+}
+
+func TestInALargeGroupOnlyThoseThatWaitHurry(t *testing.T) {
+	s := newConsumerStage(t)
+	s.settings.Consumer.MaxSize = 10_000
+	s.Play("enter a => a 2 [t0 t1 t2 t3]")
+	for i := range 3999 {
+		req := &kmsg.ConsumerGroupHeartbeatRequest{MemberID: fmt.Sprint("idle-", i), SubscribedTopicNames: []string{}}
+		s.step(&ConsumerHeartbeat{Request: req, Reply: func(consumer.Outcome) {}})
+	}
+	s.Play(`
+		wait 1s
+		beat a pace => a 2 2000ms
+		enter b pace => b 3 [] 500ms`)
 }
 
 func TestNamesThatARecordCannotHoldAreRefused(t *testing.T) {

@@ -20,7 +20,8 @@ const newestAssignment = 3
 // subscription decodes what the member says to its first assignor.
 func (o *classicOptions) subscription() (s kmsg.ConsumerMemberMetadata, ok bool) {
 	s.Default()
-	return s, len(o.protocols) > 0 && s.ReadFrom(o.protocols[0].Metadata) == nil && s.Version >= 0
+	ok = len(o.protocols) > 0 && s.ReadFrom(o.protocols[0].Metadata) == nil && s.Version >= 0
+	return s, ok
 }
 
 // ownedIn returns the partitions that a classic member says it has kept. An eager one has none.
@@ -72,11 +73,10 @@ func profileOf(m classic.Member, said kmsg.ConsumerMemberMetadata) profile {
 // joiner returns the member that a JoinGroup request comes from, or the one that it makes.
 func (g *Group) joiner(e classic.Join, joiner classic.Member, readable, claims bool) (*member, error) {
 	req := e.Request
-	common := func(p kmsg.JoinGroupRequestProtocol) bool { return g.members.support[p.Name] == g.members.classics }
 	switch {
 	case !e.Storable():
 		return nil, kerr.InvalidRequest
-	case req.ProtocolType != classic.ConsumerProtocol || !readable || !slices.ContainsFunc(joiner.Protocols, common):
+	case req.ProtocolType != classic.ConsumerProtocol || !readable || !slices.ContainsFunc(joiner.Protocols, g.members.common):
 		return nil, kerr.InconsistentGroupProtocol
 	case req.MemberID == "" && req.InstanceID == nil && req.Version >= 4:
 		return nil, kerr.MemberIDRequired

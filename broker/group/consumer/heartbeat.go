@@ -17,9 +17,14 @@ import (
 	"github.com/zurau-mq/zurau/net/wire"
 )
 
-// haste divides the heartbeat interval while a member's partitions are about to change. A
-// partition goes unread from its old owner's heartbeat to its new owner's next one.
-const haste = 10
+const (
+	// haste divides the heartbeat interval while a member's partitions are about to change. A
+	// partition goes unread from its old owner's heartbeat to its new owner's next one.
+	haste = 10
+	// hastyGap is the least time between a group's heartbeats from members that only might get a change.
+	// Each new epoch that a member hears of costs a record.
+	hastyGap = 500 * time.Microsecond
+)
 
 // Heartbeat is a ConsumerGroupHeartbeat request that has passed Check, and has a member id.
 type Heartbeat struct {
@@ -175,8 +180,8 @@ func (g *Group) update(mb *member, e Heartbeat) {
 	}
 	names, pattern := req.SubscribedTopicNames, &e.Pattern
 	if req.MemberEpoch == joinEpoch {
-		names = append([]string{}, names...)
-		if mb.epoch == awayEpoch { // this is another process, with its own settings
+		names, mb.guessed = append([]string{}, names...), true // it may have logged in as another user
+		if mb.epoch == awayEpoch {                             // this is another process, with its own settings
 			next.rack, next.assignor = text(req.RackID), text(req.ServerAssignor)
 		}
 	} else if req.SubscribedTopicRegex == nil {
@@ -218,13 +223,17 @@ func (g *Group) apply(mb *member, next profile, names []string, pattern *Pattern
 }
 
 // interval is when a member should send its next heartbeat. Changes come in runs, as when an
-// application is deployed, so all members hurry for a while after one.
+// application is deployed, so all members hurry for a while after one, as far as their number allows.
 func (g *Group) interval(mb *member) time.Duration {
 	usual := g.settings.HeartbeatInterval
-	if g.settled(mb) && g.now.Sub(g.changed) >= usual {
-		return usual
+	hasty := max(usual/haste, time.Millisecond)
+	switch {
+	case !g.settled(mb) || g.Rebalancing() && len(mb.assigned) == 0:
+		return hasty
+	case g.now.Sub(g.changed) < usual:
+		return min(max(hasty, time.Duration(g.Size())*hastyGap), usual)
 	}
-	return max(usual/haste, time.Millisecond)
+	return usual
 }
 
 func assignmentOf(mb *member) *kmsg.ConsumerGroupHeartbeatResponseAssignment {

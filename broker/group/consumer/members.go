@@ -138,6 +138,11 @@ func (ms *members) count(o *classicOptions, delta int) {
 	}
 }
 
+// common reports whether all classic members support an assignor.
+func (ms *members) common(p kmsg.JoinGroupRequestProtocol) bool {
+	return ms.support[p.Name] == ms.classics
+}
+
 // addCount changes a count, and forgets one that has become zero.
 func addCount(counts map[string]int, key string, delta int) {
 	counts[key] += delta

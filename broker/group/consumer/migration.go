@@ -70,10 +70,12 @@ func (g *Group) whyNoUpgrade(from classic.Roster) string {
 }
 
 // ReadyToDowngrade reports that only classic members are left, and that they make a classic group
-// as they are: of one generation, and with no partition on its way from one to another.
+// as they are: of one generation, and with no partition on its way from one to another. They must also
+// have an assignor in common, which those of a log that ends within a round may lack.
 func (g *Group) ReadyToDowngrade(maxSize int) bool {
 	list := g.members.list
 	return g.settings.Downgrade && len(list) > 0 && g.members.classics == len(list) && len(list) <= maxSize && g.log.idle() &&
+		slices.ContainsFunc(list[0].classic.protocols, g.members.common) &&
 		!slices.ContainsFunc(list, func(mb *member) bool { return mb.epoch != list[0].epoch || len(mb.revoking) > 0 })
 }
 

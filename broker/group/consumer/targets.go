@@ -94,9 +94,9 @@ func (g *Group) assign() (work int) {
 			problem.Subscriptions = append(problem.Subscriptions, read)
 		}
 		problem.Members[m] = assignor.Member{Name: *cmp.Or(mb.instanceID, &mb.id), Rack: racks.known(mb.rack), Subscription: number}
-		for _, p := range mb.target {
+		for _, p := range mb.target { // after an upgrade, whatever a classic leader has made up
 			t, exists := slices.BinarySearchFunc(topics, p.topic, topic.compareID)
-			if _, reads := slices.BinarySearch(problem.Subscriptions[number], t); exists && reads && int(p.index) < topics[t].size {
+			if _, reads := slices.BinarySearch(problem.Subscriptions[number], t); exists && reads && 0 <= p.index && int(p.index) < topics[t].size {
 				problem.Topics[t].Owners[p.index] = m
 			}
 		}

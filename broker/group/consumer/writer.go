@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -12,7 +13,7 @@ import (
 )
 
 const (
-	// batchBytes is where a batch ends, far below any usual limit. Only one member's record can pass that.
+	// batchBytes is where a batch ends, far below any usual limit. Only a batch of one record can pass that.
 	batchBytes = 64 << 10
 	// retryPause follows a write that failed.
 	retryPause = 100 * time.Millisecond
@@ -24,9 +25,8 @@ type Batch struct {
 	// Own says that the batch has the group's own record, and Empty that this shows no member.
 	Own, Empty bool
 
-	size         int
-	largest      string // the id of the member with the largest record
-	largestBytes int
+	size  int
+	first string // the id of the member whose record comes first
 }
 
 // round is changes that are written together, and the replies that wait for them.
@@ -60,6 +60,7 @@ type writer struct {
 	writing, next round
 	batches       int   // of the round being written, without an outcome yet
 	failure       error // of one of them
+	batchLimit    int   // takes the place of batchBytes, once the log has refused a smaller batch
 	notBefore     time.Time
 	held, stopped bool
 }
@@ -98,14 +99,11 @@ func (g *Group) writeIfDue() {
 	var b *Batch
 	add := func(id string, r replica.Record) {
 		size := len(r.Key) + len(r.Value)
-		if b == nil || b.size+size > batchBytes {
-			b = new(Batch)
+		if b == nil || b.size+size > cmp.Or(w.batchLimit, batchBytes) {
+			b = &Batch{first: id}
 			g.out.Batches, w.batches = append(g.out.Batches, b), w.batches+1
 		}
 		b.Records, b.size = append(b.Records, r), b.size+size
-		if size > b.largestBytes {
-			b.largest, b.largestBytes = id, size
-		}
 	}
 	for _, id := range w.writing.ids {
 		if g.members.byID[id] == nil {
@@ -132,8 +130,12 @@ func (g *Group) Stored(now time.Time, b *Batch, err error) {
 		return
 	}
 	w.batches--
-	if mb := g.members.byID[b.largest]; mb != nil && errors.Is(err, kerr.MessageTooLarge) {
-		g.expel(mb, b.largestBytes)
+	switch mb := g.members.byID[b.first]; {
+	case !errors.Is(err, kerr.MessageTooLarge):
+	case len(b.Records) > 1:
+		w.batchLimit = b.size / 2
+	case mb != nil:
+		g.expel(mb, b.size)
 	}
 	if errors.Is(err, kerr.NotCoordinator) {
 		w.failure = err
