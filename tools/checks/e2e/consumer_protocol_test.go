@@ -12,13 +12,18 @@ import (
 	"github.com/zurau-mq/zurau/tools/checks/harness"
 )
 
-// withConsumerProtocol gives a test a broker of its own, whose members of Kafka 4's protocol notice changes soon.
-func withConsumerProtocol(t *testing.T) *env {
+// withConsumerProtocol gives a test a broker of its own, or one in each rack, whose members of Kafka 4's protocol notice changes soon.
+func withConsumerProtocol(t *testing.T, racks ...string) *env {
 	t.Helper()
 	if harness.DefaultKind() != harness.Zurau {
 		t.Skip("Kafka 3.9 lacks the protocol; the interop tests compare it with Kafka 4")
 	}
-	return own(t, harness.Options{Brokers: 1, Settings: map[string]string{"group.consumer.heartbeat.interval.ms": "200"}})
+	e := unstarted(t, harness.Options{Brokers: max(len(racks), 1), Settings: map[string]string{"group.consumer.heartbeat.interval.ms": "200"}})
+	for i, rack := range racks {
+		e.Brokers[i].Settings["broker.rack"] = rack
+	}
+	e.ok(e.Start(e.ctx))
+	return e
 }
 
 // joining is the first heartbeat of a member that reads some topics.
@@ -74,6 +79,21 @@ func TestAnEmptyConsumerGroupResumesFromAZnodeAndIsDeleted(t *testing.T) {
 	e.contains(e.output("", "kafka-consumer-groups.sh --bootstrap-server %s --delete --group %s", e.Bootstrap(), g.id), "successful")
 	g.waitFor("Dead", 0)
 	equal(e, "the offset", g.committed(topic), -1)
+}
+
+func TestMembersGetThePartitionsOfTheirRacks(t *testing.T) {
+	e := withConsumerProtocol(t, "east", "west")
+	east, west := e.Brokers[0].ID, e.Brokers[1].ID
+	topic, g := e.topic(harness.Topic{Assignment: [][]int32{{east}, {west}, {west}, {east}}}), e.group()
+	for _, rack := range []string{"east", "west"} {
+		e.background(nil, "kafka-console-consumer.sh --bootstrap-server %s --topic %s --group %s --consumer-property group.protocol=consumer --consumer-property client.rack=%s",
+			e.Bootstrap(), topic.name, g.id, rack)
+	}
+	eventually(e, "the shares", sharesOf(topic, "0 3", "1 2"), g.shares)
+	described := ask(e, g.coordinator, &kmsg.ConsumerGroupDescribeRequest{Groups: []string{g.id}})
+	for _, m := range described.Groups[0].Members {
+		equal(e, "the partitions of "+*m.RackID, m.Assignment.TopicPartitions[0].Partitions, map[string][]int32{"east": {0, 3}, "west": {1, 2}}[*m.RackID])
+	}
 }
 
 func TestOversizedMembersLeaveTheirGroupLoadable(t *testing.T) {
