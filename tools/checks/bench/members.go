@@ -17,6 +17,8 @@ import (
 
 const (
 	crowdMembers, crowdTopics = 1000, 10
+	// A warm-up spends its time on heartbeats: it has few partitions to make, and its members do not wait as told.
+	warmUpMembers, warmUpPause = 100, 20 * time.Millisecond
 	// crowdArrival is the time over which the members start.
 	crowdArrival = time.Second
 
@@ -29,14 +31,17 @@ func memberRows() []*row {
 	for _, unit := range []string{stableUnit, stableCPUUnit, cpuPer("heartbeats")} {
 		targets = append(targets, target{unit: unit, ours: zurauFsync, theirs: kafka4, ratio: 2})
 	}
-	return []*row{{name: "members", title: "1,000 members with Kafka 4's protocol share 10,000 partitions", brokers: 1, slow: true, measure: largeGroup, targets: targets}}
+	return []*row{{name: "members", title: "1,000 members with Kafka 4's protocol share 10,000 partitions", brokers: 1, slow: true, once: true, measure: largeGroup, targets: targets}}
 }
 
 // crowd is a group whose members behave as Java's: each sends heartbeats at the
 // pace that the coordinator names, and one more to confirm a new assignment.
 type crowd struct {
+	size         int
+	share        int // of partitions, for each member
+	longestPause time.Duration
+
 	mu     sync.Mutex
-	share  int           // of partitions, for each member
 	fair   map[int32]int // by epoch, how many members have confirmed that many
 	stable context.CancelFunc
 }
@@ -51,13 +56,13 @@ type crowdMember struct {
 
 // largeGroup measures the group's way to being stable, and then heartbeats without a pause between them.
 func largeGroup(ctx context.Context, g *rig) (sample, error) {
-	share := 10
+	c := &crowd{size: crowdMembers, share: 10, longestPause: time.Hour, fair: map[int32]int{}}
 	if !g.counts {
-		share = 1 // a warm-up should not spend its time on making partitions
+		c.size, c.share, c.longestPause = warmUpMembers, 1, warmUpPause
 	}
 	var topics []string
 	for range crowdTopics {
-		t, err := g.createTopic(ctx, share*crowdMembers/crowdTopics)
+		t, err := g.createTopic(ctx, c.share*c.size/crowdTopics)
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +73,7 @@ func largeGroup(ctx context.Context, g *rig) (sample, error) {
 	if err != nil {
 		return nil, err
 	}
-	members, workers := make([]*crowdMember, crowdMembers), make([]worker, crowdMembers)
+	members, workers := make([]*crowdMember, c.size), make([]worker, c.size)
 	for i := range members {
 		m := &crowdMember{next: kmsg.ConsumerGroupHeartbeatRequest{
 			Version: 1, Group: group, MemberID: fmt.Sprint("member-", i), RebalanceTimeoutMillis: 300_000,
@@ -83,26 +88,39 @@ func largeGroup(ctx context.Context, g *rig) (sample, error) {
 		return nil, err
 	}
 	cpu, began := g.cpu(), time.Now()
-	if err := gather(ctx, members, share); err != nil {
+	if err := c.gather(ctx, members); err != nil {
 		return nil, err
 	}
 	elapsed, used := time.Since(began), g.cpu()-cpu
 	s, err := g.drive(ctx, "heartbeats", workers)
 	s[stableUnit], s[stableCPUUnit] = elapsed.Seconds(), float64(used.Milliseconds())
-	return s, err
+	return s, errors.Join(err, disperse(ctx, members))
+}
+
+// disperse has the members leave. Otherwise their sessions would end during a later measurement.
+func disperse(ctx context.Context, members []*crowdMember) error {
+	var leaving errgroup.Group
+	for _, m := range members {
+		m.next.MemberEpoch = -1
+		leaving.Go(func() error {
+			_, err := m.beat(ctx)
+			return err
+		})
+	}
+	return leaving.Wait()
 }
 
 // gather has the members join, and returns when all have confirmed a fair share in one epoch.
-func gather(ctx context.Context, members []*crowdMember, share int) error {
+func (c *crowd) gather(ctx context.Context, members []*crowdMember) error {
 	ctx, cancel := context.WithTimeout(ctx, harness.WaitTimeout)
 	defer cancel()
 	running, ctx := errgroup.WithContext(ctx)
 	changing, stable := context.WithCancel(ctx)
 	defer stable()
-	c := &crowd{share: share, fair: map[int32]int{}, stable: stable}
+	c.stable = stable
 	for i, m := range members {
 		running.Go(func() (err error) {
-			for pause := crowdArrival * time.Duration(i) / crowdMembers; err == nil && wait.Sleep(changing, pause) == nil; {
+			for pause := crowdArrival * time.Duration(i) / crowdMembers; err == nil && wait.Sleep(changing, min(pause, c.longestPause)) == nil; {
 				pause, err = m.beat(ctx)
 				c.count(m)
 			}
@@ -121,7 +139,7 @@ func (c *crowd) count(m *crowdMember) {
 		m.counted = m.next.MemberEpoch
 	}
 	c.fair[m.counted]++
-	if m.counted > 0 && c.fair[m.counted] == crowdMembers {
+	if m.counted > 0 && c.fair[m.counted] == c.size {
 		c.stable()
 	}
 }
