@@ -51,6 +51,11 @@ ssl.enabled.protocols=TLSv1.2,TLSv1.1
 	}
 	create(port+1, twoKeys).exits(0, "Created topic t.")
 	create(port+2, sha1).exits(1)
+	secured := fmt.Sprintf(" --bootstrap-server 127.0.0.1:%d --command-config %s --dir ", port+1, writeFile(t, "security.protocol=SSL\n"+lines("", twoKeys.Client)))
+	sample, err := filepath.Abs("testdata/backup-1")
+	check(t, err)
+	zurau("zurau restore --topic plain --no-groups"+secured+sample).exits(0, "2 records")
+	zurau("zurau backup --topic plain"+secured+t.TempDir()).exits(0, "2 new records")
 	var log []byte
 	eventually(t, func() bool {
 		log, _ = os.ReadFile(filepath.Join(dir, "logs", "kafkaServer.out"))
