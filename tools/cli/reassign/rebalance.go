@@ -152,7 +152,7 @@ func (r rebalance) check(s survey) error {
 	return r.checkMinInSync(s)
 }
 
-// checkMinInSync refuses a lower factor at which writes with acks=all would fail. A default minimum never makes them.
+// checkMinInSync refuses a lower factor that is below a minimum which someone has set.
 func (r rebalance) checkMinInSync(s survey) error {
 	lowered := maps.Clone(s.replicas)
 	maps.DeleteFunc(lowered, func(tp common.TopicPartition, _ []int32) bool {
@@ -168,7 +168,7 @@ func (r rebalance) checkMinInSync(s survey) error {
 		}
 		for _, c := range topic.Configs {
 			if least, _ := strconv.Atoi(c.MaybeValue()); c.Key == "min.insync.replicas" && c.Source != kmsg.ConfigSourceDefaultConfig && least > r.factor {
-				return fmt.Errorf("Topic '%s' has min.insync.replicas=%d, so with %d replica%s it would refuse writes with acks=all. Lower that setting first.", topic.Name, least, r.factor, command.Plural(r.factor))
+				return fmt.Errorf("Topic '%s' has min.insync.replicas=%d, which %d replica%s cannot meet: writes with acks=all would have fewer copies, or be refused by an older Kafka. Lower that setting first.", topic.Name, least, r.factor, command.Plural(r.factor))
 			}
 		}
 	}
