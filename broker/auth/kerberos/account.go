@@ -36,7 +36,7 @@ func readAccount(setup login.Setup) (a account, err error) {
 	if i < 0 {
 		return a, errNoEntry
 	}
-	options := setup.JAAS[i].Options
+	entry, options := setup.JAAS[i], setup.JAAS[i].Options
 	if a.conf, err = readConf(setup.Settings.Kerberos); err != nil {
 		return a, err
 	}
@@ -46,10 +46,10 @@ func readAccount(setup login.Setup) (a account, err error) {
 			return a, fmt.Errorf("the JAAS principal %q has no realm, and krb5.conf has no default_realm", name)
 		}
 	}
-	if strings.EqualFold(options["useKeyTab"], "true") {
+	if entry.Is("useKeyTab") {
 		a.keytab = filePath(cmp.Or(options["keyTab"], a.conf.LibDefaults.DefaultKeytabName))
 	}
-	if strings.EqualFold(options["useTicketCache"], "true") {
+	if entry.Is("useTicketCache") {
 		a.cache = filePath(cmp.Or(options["ticketCache"], os.Getenv("KRB5CCNAME"), fmt.Sprint("/tmp/krb5cc_", os.Getuid())))
 	}
 	switch {

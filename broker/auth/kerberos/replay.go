@@ -3,6 +3,7 @@ package kerberos
 import (
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"maps"
 	"sync"
 	"time"
@@ -42,8 +43,11 @@ func (r *Replays) admit(client string, authenticator []byte, until, now time.Tim
 	h := r.historyOf(client, now)
 	_, recent := h.current.seen[id]
 	_, earlier := h.previous.seen[id]
-	if recent || earlier || !until.After(h.dropped) {
+	switch {
+	case recent || earlier:
 		return errReplay
+	case !until.After(h.dropped):
+		return fmt.Errorf("%w, or the client's clock is behind those of the others with this principal", errReplay)
 	}
 	if len(h.current.seen) >= generationSize || now.After(h.previous.latest) {
 		h.dropped = later(h.dropped, h.previous.latest)

@@ -169,9 +169,9 @@ func (s *server) verify(request *messages.APReq, client principal) error {
 	case !claimed.equal(client):
 		return fmt.Errorf("the client claims to be %.200q", claimed)
 	case now.Sub(authenticator.CTime).Abs() > s.skew:
-		return fmt.Errorf("clock skew: the client's time is %s, more than %s from the broker's", authenticator.CTime.Format(time.RFC3339), s.skew)
+		return fmt.Errorf("clock skew: the client's time is %s, more than %s from the broker's", login.Time(authenticator.CTime), s.skew)
 	case now.Sub(ticket.EndTime) > s.skew:
-		return fmt.Errorf("the ticket expired at %s", ticket.EndTime.Format(time.RFC3339))
+		return fmt.Errorf("the ticket expired at %s", login.Time(ticket.EndTime))
 	case later(ticket.AuthTime, ticket.StartTime).Sub(now) > s.skew || types.IsFlagSet(&ticket.Flags, flags.Invalid):
 		return retriable(errors.New("the ticket is not valid yet: look for clock skew between the KDC and the broker"))
 	case authenticator.Cksum.CksumType != chksumtype.GSSAPI || len(authenticator.Cksum.Checksum) < checksumSize:

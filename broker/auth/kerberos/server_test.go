@@ -181,6 +181,7 @@ func TestReplaysAreRefusedInBoundedMemory(t *testing.T) {
 			t.Errorf("login %d again: %v", i, err)
 		}
 	}
+	wantError(t, admit("busy", -1), "clock is behind")
 	if err := admit("quiet", 0); err != nil {
 		t.Error("one client's logins kept out another:", err)
 	}
