@@ -5,9 +5,11 @@ package interop
 import (
 	"context"
 	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -111,5 +113,58 @@ func (r *rig) awaitTokenEverywhere(token *kmsg.CreateDelegationTokenResponse, wa
 			}
 			return nil
 		})
+	}
+}
+
+// The page's first recipe is the base, on one host. A second listener takes client certificates.
+func TestTokenRecipesWorkAsTyped(t *testing.T) {
+	r := newRig(t, harness.Options{Kinds: []harness.Kind{harness.Zurau}})
+	issuer := must(harness.NewIssuer(time.Hour))(r)
+	issuer.StartTLS()
+	t.Cleanup(issuer.Close)
+	b, byCertificate := r.Broker(1), fmt.Sprint("localhost:", must(r.Ports.Reserve(1))(r))
+	addr := strings.Replace(b.Addr, "127.0.0.1", "localhost", 1)
+	blocks := harness.Blocks(strings.NewReplacer(
+		"kafka1:2181,kafka2:2181,kafka3:2181", r.Connect(), "kafka1:2181", r.Connect(), "kafka1:9092", addr, "//:9092", "//"+addr, "kafka1 kafka2 kafka3", "localhost", "kafka1", "localhost",
+		"/var/lib/zurau", "data", "--replication-factor 3", "--replication-factor 1",
+		"https://issuer.example/", issuer.URL+"/", "https://issuer.example", "issuer", "alice-secret", "alice-hunter2",
+	).Replace(string(must(os.ReadFile("../../../docs/security.md"))(r))), "")
+	makeKeys, base, addAdmin, addAlice, alice, oauthServer, oauthClient, create, job := blocks[0], blocks[1], blocks[2], blocks[3], blocks[4], blocks[6], blocks[7], blocks[8], blocks[9]
+	environment := fmt.Sprintf("set -e; cd %s; export SSL_CERT_FILE=%s\n", r.Dir,
+		r.writeFile("issuer.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}))))
+	r.writeFile("config.yaml", base)
+	r.writeFile("alice.properties", alice)
+	r.writeFile("server.properties", strings.ReplaceAll(base, "SASL_SSL://"+addr, "SASL_SSL://"+addr+",SSL://"+byCertificate)+"\n"+oauthServer+
+		"\ndelegation.token.secret.key=hunter2\nssl.client.auth=requested\nhttp.listener="+b.HTTPAddr)
+	r.ok(harness.StartZooKeeper(r.ctx, r.ZooKeeper...))
+	r.mustSh("%s%s\n%s", environment, makeKeys, addAdmin)
+	r.ok(r.spawn("broker", must(harness.Shell(environment+"exec zurau broker server.properties"))(r)).WaitForOutput(r.ctx, "broker started"))
+	r.mustSh("%s%s", environment, addAlice)
+
+	awaitTopic := func(properties string) {
+		r.writeFile("client.properties", alice+"\n"+properties)
+		r.wait("alice to see her topic with "+properties, func() error {
+			if result := r.sh("%skafka-topics.sh --bootstrap-server %s --command-config client.properties --list", environment, addr); result.Stdout != "first\n" {
+				return fmt.Errorf("%+v", result)
+			}
+			return nil
+		})
+	}
+	lastRow := func(shown string) []string {
+		return strings.Fields(shown[strings.LastIndex(strings.TrimSpace(shown), "\n"):])
+	}
+	awaitTopic("")
+	awaitTopic(oauthClient)
+	token := lastRow(r.mustSh("%s%s", environment, create))
+	awaitTopic(strings.NewReplacer("TOKENID", token[0], "HMAC", token[1]).Replace(job))
+
+	create = environment + strings.Replace(create, addr, byCertificate, 1)
+	r.writeFile("alice.properties", alice+"\nsecurity.protocol=SSL")
+	if result := r.sh("%s", create); !strings.Contains(result.Stdout+result.Stderr, "not allowed") {
+		t.Errorf("without a certificate: %+v", result)
+	}
+	r.writeFile("alice.properties", alice+"\nsecurity.protocol=SSL\nssl.keystore.type=PEM\nssl.keystore.location=localhost.pem")
+	if owner := lastRow(r.mustSh("%s", create))[2]; owner != "User:CN=localhost" {
+		t.Errorf("a certificate's token belongs to %s", owner)
 	}
 }

@@ -110,6 +110,21 @@ func TestZooKeeperBySASL(t *testing.T) {
 				}
 			}
 			must(k.WaitInSync(k.ctx, "t"))(k.rig)
+			if mechanism == "GSSAPI" {
+				// The KDC knows only zookeeper/localhost, so each refusal shows the name that was asked for.
+				for options, want := range map[string]string{
+					"-Dzookeeper.server.principal=zookeeper/localhost@EXAMPLE.TEST -Dzookeeper.sasl.client.username=zk": "t\n",
+					"-Dzookeeper.server.principal=zookeeper/ensemble":                                                   "zookeeper/ensemble@EXAMPLE.TEST",
+					"-Dzookeeper.sasl.client.username=zk":                                                               "zk/localhost@EXAMPLE.TEST",
+					"-Dzookeeper.server.realm=OTHER.TEST":                                                               "krbtgt/OTHER.TEST@EXAMPLE.TEST",
+					"-Dzookeeper.sasl.clientconfig=KafkaServer":                                                         "t\n",
+				} {
+					result := as(own, `sh -c 'KAFKA_OPTS="$KAFKA_OPTS `+options+`" kafka-topics.sh --list --zookeeper `+k.Connect()+"'")
+					if result.Stdout != want && (result.Status == 0 || want == "t\n" || !strings.Contains(result.Stdout, want)) {
+						t.Errorf("%s: want %q, got %+v", options, want, result)
+					}
+				}
+			}
 
 			// The session lasts over a reconnection, and one that has expired gets a successor. Each logs in again.
 			before := must(b.Registration(k.ctx))(k.rig).Session
