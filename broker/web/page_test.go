@@ -2,22 +2,28 @@ package web_test
 
 import (
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zurau-mq/zurau/broker/embedded"
 )
 
 // place creates a topic of one partition on those brokers.
-func (s site) place(topic string, brokers ...int32) {
+func (s site) place(topic string, brokers ...int32) { s.placeWith(topic, nil, brokers...) }
+
+func (s site) placeWith(topic string, settings []kmsg.CreateTopicsRequestTopicConfig, brokers ...int32) {
 	resp, err := (&kmsg.CreateTopicsRequest{TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{{
-		Topic: topic, NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: brokers}},
+		Topic: topic, Configs: settings, NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: brokers}},
 	}}}).RequestWith(s.t.Context(), s.client)
 	s.must(err)
 	s.must(kerr.ErrorForCode(resp.Topics[0].ErrorCode))
@@ -168,4 +174,62 @@ func TestFailedDiskIsNamed(t *testing.T) {
 	s.must(os.Rename(failing, failing+".gone"))
 	s.must(os.WriteFile(failing, nil, 0o644))
 	s.lacks(s.shows("/", "Broker 1 has a disk that is offline: "+failing, failing+" unknown unknown unknown", "t offline (75)"), "recover")
+}
+
+func TestRefusalFollowsTheLeadersSetting(t *testing.T) {
+	s := startEmptySite(t, 4, nil)
+	// Broker 1 is then neither the controller nor a replica, so it never reads the topics' settings.
+	s.must(s.StopBroker(t.Context(), 1))
+	s.must(s.StartBroker(t.Context(), 1))
+	s.shows("/", "Brokers 4 ", "All brokers are up")
+	s.placeWith("strict", []kmsg.CreateTopicsRequestTopicConfig{{Name: "min.insync.replicas", Value: new("3")}}, 2, 3, 4)
+	s.placeWith("lax", []kmsg.CreateTopicsRequestTopicConfig{{Name: "min.insync.replicas", Value: new("1")}}, 2, 3, 4)
+	s.shows("/", "strict in sync", "lax in sync")
+	s.must(s.StopBroker(t.Context(), 4))
+	s.shows("/", "strict refuses writes", "lax under-replicated")
+	s.must(s.StopBroker(t.Context(), 3))
+	s.shows("/", "Broker 3 is down", "strict refuses writes", "lax under-replicated")
+}
+
+// relay passes connections on to an address. While frozen is locked it passes nothing.
+func relay(t *testing.T, to string, frozen *sync.RWMutex) (address string) {
+	port, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = port.Close() })
+	pass := func(from, to net.Conn) {
+		defer to.Close()
+		buf := make([]byte, 32<<10)
+		for n, err := from.Read(buf); err == nil; n, err = from.Read(buf) {
+			frozen.RLock()
+			_, _ = to.Write(buf[:n]) // the other direction notices a failure
+			frozen.RUnlock()
+		}
+	}
+	go func() {
+		for near, err := port.Accept(); err == nil; near, err = port.Accept() {
+			if far, err := net.Dial("tcp", to); err == nil {
+				go pass(near, far)
+				go pass(far, near)
+			}
+		}
+	}()
+	return port.Addr().String()
+}
+
+func TestFrozenZooKeeperIsNotBlamedOnCoordinators(t *testing.T) {
+	var frozen sync.RWMutex
+	lender := startEmptySite(t, 1, nil)
+	s := openSite(t, embedded.Options{Brokers: 1, ZooKeeper: relay(t, lender.ZooKeeperAddr(), &frozen) + "/other"},
+		map[string]string{"zookeeper.session.timeout.ms": "40000"})
+	s.place("t", 1)
+	s.produce("t", 10, "")
+	s.commit("g", "t", 4)
+	s.shows("/", " g Empty 0 1 6 ")
+	frozen.Lock()
+	defer frozen.Unlock()
+	s.lacks(s.shows("/", "ZooKeeper does not answer", "has not given the offsets", " g Empty 0 1 unknown "), "coordinator does not answer")
+	s.shows("/topic?name=t", " g Empty 0 1 unknown ")
+	s.shows("/group?id=g", " t 0 unknown 10 unknown ")
 }

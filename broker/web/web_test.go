@@ -33,9 +33,14 @@ type site struct {
 
 func startEmptySite(t *testing.T, brokers int, settings map[string]string) site {
 	t.Parallel()
+	return openSite(t, embedded.Options{Brokers: brokers}, settings)
+}
+
+func openSite(t *testing.T, options embedded.Options, settings map[string]string) site {
 	all := map[string]string{"http.listener": "127.0.0.1:0", "offsets.topic.num.partitions": "1"}
 	maps.Copy(all, settings)
-	cluster, err := embedded.Start(t.Context(), embedded.Options{Brokers: brokers, BrokerSettings: func(int32) map[string]string { return all }})
+	options.BrokerSettings = func(int32) map[string]string { return all }
+	cluster, err := embedded.Start(t.Context(), options)
 	s := site{Cluster: cluster, t: t}
 	s.must(err)
 	t.Cleanup(func() { s.must(cluster.Close()) })

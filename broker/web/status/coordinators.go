@@ -23,9 +23,8 @@ const groupsPerRequest = 100
 type groupState struct {
 	kmsg.DescribeGroupsResponseGroup
 	coordinator int32
-	committed   byPartition
-	at          time.Time // when the coordinator said so
-	refusal     int16     // an error code, if it did not say all
+	committed   byPartition // nil unless the coordinator has given them all, for which it may need ZooKeeper
+	at          time.Time   // when the coordinator said so
 }
 
 // listGroups returns a broker's groups. After an error some are missing.
@@ -46,16 +45,18 @@ func listGroups(ctx context.Context, peers *metadata.Peers, broker int32) (group
 	defer conn.Close()
 	for some := range slices.Chunk(listed.Groups, groupsPerRequest) {
 		described, err := describeGroups(ctx, conn, broker, some)
-		if err == nil {
-			err = fetchCommitted(ctx, conn, described)
-		}
 		if err != nil {
 			return groups, err
 		}
 		for _, g := range described {
-			if listed.ErrorCode = cmp.Or(listed.ErrorCode, g.refusal); g.refusal == 0 {
+			if listed.ErrorCode = cmp.Or(listed.ErrorCode, g.ErrorCode); g.ErrorCode == 0 {
 				groups = append(groups, g)
 			}
+		}
+	}
+	for some := range slices.Chunk(groups, groupsPerRequest) {
+		if fetchCommitted(ctx, conn, some) != nil {
+			break
 		}
 	}
 	return groups, kerr.ErrorForCode(listed.ErrorCode)
@@ -75,7 +76,7 @@ func describeGroups(ctx context.Context, conn *client.Conn, broker int32, listed
 			g.Members[i].ProtocolMetadata, g.Members[i].MemberAssignment = nil, bytes.Clone(g.Members[i].MemberAssignment)
 		}
 		if g.ErrorCode != 0 || classic.State(g.State) != classic.Dead {
-			groups = append(groups, &groupState{g, broker, byPartition{}, time.Now(), g.ErrorCode})
+			groups = append(groups, &groupState{g, broker, nil, time.Now()})
 		}
 	}
 	return groups, nil
@@ -98,7 +99,7 @@ func fetchCommitted(ctx context.Context, conn *client.Conn, groups []*groupState
 		return err
 	}
 	for _, g := range resp.(*kmsg.OffsetFetchResponse).Groups {
-		byID[g.Group].note(g.ErrorCode)
+		byID[g.Group].beginCommits(g.ErrorCode)
 		for _, t := range g.Topics {
 			for _, p := range t.Partitions {
 				byID[g.Group].setCommitted(t.Topic, p.Partition, p.Offset, p.ErrorCode)
@@ -115,7 +116,7 @@ func fetchCommittedSingly(ctx context.Context, conn *client.Conn, version int16,
 		if err != nil {
 			return err
 		}
-		g.note(resp.(*kmsg.OffsetFetchResponse).ErrorCode)
+		g.beginCommits(resp.(*kmsg.OffsetFetchResponse).ErrorCode)
 		for _, t := range resp.(*kmsg.OffsetFetchResponse).Topics {
 			for _, p := range t.Partitions {
 				g.setCommitted(t.Topic, p.Partition, p.Offset, p.ErrorCode)
@@ -125,15 +126,20 @@ func fetchCommittedSingly(ctx context.Context, conn *client.Conn, version int16,
 	return nil
 }
 
-func (g *groupState) note(code int16) {
-	if g != nil {
-		g.refusal = cmp.Or(g.refusal, code)
+func (g *groupState) beginCommits(code int16) {
+	if g != nil && code == 0 {
+		g.committed = byPartition{}
 	}
 }
 
 func (g *groupState) setCommitted(topic string, partition int32, offset int64, code int16) {
-	g.note(code)
-	if g != nil && offset >= 0 {
+	switch {
+	case g == nil || g.committed == nil:
+	case code != 0:
+		g.committed = nil
+	case offset >= 0:
 		g.committed[common.TopicPartition{Topic: topic, Partition: partition}] = offset
 	}
 }
+
+func (g *groupState) lacksCommits() bool { return g.committed == nil }

@@ -45,17 +45,18 @@ func (v *snapshot) listsAll(broker int32) bool {
 
 // groupRows lists the groups, the worst first. One whose coordinator does not answer stays as it was before.
 func (v *snapshot) groupRows(before []groupRow) (rows []groupRow, partial bool) {
-	byID := map[string]groupRow{}
+	byID, earlier := map[string]groupRow{}, map[string]groupRow{}
 	for _, g := range before {
+		earlier[g.Group] = g
 		if v.cluster.Topics[metadata.OffsetsTopic] != nil && !v.listsAll(v.coordinatorOf(g.Group)) {
 			byID[g.Group] = groupRow{g.groupState, true, g.owners, unknown()}
 		}
 	}
 	for broker, listed := range v.listings {
-		partial = partial || !v.listsAll(broker)
+		partial = partial || !v.listsAll(broker) || slices.ContainsFunc(listed.groups, (*groupState).lacksCommits)
 		for _, g := range listed.groups {
 			if twin, seen := byID[g.Group]; !seen || twin.old || broker == v.coordinatorOf(g.Group) {
-				byID[g.Group] = v.groupRow(g)
+				byID[g.Group] = v.groupRow(g, earlier[g.Group])
 			}
 		}
 	}
@@ -69,8 +70,14 @@ func worstGroupFirst(a, b groupRow) int {
 	return cmp.Or(first(a.old, b.old), first(a.rebalancing(), b.rebalancing()), worstFirst(a.lag, b.lag), cmp.Compare(a.Group, b.Group))
 }
 
-func (v *snapshot) groupRow(g *groupState) groupRow {
+func (v *snapshot) groupRow(g *groupState, before groupRow) groupRow {
 	row := groupRow{groupState: g, owners: map[common.TopicPartition]string{}}
+	if g.lacksCommits() {
+		row.lag = unknown()
+		for tp := range before.owners {
+			row.owners[tp] = ""
+		}
+	}
 	for tp := range g.committed {
 		row.owners[tp] = ""
 	}
@@ -188,10 +195,13 @@ func (v *snapshot) offsetTable(g groupRow, query url.Values) table {
 		if offset, ok := g.committed[tp]; ok {
 			return cell{Text: number(offset), Partial: g.old}
 		}
+		if g.lacksCommits() {
+			return cell{Text: "unknown", Partial: true}
+		}
 		return cell{Text: "never", Partial: true}
 	}
 	rows := slices.SortedFunc(maps.Keys(g.owners), func(a, b partition) int { return cmp.Or(lag.compare(a, b), a.Compare(b)) })
-	return listing[partition]{title: "Offsets", rows: rows, partial: g.old, columns: []column[partition]{
+	return listing[partition]{title: "Offsets", rows: rows, partial: g.old || g.lacksCommits(), columns: []column[partition]{
 		names("Topic", topicPath, func(tp partition) string { return tp.Topic }),
 		ids("Partition", func(tp partition) int32 { return tp.Partition }),
 		committed,

@@ -30,7 +30,7 @@ func (v *snapshot) healthOf(tp common.TopicPartition, p metadata.Partition) heal
 		return needsRecovery
 	case p.Leader < 0:
 		return offline
-	case len(p.ISR) < v.config.Topic(tp.Topic).MinISR(len(p.Replicas)-len(v.moves[tp])):
+	case len(p.ISR) < v.minISR(tp, p):
 		return refusing
 	case v.watermarks.at(tp).partial:
 		return leaderSilent

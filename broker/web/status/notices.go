@@ -63,6 +63,8 @@ func (v *snapshot) reviewBroker(b *brokerRow) (notices []tag) {
 		say(warn, "does not let this broker's principal describe the cluster, so its groups and sizes are unknown.")
 	case !v.listings[b.id].whole:
 		say(warn, "has not listed all of its groups.")
+	case slices.ContainsFunc(v.listings[b.id].groups, (*groupState).lacksCommits):
+		say(warn, "has not given the offsets of all of its groups.")
 	case !told:
 		say(warn, "has not described its disks.")
 	}

@@ -36,6 +36,7 @@ type snapshot struct {
 	storage    map[int32]storage
 	listings   map[int32]groupListing
 	moves      map[common.TopicPartition][]int32
+	minISRs    minISRs
 	top        traffic.Top
 
 	// What takes the snapshot before too.
@@ -48,7 +49,7 @@ type snapshot struct {
 	brokers []*brokerRow
 	topics  []topicRow
 	groups  []groupRow
-	// someGroupsUnknown is set unless every coordinator has listed all of its groups.
+	// someGroupsUnknown is set unless every coordinator has listed all of its groups, with their commits.
 	someGroupsUnknown bool
 	notices           []tag
 }
@@ -109,6 +110,7 @@ func (p *Page) survey() *snapshot {
 	asking.Go(func() { v.watermarks = HighWatermarks(ctx, peers, v.cluster, partitions) })
 	asking.Go(func() { v.ends = listOffsets(ctx, peers, asDebugger, held) })
 	asking.Go(func() { v.moves = listMoves(ctx, peers, v.cluster.ControllerID) })
+	asking.Go(func() { v.minISRs = v.askMinISRs(ctx, peers) })
 	asking.Go(func() { v.top = p.traffic.Next(ctx, live) })
 	asking.Go(func() {
 		v.storage = askEach(slices.Values(live), func(id int32) (storage, bool) { return describeStorage(ctx, peers, id) })
@@ -154,6 +156,11 @@ func (v *snapshot) inherit(before *snapshot) {
 		// The controller may be silent, or have ended a move after the metadata was read.
 		if adding := before.moves[tp]; adding != nil && v.moves[tp] == nil && existed && was.PartitionEpoch == p.PartitionEpoch {
 			v.moves[tp] = adding
+		}
+	}
+	for leader, told := range before.minISRs {
+		if v.minISRs[leader] == nil && v.doubt != "" { // a leader reads its answer from ZooKeeper
+			v.minISRs[leader] = told
 		}
 	}
 	v.rates = make(map[string]amount, len(written))
