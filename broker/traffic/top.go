@@ -34,6 +34,8 @@ type Row struct {
 	// the same user, client id and host. Each of those groups is then given all that they read.
 	Shared bool `json:"shared,omitempty"`
 	Rates
+	// PeakIn and PeakOut are a client's bytes a second on its busiest broker. A quota holds for each broker.
+	PeakIn, PeakOut float64 `json:"-"`
 }
 
 // Missing is a broker whose traffic is left out.
@@ -115,22 +117,28 @@ type sums struct {
 	topics, users rowsBy[string]
 	clients       rowsBy[Client]
 	members       map[Client]bool
+	peaks         map[Client]Rates // by quotaKey
 }
 
 func newSums() sums {
-	return sums{rowsBy[string]{}, rowsBy[string]{}, rowsBy[Client]{}, map[Client]bool{}}
+	return sums{rowsBy[string]{}, rowsBy[string]{}, rowsBy[Client]{}, map[Client]bool{}, map[Client]Rates{}}
 }
 
 func (s sums) add(before, now *report) {
 	took := now.at.Sub(before.at)
 	eachRate(before.Topics, now.Topics, took, func(topic string, r Rates) { s.topics.at(topic, topic).add(r) })
 	eachRate(before.Users, now.Users, took, func(user string, r Rates) { s.users.at(user, user).add(r) })
+	here := rowsBy[Client]{}
 	eachRate(before.Clients, now.Clients, took, func(c Client, r Rates) {
 		s.clients.at(c, c.ID).add(r)
+		here.at(c.quotaKey(), c.ID).add(r)
 		if c.Group != "" {
 			s.members[c] = true
 		}
 	})
+	for key, r := range here {
+		s.peaks[key] = Rates{BytesIn: max(r.BytesIn, s.peaks[key].BytesIn), BytesOut: max(r.BytesOut, s.peaks[key].BytesOut)}
+	}
 	for _, c := range now.Members {
 		s.members[c] = true
 	}
@@ -149,15 +157,18 @@ func eachRate[K comparable](before, now []reading[K], took time.Duration, use fu
 	}
 }
 
-// byClientID joins the clients that one quota would cover.
+// quotaKey is the same for the clients that one quota would cover.
+func (c Client) quotaKey() Client { return Client{Principal: c.Principal, ID: c.ID} }
+
 func (s sums) byClientID() rowsBy[Client] {
 	rows := rowsBy[Client]{}
 	for c, from := range s.clients {
-		row := rows.at(Client{Principal: c.Principal, ID: c.ID}, c.ID)
+		row := rows.at(c.quotaKey(), c.ID)
 		row.Principal, row.Hosts = c.Principal, append(row.Hosts, c.Host)
 		row.add(from.Rates)
 	}
-	for _, row := range rows {
+	for key, row := range rows {
+		row.PeakIn, row.PeakOut = s.peaks[key].BytesIn, s.peaks[key].BytesOut
 		slices.Sort(row.Hosts)
 		row.Hosts = slices.Compact(row.Hosts)
 	}

@@ -131,3 +131,17 @@ func TestGroupsGetWhatTheirMembersReadElsewhere(t *testing.T) {
 		t.Errorf("groups %q", got)
 	}
 }
+
+func TestAClientsPeakIsThatOfItsBusiestBroker(t *testing.T) {
+	cluster := brokers{1: New(), 2: New(), 3: New()}
+	w, all := Watcher{Ask: cluster.ask}, []int32{1, 2, 3}
+	w.Next(t.Context(), all)
+	for _, host := range []string{"a", "b"} {
+		cluster[1].connect(Client{ID: "c", Host: host}).Add(Counts{BytesIn: 1000})
+	}
+	cluster[2].connect(Client{ID: "c"}).Add(Counts{BytesOut: 1000})
+	cluster[3].connect(Client{ID: "c"}).Add(Counts{BytesOut: 1000})
+	if c := w.Next(t.Context(), all).Clients[0]; c.PeakIn != c.BytesIn || c.PeakOut >= c.BytesOut || c.PeakOut < c.BytesOut/2 {
+		t.Errorf("%+v", c)
+	}
+}

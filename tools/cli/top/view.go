@@ -47,16 +47,16 @@ func newView(c *command.Call, top traffic.Top, o options) view {
 		v.Missing = append(v.Missing, missingBroker{m.Broker, reason(m.Err)})
 	}
 	if len(v.Clients) > 0 {
-		v.Limit = limitCommand(c, v.Clients[0], len(v.Counted))
+		v.Limit = limitCommand(c, v.Clients[0])
 	}
 	return v
 }
 
-// limitCommand returns the command that about halves a client's traffic, or "" if no quota can name it.
-func limitCommand(c *command.Call, client traffic.Row, brokers int) string {
-	key, rate := "producer_byte_rate", client.BytesIn
-	if client.BytesOut > rate {
-		key, rate = "consumer_byte_rate", client.BytesOut
+// limitCommand returns the command that halves a client's traffic on its busiest broker, or "" if no quota can name it.
+func limitCommand(c *command.Call, client traffic.Row) string {
+	key, rate := "producer_byte_rate", client.PeakIn
+	if client.BytesOut > client.BytesIn {
+		key, rate = "consumer_byte_rate", client.PeakOut
 	}
 	var entity []string
 	if _, user, _ := strings.Cut(client.Principal, ":"); client.Principal != auth.Anonymous && canBeTyped(user) {
@@ -72,8 +72,7 @@ func limitCommand(c *command.Call, client traffic.Row, brokers int) string {
 	if c.IsSet("command-config") {
 		words = append(words, "--command-config", quote(c.String("command-config")))
 	}
-	// A quota holds for each broker.
-	quota := fmt.Sprintf("--add-config %s=%.0f", key, max(rate/2/float64(brokers), 1))
+	quota := fmt.Sprintf("--add-config %s=%.0f", key, max(rate/2, 1))
 	return strings.Join(slices.Concat(words, []string{"--alter"}, entity, []string{quota}), " ")
 }
 
@@ -118,7 +117,7 @@ func (v view) print(c *command.Call, live bool) {
 		c.Printf("* At most: members of several groups have the same user, client id and host.\n")
 	}
 	if v.Limit != "" {
-		c.Printf("\nTo halve the first client's traffic:\n%s\n", v.Limit)
+		c.Printf("\nTo halve the first client's traffic on its busiest broker:\n%s\n", v.Limit)
 	}
 }
 
