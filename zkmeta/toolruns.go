@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -27,11 +28,20 @@ type ToolRun struct {
 	More   int      `json:"more"`
 }
 
+// maxToolRuns bounds the notes that wait. Nobody takes them once the brokers are Kafka's again.
+const maxToolRuns = 100
+
 // LeaveToolRun leaves a note for the brokers. It does nothing in a cluster whose brokers never took any.
 func (s *Session) LeaveToolRun(ctx context.Context, run ToolRun) error {
 	run.Version = ownFormat
 	data, err := json.Marshal(run)
-	if err == nil {
+	if err != nil {
+		return err
+	}
+	folder, err := s.Stat(ctx, toolRunsPath)
+	if err == nil && folder.NumChildren >= maxToolRuns {
+		return fmt.Errorf("%d earlier notes wait in %s for a Zurau broker; if none is to come, delete that znode", folder.NumChildren, toolRunsPath)
+	} else if err == nil {
 		_, err = s.Create(ctx, toolRunsPath+"/run_", data, zkclient.Sequential)
 	}
 	return zkclient.Ignore(err, zkclient.ErrNoNode)
@@ -71,7 +81,7 @@ func (s *Session) takeToolRuns(ctx context.Context, use func(ToolRun)) error {
 		switch {
 		case errors.Is(readErr, zkclient.ErrNoNode) || errors.Is(readErr, ErrNewerFormat):
 			continue // another broker has taken it, or will
-		case readErr != nil && !errors.Is(readErr, ErrMalformed):
+		case readErr != nil && !errors.Is(readErr, ErrMalformed) && !errors.Is(readErr, zkclient.ErrNoAuth):
 			return readErr
 		}
 		switch removeErr := s.Delete(ctx, note.path, zkclient.AnyVersion); {

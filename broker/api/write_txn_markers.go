@@ -12,7 +12,8 @@ import (
 func (r *Records) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) kmsg.Response {
 	if c.can(opAlter, clusterResource, clusterName) || c.mayCluster() {
 		resp := r.Replicas.WriteTxnMarkers(c.ctx, req)
-		if !strings.HasPrefix(c.clientID, "broker-") { // as the coordinators of Kafka and Zurau call themselves
+		// The coordinators of Kafka and Zurau call themselves so. Anyone may, so the right counts too.
+		if !strings.HasPrefix(c.clientID, "broker-") || !c.can(opClusterAction, clusterResource, clusterName) {
 			c.caller.log.Changes(c.caller.Caller, req, resp)
 		}
 		return resp

@@ -25,25 +25,24 @@ type Caller struct{ Principal, Host, ClientID string }
 // Log is a broker's log of who did what.
 type Log struct {
 	log *logrus.Entry
+	// always writes to the same place whatever the level, so that a quiet broker still says who did what.
+	always *logrus.Entry
 	// requestLevel is the logrus.Level of the request logger.
 	requestLevel atomic.Int32
 	refusals     sync.Map // error code to *refusalLimit
 }
 
-// New returns a Log that writes to a broker's log.
+// New returns a Log that writes to a broker's log, whose output must be safe for concurrent use.
 func New(log *logrus.Entry) *Log {
-	l := &Log{log: log}
+	root := log.Logger
+	always := &logrus.Logger{Out: root.Out, Formatter: root.Formatter, Hooks: root.Hooks, Level: logrus.InfoLevel}
+	l := &Log{log: log, always: always.WithFields(log.Data)}
 	l.requestLevel.Store(int32(logrus.WarnLevel))
 	return l
 }
 
-func (l *Log) about(c Caller) *logrus.Entry {
-	return l.log.WithFields(logrus.Fields{"principal": common.Clip(c.Principal), "address": c.Host, "client_id": common.Clip(c.ClientID)})
-}
-
-// always writes a line whatever the log's level is: as information, or else at that level.
-func always(line *logrus.Entry, message string) {
-	line.Log(min(logrus.InfoLevel, line.Logger.GetLevel()), message)
+func (c Caller) fields() logrus.Fields {
+	return logrus.Fields{"principal": common.Clip(c.Principal), "address": c.Host, "client_id": common.Clip(c.ClientID)}
 }
 
 // LogsRequests reports whether Request has anything to do. It is cheap enough for every request.
@@ -51,9 +50,9 @@ func (l *Log) LogsRequests() bool { return l.requestLevel.Load() >= int32(logrus
 
 // Request logs a request that has been answered. errors is how many its reply holds.
 func (l *Log) Request(c Caller, key kmsg.Key, version int16, correlationID int32, size int, errors int64, took time.Duration) {
-	always(l.about(c).WithFields(logrus.Fields{
+	l.always.WithFields(c.fields()).WithFields(logrus.Fields{
 		"request": wire.RequestName(key), "version": version, "correlation_id": correlationID, "bytes": size, "errors": errors, "took": took.String(),
-	}), "request answered")
+	}).Info("request answered")
 }
 
 // Contents logs what a request and its reply hold, if the request logger is at TRACE. resp may be nil.
@@ -61,9 +60,9 @@ func (l *Log) Contents(c Caller, correlationID int32, req kmsg.Request, resp kms
 	if l.requestLevel.Load() < int32(logrus.TraceLevel) {
 		return
 	}
-	always(l.about(c).WithFields(logrus.Fields{
+	l.always.WithFields(c.fields()).WithFields(logrus.Fields{
 		"request": wire.RequestName(kmsg.Key(req.Key())), "correlation_id": correlationID, "asked": show(req), "answer": show(resp),
-	}), "request contents")
+	}).Info("request contents")
 }
 
 // Each error code may cause refusalsAtOnce lines, and then one in refusalInterval. So a common
@@ -87,7 +86,7 @@ func (l *Log) RefusedWrite(c Caller, tp common.TopicPartition, cause error) {
 		limit.unlogged.Add(1)
 		return
 	}
-	line := l.about(c).WithFields(logrus.Fields{
+	line := l.log.WithFields(c.fields()).WithFields(logrus.Fields{
 		"topic": common.Clip(tp.Topic), "partition": tp.Partition, "error": wire.ErrorName(code), "reason": common.Clip(*wire.Message(cause)),
 	})
 	if n := limit.unlogged.Swap(0); n > 0 {

@@ -72,14 +72,10 @@ func (l *Log) TopicMade(c Caller, key kmsg.Key, topic string) {
 }
 
 // changeLines writes the lines of one request.
-type changeLines struct {
-	*logrus.Entry
-	// atAnyLevel is for changes that may have lowered the log's level.
-	atAnyLevel bool
-}
+type changeLines struct{ *logrus.Entry }
 
 func (l *Log) linesOf(c Caller, key kmsg.Key) changeLines {
-	return changeLines{Entry: l.about(c).WithField("request", wire.RequestName(key))}
+	return changeLines{l.always.WithFields(c.fields()).WithField("request", wire.RequestName(key))}
 }
 
 // mayBeMade reports whether a change with that error code has been made, or may have been.
@@ -94,11 +90,7 @@ func (out changeLines) add(code int16, what string, fields logrus.Fields) {
 	if code != 0 {
 		fields["unconfirmed"] = wire.ErrorName(code)
 	}
-	if line := out.WithFields(fields); out.atAnyLevel {
-		always(line, "change: "+what)
-	} else {
-		line.Info("change: " + what)
-	}
+	out.WithFields(fields).Info("change: " + what)
 }
 
 // other takes a request for a change unless it was refused as a whole, or in each of its parts.
@@ -159,7 +151,6 @@ func setting(key, operator string, value *string) string {
 }
 
 func (out changeLines) addSettings(code int16, what string, kind kmsg.ConfigResourceType, name string, settings []string) {
-	out.atAnyLevel = kind != kmsg.ConfigResourceTypeTopic
 	out.add(code, what, logrus.Fields{"resource": kind.String() + ":" + common.Clip(name), "settings": strings.Join(settings, " ")})
 }
 

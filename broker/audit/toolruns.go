@@ -7,6 +7,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/zkmeta"
 )
 
@@ -17,7 +18,7 @@ func (l *Log) ToolRun(run zkmeta.ToolRun) {
 	if run.More > 0 {
 		writes += fmt.Sprintf(" and %d more", run.More)
 	}
-	l.log.WithFields(logrus.Fields{
-		"os_user": run.User, "hostname": run.Host, "command": run.Command, "at": run.Time.Format(time.RFC3339), "znodes": writes,
+	l.always.WithFields(logrus.Fields{
+		"os_user": common.Clip(run.User), "hostname": common.Clip(run.Host), "command": run.Command, "at": run.Time.Format(time.RFC3339), "znodes": writes,
 	}).Info("change: made in ZooKeeper")
 }

@@ -52,7 +52,7 @@ type Options struct {
 	BrokerSettings func(id int32) map[string]string
 	// Disk, if set, gives the disk for each start of a broker.
 	Disk func(id int32) disk.FS
-	// Log receives the brokers' and ZooKeeper's logs.
+	// Log receives the brokers' and ZooKeeper's logs. Its output must be safe for concurrent use.
 	Log *logrus.Logger
 	// Release is the version that the brokers report.
 	Release string

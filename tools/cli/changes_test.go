@@ -92,6 +92,7 @@ func TestEveryChangeIsLoggedOnce(t *testing.T) {
 	c.run("topics $Z --list").exits(0)
 	logs("configs $Z --alter --user bob --add-config SCRAM-SHA-256=[password=hunter2]", "made in ZooKeeper", "--add-config=[hidden]", "/config/users/bob")
 	logs("configs $Z --alter --topic t --add-config retention.ms=7000000", "made in ZooKeeper", "retention.ms=7000000")
+	logs("configs $Z --alter --topic t --add-config preallocate=true", "made in ZooKeeper", "--alter ", "preallocate=true")
 	logs("topics $Z --delete --topic t", "made in ZooKeeper", "os_user=", "hostname=", "zurau topics", "--delete", "create /admin/delete_topics/t")
 	if leaked := c.lines("hunter2"); leaked != nil {
 		t.Errorf("a password is logged: %s", leaked)
@@ -120,6 +121,7 @@ func TestLoggersChangeAtRunTime(t *testing.T) {
 	c.awaitLine("change: settings changed", "BROKER_LOGGER:1", "root=ERROR")
 	c.run("configs $B --broker-logger 1 --describe").exits(0, "kafka.request.logger=TRACE", "root=ERROR")
 	c.create("t", 1)
+	c.awaitLine("level=info", "change: topic created", "broker=1") // although root is at ERROR
 	c.produce("hunter2\n", "--topic t --producer-property client.id=writer").exits(0)
 	c.run("configs $B --alter --user alice --add-config SCRAM-SHA-256=[password=hunter2]").exits(0)
 	c.run("configs $B --alter --broker 1 --add-config plugin.token=hunter2")
@@ -135,5 +137,21 @@ func TestLoggersChangeAtRunTime(t *testing.T) {
 	c.run("log-dirs $B --describe").exits(0)
 	if logged := c.lines("request=DescribeLogDirs"); logged != nil {
 		t.Errorf("requests are still logged: %s", logged)
+	}
+}
+
+func TestNotesThatNoBrokerTakesAreBounded(t *testing.T) {
+	c := startLoggedCluster(t, 1, nil)
+	const change = "configs $Z --alter --client loader --add-config producer_byte_rate="
+	c.await("zookeeper-shell "+c.ZooKeeperAddr()+" ls /zurau", "tool_runs")
+	check(t, c.StopBroker(t.Context(), 1))
+	for i := range 100 {
+		c.run(fmt.Sprint(change, 1000+i)).exits(0)
+	}
+	c.run(change+"5").exits(0, "will not log this change: 100 earlier notes wait")
+	check(t, c.StartBroker(t.Context(), 1))
+	c.awaitLine("made in ZooKeeper", "producer_byte_rate=1099")
+	if n := len(c.lines("made in ZooKeeper")); n != 100 {
+		t.Errorf("%d notes are logged", n)
 	}
 }

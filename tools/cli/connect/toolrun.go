@@ -75,8 +75,10 @@ func commandLine(c *command.Call) string {
 		name, value, _ := strings.Cut(flag, "=")
 		if !strings.HasSuffix(name, "principal") && slices.ContainsFunc(settingKey.FindAllString(value, -1), mayBeSecret) {
 			flag = name + "=[hidden]"
+		} else if value == "true" {
+			flag = name
 		}
-		words = append(words, common.Clip(strings.TrimSuffix(flag, "=true")))
+		words = append(words, common.Clip(flag))
 	}
 	return strings.Join(words, " ")
 }

@@ -80,7 +80,7 @@ func (l *localCluster) devSettings(c *command.Call) (settings map[int32]config.P
 	if err != nil {
 		return nil, nil, err
 	}
-	// At the level info, the brokers' lines would hide the commands that the user is to try.
+	// At the level info, the brokers' lines would hide the commands that the user is to try. Changes are logged all the same.
 	level := "warn"
 	if _, own := l.Overrides["log.level"]; own || first.LogLevel != "info" {
 		level = first.LogLevel
