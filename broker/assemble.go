@@ -68,7 +68,9 @@ func (s *Server) assembleCoordinators() {
 }
 
 func (s *Server) routes() [][]api.Route {
-	records := &api.Records{Config: s.config, Cluster: s.cluster, Replicas: s.replicas, Codec: s.codec, Metrics: s.metrics, Topics: &s.traffic.Topics}
+	records := &api.Records{
+		Config: s.config, Cluster: s.cluster, Replicas: s.replicas, Codec: s.codec, Metrics: s.metrics, Topics: &s.traffic.Topics, Memory: s.opts.Memory,
+	}
 	control := &api.Control{Cluster: s.cluster, Replicas: s.replicas, LoadSettings: s.loadTopicSettings, Deleted: s.groups.PartitionsDeleted}
 	topics := api.Topics{Config: s.config, Cluster: s.cluster, ZooKeeper: s.zookeeper, IsController: s.controller.Active, AwaitDelivery: s.controller.AwaitDelivery}
 	locator := api.Coordinators{Cluster: s.cluster, EnsureTopic: topics.Ensure}

@@ -13,10 +13,6 @@ import (
 	"github.com/zurau-mq/zurau/net/server"
 )
 
-// asideBytes is the memory for requests that wait, for a slow sender or for their answer, beyond
-// queued.max.request.bytes.
-const asideBytes = 256 << 20
-
 type boundListener struct {
 	config.Listener
 	socket net.Listener
@@ -50,10 +46,10 @@ func (s *Server) serve(context.Context) error {
 		Authorizer: s.authorizer, Cluster: s.cluster, Features: s.features, Quotas: s.quotas, HoldsLogs: len(s.store.Logs()) > 0, Metrics: s.metrics,
 		Traffic: s.traffic, Audit: s.audit,
 	}, s.routes()...)
-	files := s.opts.divideDescriptors()
+	files, buffers := s.opts.divideDescriptors(), s.opts.divideMemory(settings)
 	connections := server.New(server.Options{
 		Limits: s.limits, Slots: server.NewSlots(files.connections, files.spare, s.log),
-		QueuedBytes: settings.QueuedMaxRequestBytes, AsideBytes: asideBytes, Log: s.log, Metrics: s.metrics,
+		QueuedBytes: buffers.queued, AsideBytes: buffers.aside, Log: s.log, Metrics: s.metrics,
 	})
 	s.onStop(connections.Close)
 	s.config.OnChange(func(config.Change) { connections.Shed() })
@@ -80,7 +76,7 @@ func (s *Server) limitHTTP(socket net.Listener) net.Listener {
 func (s *Server) limits() server.Limits {
 	settings := s.config.Broker()
 	return server.Limits{
-		FrameBytes:  int(settings.SocketRequestMaxBytes),
+		FrameBytes:  int(s.opts.divideMemory(settings).request),
 		Idle:        settings.ConnectionsMaxIdle,
 		Connections: int(settings.MaxConnections),
 		PerAddress:  int(settings.MaxConnectionsPerIP),

@@ -18,6 +18,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/audit"
 	"github.com/zurau-mq/zurau/broker/auth"
 	"github.com/zurau-mq/zurau/broker/auth/delegation"
+	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/common/wait"
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/controller"
@@ -50,6 +51,8 @@ type Options struct {
 	FS disk.FS
 	// OpenFiles is the broker's share of OpenFileLimit. It is all of it unless set.
 	OpenFiles int
+	// Memory, if set, makes the buffers smaller so that they fit in it.
+	Memory common.Memory
 	// OnLongWait, if set, is called when a start that has no zookeeper.connection.timeout.ms
 	// has not reached ZooKeeper within the session timeout. The start goes on.
 	OnLongWait func()
@@ -111,7 +114,7 @@ func New(opts Options) *Server {
 	}
 	return &Server{
 		opts: opts, log: logrus.NewEntry(opts.Log), metrics: prometheus.NewRegistry(), failed: make(chan error, 1),
-		assembled: make(chan struct{}), codec: batch.NewCodec(), cluster: metadata.NewCache(), orphans: new(restore.Orphans),
+		assembled: make(chan struct{}), codec: batch.NewCodecWithin(opts.Memory), cluster: metadata.NewCache(), orphans: new(restore.Orphans),
 		traffic: traffic.New(),
 	}
 }

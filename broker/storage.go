@@ -20,7 +20,7 @@ func (s *Server) openStore(context.Context) (err error) {
 	settings := s.config.Broker()
 	s.store, err = logstore.Open(logstore.Options{
 		FS: s.opts.FS, Dirs: settings.LogDirs, BrokerID: settings.BrokerID, ClusterID: s.clusterID,
-		Log: s.log, Metrics: s.metrics, Codec: s.codec,
+		Log: s.log, Metrics: s.metrics, Codec: s.codec, Memory: s.opts.Memory,
 		Config:         s.logConfig,
 		Exempt:         s.orphans.Unknown,
 		FlushBeforeAck: settings.LogFlushBeforeAck,
@@ -55,7 +55,7 @@ func (s *Server) openStore(context.Context) (err error) {
 		CleanerDisabled:     !settings.LogCleanerEnable,
 		MaxProducers:        settings.MaxProducerIDs,
 		MaxOpenFiles:        s.opts.divideDescriptors().logFiles,
-		Tuning:              logTuning(settings),
+		Tuning:              s.logTuning(settings),
 		ScrubBytesPerSecond: cmp.Or(settings.LogScrubBytesPerSecond, -1),
 	})
 	if err != nil {
@@ -64,18 +64,18 @@ func (s *Server) openStore(context.Context) (err error) {
 	s.stops = append(s.stops, s.store.Close)
 	s.config.OnChange(func(c config.Change) {
 		if c.Topic == "" {
-			s.store.Tune(logTuning(s.config.Broker()))
+			s.store.Tune(s.logTuning(s.config.Broker()))
 		}
 		s.store.Reconfigure(c.Topic)
 	})
 	return nil
 }
 
-func logTuning(b *config.Broker) logstore.Tuning {
+func (s *Server) logTuning(b *config.Broker) logstore.Tuning {
 	return logstore.Tuning{
 		ProducerExpiry:        b.ProducerIDExpiration,
 		CleanerBackoff:        max(b.LogCleanerBackoff, time.Millisecond),
-		CleanerBufferBytes:    b.LogCleanerDedupeBufferSize,
+		CleanerBufferBytes:    s.opts.divideMemory(b).cleaner,
 		CleanerBytesPerSecond: int64(min(b.LogCleanerIOMaxBytesPerSecond, math.MaxInt64/2)),
 		MoveBytesPerSecond:    max(b.ReplicaAlterLogDirsIOMaxBytesPerSecond, 1),
 		MoveBurst:             b.MoveBurst(),

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
 
+	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/logstore/batch"
 	"github.com/zurau-mq/zurau/logstore/disk"
 	"github.com/zurau-mq/zurau/logstore/segment"
@@ -22,6 +23,7 @@ type Options struct {
 	Log       *logrus.Entry
 	Metrics   prometheus.Registerer
 	Codec     *batch.Codec
+	Memory    common.Memory
 	// Config gives a topic's settings, when a log is opened and on Reconfigure.
 	Config func(topic string) Config
 	// Exempt, if set, tells Reconfigure which logs retention and compaction must leave alone.

@@ -29,7 +29,7 @@ func (l *Log) Read(offset, upTo int64, maxBytes int, minOne bool) (segment.Slice
 	if err != nil {
 		return s, err
 	}
-	return l.store.files.ForPeer(s, offset, consumerCopyBytes)
+	return l.store.files.ForPeer(s, offset, l.store.opts.Memory.Share(consumerCopyBytes, 32))
 }
 
 // ReadForFollower is Read, with memory to spare when consumers have used up theirs.
@@ -38,7 +38,7 @@ func (l *Log) ReadForFollower(offset, upTo int64, maxBytes int, minOne bool) (se
 	if err != nil {
 		return s, err
 	}
-	return l.store.files.ForPeer(s, offset, followerCopyBytes)
+	return l.store.files.ForPeer(s, offset, l.store.opts.Memory.Share(followerCopyBytes, 16))
 }
 
 // readable returns why no read may begin at an offset.

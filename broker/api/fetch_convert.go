@@ -18,15 +18,16 @@ import (
 const (
 	// convertedReplyBytes bounds one such reply, but for a first message that is larger.
 	convertedReplyBytes = 1 << 20
-	// convertedTotalBytes bounds all of them together.
+	// convertedTotalBytes bounds all of them together, where memory is plentiful.
 	convertedTotalBytes = 64 << 20
 	// convertedWriteTimeout is how long a client has to read one while others wait for the memory.
 	convertedWriteTimeout = 5 * time.Second
 )
 
-// conversionBudget shares convertedTotalBytes among the fetches that down-convert, in the order
+// conversionBudget shares total bytes among the fetches that down-convert, in the order
 // in which they ask.
 type conversionBudget struct {
+	total         int64
 	room          *semaphore.Weighted
 	used, waiters atomic.Int64
 }
@@ -58,7 +59,7 @@ func (f *fetching) reserveConversion(stored int) error {
 	if f.reserved > 0 {
 		return nil
 	}
-	bytes := int64(min(max(f.maxBytes, stored), convertedTotalBytes))
+	bytes := min(int64(max(f.maxBytes, stored)), f.conversions.total)
 	if err := f.conversions.acquire(f.c.ctx, bytes); err != nil {
 		return err
 	}
@@ -77,7 +78,7 @@ func (f *fetching) releaseConversion() {
 // mayWaitWithConversion reports whether a long poll may keep what it has converted. Long polls
 // may hold half of the budget. Past that, they are answered with what they have.
 func (f *fetching) mayWaitWithConversion() bool {
-	return f.reserved == 0 || f.conversions.used.Load() <= convertedTotalBytes/2
+	return f.reserved == 0 || f.conversions.used.Load() <= f.conversions.total/2
 }
 
 // forOldClient makes what was read fit a client from before zstd, or before batches.

@@ -26,6 +26,7 @@ type Records struct {
 	Codec    *batch.Codec
 	Metrics  prometheus.Registerer
 	Topics   *traffic.Topics
+	Memory   common.Memory
 
 	sessions     atomic.Int32
 	conversions  conversionBudget
@@ -34,8 +35,9 @@ type Records struct {
 
 // Routes lists the requests that it serves.
 func (r *Records) Routes() []Route {
-	r.deferredRoom = semaphore.NewWeighted(maxDeferredBytes)
-	r.conversions.room = semaphore.NewWeighted(convertedTotalBytes)
+	r.deferredRoom = semaphore.NewWeighted(r.Memory.Share(maxDeferredBytes, 32))
+	r.conversions.total = r.Memory.Share(convertedTotalBytes, 16)
+	r.conversions.room = semaphore.NewWeighted(r.conversions.total)
 	promauto.With(r.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "zurau_fetch_sessions", Help: "Slots taken by fetch sessions: one each, and one more for each 1,000 partitions."},
 		func() float64 { return float64(r.sessions.Load()) })
 	fetch := func(c *call, rest []byte) error {

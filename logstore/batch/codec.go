@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sys/unix"
+
+	"github.com/zurau-mq/zurau/broker/common"
 )
 
 // MaxDecompressed is the most that one batch may decompress to. A larger one is
@@ -30,20 +33,33 @@ const (
 type Codec struct {
 	small, large chan struct{} // semaphores
 	workspaces   sync.Pool
+	// maxProduced is the most that a producer's batch may decompress to. A stored one may
+	// always take MaxDecompressed, since a broker with more memory may have accepted it.
+	maxProduced int
 }
 
 // NewCodec returns a Codec. It holds no memory until it is used.
-func NewCodec() *Codec {
+func NewCodec() *Codec { return NewCodecWithin(0) }
+
+// NewCodecWithin returns a Codec for a broker with limited memory. It does fewer jobs at once,
+// and takes no batch from a producer that decompresses to more than an eighth of that memory.
+func NewCodecWithin(memory common.Memory) *Codec {
+	jobs := func(usual, buffer, parts int64) chan struct{} {
+		each := 2 * buffer
+		return make(chan struct{}, max(1, memory.Share(usual*each, parts)/each))
+	}
 	return &Codec{
-		small:      make(chan struct{}, 2*runtime.GOMAXPROCS(0)),
-		large:      make(chan struct{}, largeJobs),
-		workspaces: sync.Pool{New: func() any { return new(workspace) }},
+		small:       jobs(2*int64(runtime.GOMAXPROCS(0)), smallBuffer, 16),
+		large:       jobs(largeJobs, MaxDecompressed, 4),
+		maxProduced: int(max(smallBuffer, memory.Share(MaxDecompressed, 8))),
+		workspaces:  sync.Pool{New: func() any { return new(workspace) }},
 	}
 }
 
 // job is one call's share of a Codec. It takes nothing until it needs to.
 type job struct {
 	codec *Codec
+	limit int           // of the decompressed records; MaxDecompressed if 0
 	turn  chan struct{} // the semaphore held, if any
 	space *workspace
 	// arena is a large job's memory: the records, then as much again to rewrite
@@ -84,7 +100,7 @@ func (j *job) end() {
 	if j.turn != nil {
 		<-j.turn
 	}
-	*j = job{codec: j.codec}
+	*j = job{codec: j.codec, limit: j.limit}
 }
 
 // spare is an empty buffer for rewritten records.
@@ -121,15 +137,16 @@ func (j *job) plain(b Batch) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reserve memory to decompress a batch: %w", err)
 	}
-	plain, err := j.space.decompress(j.arena[:0:MaxDecompressed], payload, b)
+	limit := cmp.Or(j.limit, MaxDecompressed)
+	plain, err := j.space.decompress(j.arena[:0:limit], payload, b)
 	if errors.Is(err, errNoRoom) {
-		return nil, errTooLargeDecompressed()
+		return nil, errTooLargeDecompressed(limit)
 	}
 	return plain, err
 }
 
-func errTooLargeDecompressed() error {
-	return Errorf(kerr.MessageTooLarge, "The record batch decompresses to more than the limit of %d bytes.", MaxDecompressed)
+func errTooLargeDecompressed(limit int) error {
+	return Errorf(kerr.MessageTooLarge, "The record batch decompresses to more than the limit of %d bytes.", limit)
 }
 
 // payload is the part of b that holds its records, compressed or not.

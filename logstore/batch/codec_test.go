@@ -80,6 +80,16 @@ func TestBombsAreRefusedOffTheHeap(t *testing.T) {
 	}
 }
 
+func TestLittleMemoryLimitsProducersButNotStoredBatches(t *testing.T) {
+	c, records := NewCodecWithin(64<<20), keyed("a")
+	records[0].Value = make([]byte, 9<<20)
+	large := v2(Zstd, records)
+	if _, err := c.Validate(large, defaults()); !errors.Is(err, kerr.MessageTooLarge) {
+		t.Errorf("a batch of more than an eighth of the memory got %v", err)
+	}
+	wantRecords(t, ownRead(t, c, large), clientRead(t, large))
+}
+
 func TestWaitingLargeBatchesDelayNoOthers(t *testing.T) {
 	c, records := NewCodec(), keyed("a")
 	records[0].Value = make([]byte, smallBuffer)

@@ -67,7 +67,7 @@ func (s *selection) rebuild(dst []byte, j *job, horizon int64, timed bool) ([]by
 		return nil, err
 	}
 	if len(w.buf)-HeaderSize >= MaxDecompressed && b.Compression() != None {
-		return nil, errTooLargeDecompressed() // longer timestamp deltas grew it past reading back
+		return nil, errTooLargeDecompressed(MaxDecompressed) // longer timestamp deltas grew it past reading back
 	}
 	return j.pack(dst, w.unsealed(), w.buf[HeaderSize:], b.Compression(), 0, math.MaxInt32)
 }

@@ -17,7 +17,7 @@ func (c *Codec) Validate(records []byte, rules *Rules) (Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := job{codec: c}
+	j := job{codec: c, limit: c.maxProduced}
 	defer j.end()
 	var b Batch
 	if first.old() {
@@ -149,7 +149,7 @@ func (w *Builder) addAll(b Batch, plain []byte) error {
 		return fits
 	})
 	if !fits {
-		return errTooLargeDecompressed()
+		return errTooLargeDecompressed(MaxDecompressed)
 	}
 	return err
 }

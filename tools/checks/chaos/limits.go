@@ -22,8 +22,10 @@ import (
 
 const (
 	memoryLimitMiB = 1024
-	servedLimit    = 5 * time.Second
-	backlogTopic   = "backlog"
+	// smallMiB is the GOMEMLIMIT of the second round. Such a broker serves everyone, but may be slow.
+	smallMiB     = 256
+	servedLimit  = 5 * time.Second
+	backlogTopic = "backlog"
 	// slowReaders each ask for fifty megabytes, and read none. A third want them in an old format.
 	slowReaders = 300
 	// slowWriters each send four megabytes of a larger request, and stop.
@@ -34,12 +36,16 @@ const (
 
 func limitsMode(flags *flag.FlagSet, box *sandbox) func(context.Context) error {
 	connections := flags.Int("connections", 10_000, "how many idle connections")
-	return func(ctx context.Context) error {
+	onlySmall := flags.Bool("small", false, "run only the round with GOMEMLIMIT")
+	round := func(ctx context.Context, small bool) error {
 		careless := func(s *overload, ctx context.Context) error { return s.run(ctx, *connections) }
 		// Each case gets a new broker, so that its memory is its own.
 		for _, run := range []func(*overload, context.Context) error{careless, (*overload).oldConsumers, (*overload).slowLinks} {
 			err := box.withCluster(harness.Options{Brokers: 1, Production: true}, func(c *harness.Cluster) error {
-				s := &overload{cluster: c, broker: c.Brokers[0]}
+				s := &overload{cluster: c, broker: c.Brokers[0], small: small}
+				if small {
+					s.broker.Env = append(s.broker.Env, fmt.Sprintf("GOMEMLIMIT=%dMiB", smallMiB))
+				}
 				defer s.close()
 				if err := s.prepare(ctx); err != nil {
 					return err
@@ -52,6 +58,15 @@ func limitsMode(flags *flag.FlagSet, box *sandbox) func(context.Context) error {
 		}
 		return nil
 	}
+	return func(ctx context.Context) error {
+		if !*onlySmall {
+			if err := round(ctx, false); err != nil {
+				return err
+			}
+		}
+		log.Printf("with GOMEMLIMIT=%dMiB:", smallMiB)
+		return round(ctx, true)
+	}
 }
 
 // overload piles careless clients on one broker, while a prober must still be served.
@@ -59,6 +74,7 @@ type overload struct {
 	cluster *harness.Cluster
 	broker  *harness.Broker
 	conns   []*harness.Conn
+	small   bool // the broker has smallMiB
 }
 
 // prepare starts the broker, and gives it a backlog to read.
@@ -102,12 +118,13 @@ func (s *overload) run(ctx context.Context, connections int) error {
 	}
 	// A request of the largest usual size needs some of the memory that the unfinished ones hold.
 	start := time.Now()
-	if err := produce(ctx, s.broker, probeTopic, 0, oneRecord(make([]byte, 1_000_000))); err != nil {
+	peak, err := s.peakDuring(ctx, func() error { return produce(ctx, s.broker, probeTopic, 0, oneRecord(make([]byte, 1_000_000))) })
+	if err != nil {
 		return fmt.Errorf("a write of a megabyte beside all that: %w", err)
 	}
 	took := time.Since(start).Round(time.Millisecond)
-	log.Printf("a write of a megabyte beside all that took %s", took)
-	if took >= servedLimit {
+	log.Printf("a write of a megabyte beside all that took %s, with %d MiB at most", took, peak)
+	if took >= servedLimit && !s.small {
 		return fmt.Errorf("a write of a megabyte took %s, which is not under %s", took, servedLimit)
 	}
 	return nil
@@ -195,6 +212,9 @@ func (s *overload) peakDuring(ctx context.Context, f func() error) (mib int, err
 		mib = max(mib, kib>>10)
 		select {
 		case err := <-done:
+			if s.small && mib >= smallMiB {
+				err = errors.Join(err, fmt.Errorf("%d MiB is not under GOMEMLIMIT", mib))
+			}
 			return mib, errors.Join(err, ctx.Err())
 		case <-time.After(10 * time.Millisecond):
 		}

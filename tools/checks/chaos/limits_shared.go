@@ -100,7 +100,7 @@ func (s *overload) slowLinks(ctx context.Context) error {
 	}
 	use := slowLinks * recordsPerLink * largeRecord / linkRate / time.Duration(sending.Load()).Seconds()
 	log.Printf("%d producers of 10 MB records on links of 4 MB/s: %.0f%% of the links' rate, and %d MiB at most", slowLinks, 100*use, peak)
-	if use < leastLinkUse || peak >= memoryLimitMiB {
+	if use < leastLinkUse && !s.small || peak >= memoryLimitMiB {
 		return fmt.Errorf("producers on slow links: want %.0f%% of the links' rate, in under %d MiB", 100*leastLinkUse, memoryLimitMiB)
 	}
 	return nil

@@ -61,7 +61,10 @@ func runBroker(c *command.Call) error {
 	}
 	return brokerKind().serve(c, fmt.Sprint(settings.BrokerID), settings.LogLevel, settings.LogFormat, func(log *logrus.Logger) error {
 		var parent starter
-		server := broker.New(broker.Options{Config: settings, Log: log, Release: c.Version, OnLongWait: func() { parent.report(reportedWaiting) }})
+		server := broker.New(broker.Options{
+			Config: settings, Log: log, Release: c.Version, Memory: limitMemory(log),
+			OnLongWait: func() { parent.report(reportedWaiting) },
+		})
 		if err := server.Start(c.Ctx); err != nil && c.Ctx.Err() != nil {
 			return nil // Stopped while starting.
 		} else if errors.Is(err, zkclient.ErrUnreachable) {
