@@ -1,6 +1,9 @@
 package config
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +21,7 @@ var (
 	// called kafka or zurau. They are no misspelt settings.
 	otherVariables = regexp.MustCompile(`_(OPTS|HOME|VERSION|SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP)(_[A-Z]+)?)$` +
 		`|^KAFKA_(DEBUG|LIBS|JMX_\w+|LOG4J_\w+|TOOLS_LOG4J_\w+)$` +
+		`|^KAFKA_(CUB_\w+|DATA_DIRS|ENABLE_KRAFT|ZOOKEEPER_CLIENT_CNXN_SOCKET|CONFLUENT_(SUPPORT|LICENSE|BALANCER|METRICS)_\w+)$` +
 		`|^ZURAU_(BIN|SCREENSHOTS|STARTER_WAITS|(TEST|BENCH|CHAOS|HARNESS|INTEROP)_\w+)$`)
 
 	// javaProperties are the -D options of KAFKA_OPTS that stand for a setting.
@@ -44,10 +48,64 @@ func variablePrefixes() []string { return []string{"KAFKA_", "KAFKA_CFG_", "ZURA
 func variableKey(name string) (prefix, key string) {
 	for _, prefix := range slices.Backward(variablePrefixes()) {
 		if rest, ok := strings.CutPrefix(name, prefix); ok {
-			return prefix, strings.NewReplacer("___", "-", "__", "_", "_", ".").Replace(strings.ToLower(rest))
+			key = strings.NewReplacer("___", "-", "__", "_", "_", ".").Replace(strings.ToLower(rest))
+			// Bitnami's image keeps the underscore in these listeners' names.
+			joined := strings.NewReplacer(".name.sasl.ssl.", ".name.sasl_ssl.", ".name.sasl.plaintext.", ".name.sasl_plaintext.").Replace(key)
+			if prefix == "KAFKA_CFG_" && lookup(joined) != nil {
+				key = joined
+			}
+			return prefix, key
 		}
 	}
 	return "", ""
+}
+
+// VariableFor is the name of the variable that gives a setting.
+func VariableFor(prefix, key string) string {
+	return prefix + strings.ToUpper(strings.NewReplacer("_", "__", "-", "___", ".", "_").Replace(key))
+}
+
+// givenByFile returns NAME, if a variable is NAME_FILE and NAME gives a setting.
+func givenByFile(variable string) (name string, ok bool) {
+	whole, _, _ := strings.Cut(variable, "=")
+	name, ok = strings.CutSuffix(whole, "_FILE")
+	_, key := variableKey(name)
+	return name, ok && lookup(key) != nil
+}
+
+// withFilesRead replaces each NAME_FILE by NAME with that file's text, which overrides another NAME.
+func withFilesRead(environ []string) ([]string, error) {
+	var plain, read []string
+	for _, variable := range environ {
+		name, ok := givenByFile(variable)
+		if !ok {
+			plain = append(plain, variable)
+		} else if whole, file, _ := strings.Cut(variable, "="); file != "" {
+			text, err := ReadVariableFile(whole, file)
+			if err != nil {
+				return nil, err
+			}
+			read = append(read, name+"="+text)
+		}
+	}
+	return append(plain, read...), nil
+}
+
+// ReadVariableFile returns the text of the file that a variable names, without the line breaks at its end.
+// An empty file is an error: a secret that failed to arrive must not become an empty password.
+func ReadVariableFile(variable, file string) (string, error) {
+	content, err := ReadNamedFile(file)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err // the variable may hold the secret itself, by mistake
+	}
+	if err != nil {
+		return "", fmt.Errorf("the file that %s names cannot be read: %w", variable, err)
+	}
+	text := strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n")
+	if text == "" {
+		return "", fmt.Errorf("the file that %s names is empty", variable)
+	}
+	return text, nil
 }
 
 // fromEnvironment takes the variables that name a setting, and notes those that look as if they should.
@@ -93,7 +151,7 @@ func reviewVariable(name string, values Properties) Finding {
 	if meant == "" {
 		return f
 	}
-	f.Remedy = "Did you mean " + prefix + strings.ToUpper(strings.NewReplacer("_", "__", "-", "___", ".", "_").Replace(meant)) + "?"
+	f.Remedy = "Did you mean " + VariableFor(prefix, meant) + "?"
 	guards := slices.Contains([]string{
 		"authorizer.class.name", "ssl.client.auth", "http.ssl.enable", "zookeeper.set.acl", "zookeeper.ssl.client.enable",
 		"log.retention.ms", "log.cleanup.policy", "min.insync.replicas",
@@ -106,5 +164,8 @@ func reviewVariable(name string, values Properties) Finding {
 
 // GivesSetting reports whether a variable, as NAME=VALUE, gives a broker a setting.
 func GivesSetting(variable string) bool {
+	if _, ok := givenByFile(variable); ok {
+		return true
+	}
 	return slices.ContainsFunc(fromEnvironment([]string{variable}).sortedKeys(), func(key string) bool { return !strings.HasPrefix(key, strayMark) })
 }

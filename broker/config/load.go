@@ -41,7 +41,11 @@ func Read(src Sources) (Properties, error) {
 			return nil, err
 		}
 	}
-	maps.Copy(values, fromEnvironment(src.Environ))
+	environ, err := withFilesRead(src.Environ)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(values, fromEnvironment(environ))
 	for i, override := range src.Overrides {
 		key, text, ok := strings.Cut(override, "=")
 		key = strings.TrimSpace(key)

@@ -11,6 +11,7 @@ import (
 	"github.com/zurau-mq/zurau/tools/cli/console"
 	"github.com/zurau-mq/zurau/tools/cli/features"
 	"github.com/zurau-mq/zurau/tools/cli/groups"
+	"github.com/zurau-mq/zurau/tools/cli/image"
 	"github.com/zurau-mq/zurau/tools/cli/logs"
 	"github.com/zurau-mq/zurau/tools/cli/reassign"
 	"github.com/zurau-mq/zurau/tools/cli/serve"
@@ -69,6 +70,7 @@ func commands() []command.Command {
 		completionCommand(),
 		versionCommand(),
 		linksCommand(),
+		image.Entry(commands),
 	}
 }
 

@@ -19,7 +19,7 @@ var floors = [][]string{
 	{"tools/cli"},
 	{
 		"tools/cli/acls", "tools/cli/backup", "tools/cli/configs", "tools/cli/console", "tools/cli/groups", "tools/cli/logs", "tools/cli/reassign",
-		"tools/cli/features", "tools/cli/serve", "tools/cli/storage", "tools/cli/tokens", "tools/cli/top", "tools/cli/topics", "tools/cli/transactions", "tools/cli/znodes",
+		"tools/cli/features", "tools/cli/image", "tools/cli/serve", "tools/cli/storage", "tools/cli/tokens", "tools/cli/top", "tools/cli/topics", "tools/cli/transactions", "tools/cli/znodes",
 	},
 	{"tools/cli/groupstore", "tools/cli/recordtext"},
 	{"tools/cli/connect"},
