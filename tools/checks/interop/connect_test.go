@@ -75,7 +75,7 @@ offset.storage.partitions=3
 `)
 	r.ok(worker.WaitForOutput(r.ctx, "Kafka Connect started"))
 	source := must(os.Create(r.path("source")))(r)
-	defer source.Close()
+	t.Cleanup(func() { r.ok(source.Close()) })
 	for name, settings := range map[string]string{
 		// With long transactions, the kills fall into open ones.
 		"source": `"connector.class": "FileStreamSource", "topic": "lines", "exactly.once.support": "required",
