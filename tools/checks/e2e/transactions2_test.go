@@ -251,16 +251,22 @@ func TestRequestBeyondTheRoomForCopiesWaitsInItsConnection(t *testing.T) {
 	x := e.transactor(5 * time.Minute)
 	topic := e.topic(harness.Topic{Assignment: [][]int32{e.others(x.coordinator())}})
 	held := x.coordinator().Proxy.Add(harness.Hold, func(m harness.Message) bool { return m.Key == kmsg.AddPartitionsToTxn && !m.Reply })
-	large := x.produceRequest(topic, 12, "first")
-	large.Topics[0].Partitions = append(large.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: 1, Records: make([]byte, 64<<20)})
-	x.Sequence++
-	conn := e.dial(topic.leader)
-	replies := []func() *kmsg.ProduceResponse{send(e, conn, large), send(e, conn, x.produceRequest(topic, 12, "second"))}
+	padded := func(size int) *kmsg.ProduceRequest {
+		req := x.produceRequest(topic, 12, "first")
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: 1, Records: make([]byte, size)})
+		return req
+	}
+	replies := []func() *kmsg.ProduceResponse{send(e, e.dial(topic.leader), padded(64<<20-10_000))}
 	e.ok(held.WaitForHit(e.ctx))
-	for range 10 { // time for the second request to ask too, had it been read
+	conn := e.dial(topic.leader)
+	replies = append(replies, send(e, conn, padded(20_000))) // a retry, for which no room is left
+	x.Sequence++
+	replies = append(replies, send(e, conn, x.produceRequest(topic, 12, "second")))
+	e.wait("the retry to ask the coordinator", func() error { return differ("it has", held.Hits() >= 2, true) })
+	for range 10 { // time for the last request to ask too, had it been read
 		topic.end()
 	}
-	equal(e, "the requests that wait for the coordinator", held.Hits(), 1)
+	equal(e, "the requests that wait for the coordinator", held.Hits(), 2)
 	held.Remove()
 	for _, reply := range replies {
 		e.code("the write", reply().Topics[0].Partitions[0].ErrorCode, nil)
