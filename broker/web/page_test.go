@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/embedded"
+	"github.com/zurau-mq/zurau/logstore/disk"
 )
 
 // place creates a topic of one partition on those brokers.
@@ -232,4 +233,16 @@ func TestFrozenZooKeeperIsNotBlamedOnCoordinators(t *testing.T) {
 	s.lacks(s.shows("/", "ZooKeeper does not answer", "has not given the offsets", " g Empty 0 1 unknown "), "coordinator does not answer")
 	s.shows("/topic?name=t", " g Empty 0 1 unknown ")
 	s.shows("/group?id=g", " t 0 unknown 10 unknown ")
+}
+
+// fullVolume says that nothing is free.
+type fullVolume struct{ disk.OS }
+
+func (fullVolume) Space(string) (disk.Space, error) { return disk.Space{Total: 1 << 30}, nil }
+
+func TestTopicOnAFullDiskIsNotGreen(t *testing.T) {
+	t.Parallel()
+	s := openSite(t, embedded.Options{Disk: func(int32) disk.FS { return fullVolume{} }}, nil)
+	s.place("t", 1)
+	s.lacks(s.shows("/", "Broker 1 has a disk that is full", "1 partition whose leader's disk is full", "t disk is full"), "in sync")
 }

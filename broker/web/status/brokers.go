@@ -92,6 +92,8 @@ func (v *snapshot) brokerTable(query url.Values) table {
 // A disk is full with less than fullBytes free, and nearly so with less than one part in nearlyFullPart.
 const fullBytes, nearlyFullPart = 16 << 20, 50
 
+func (d disk) full() bool { return d.free.n < min(fullBytes, d.total.n/nearlyFullPart) }
+
 func (d disk) state() tag {
 	switch {
 	case d.failed:
@@ -100,7 +102,7 @@ func (d disk) state() tag {
 		return tag{warn, "slow or hung"}
 	case d.total.partial:
 		return tag{plain, "not measured"}
-	case d.free.n < min(fullBytes, d.total.n/nearlyFullPart):
+	case d.full():
 		return tag{bad, "full"}
 	case d.free.n < d.total.n/nearlyFullPart:
 		return tag{warn, "nearly full"}

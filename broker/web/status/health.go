@@ -15,6 +15,7 @@ const (
 	needsRecovery health = iota // no leader, and every replica that could lead is damaged
 	offline
 	refusing // fewer in sync than min.insync.replicas
+	diskFull // the leader's
 	leaderSilent
 	underReplicated
 	followerSilent
@@ -32,6 +33,8 @@ func (v *snapshot) healthOf(tp common.TopicPartition, p metadata.Partition) heal
 		return offline
 	case len(p.ISR) < v.minISR(tp, p):
 		return refusing
+	case v.storage[p.Leader].onFullDisk[tp]:
+		return diskFull
 	case v.watermarks.at(tp).partial:
 		return leaderSilent
 	case len(p.ISR)+len(filling) < len(p.Replicas):
@@ -47,7 +50,7 @@ func (v *snapshot) healthOf(tp common.TopicPartition, p metadata.Partition) heal
 func (v *snapshot) healthTag(h health) tag {
 	return [...]tag{
 		needsRecovery: {bad, "needs zurau recover"}, offline: {bad, "offline"}, refusing: {bad, "refuses writes"},
-		leaderSilent: {bad, "leader does not answer"}, underReplicated: {warn, "under-replicated"},
+		diskFull: {bad, "disk is full"}, leaderSilent: {bad, "leader does not answer"}, underReplicated: {warn, "under-replicated"},
 		followerSilent: {warn, "a replica does not answer"}, moving: {plain, "moving"}, healthy: v.wellTag("in sync"),
 	}[h]
 }

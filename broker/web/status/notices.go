@@ -23,6 +23,7 @@ func (v *snapshot) review() (notices []tag) {
 		needsRecovery:   " without a leader or an intact replica in sync. To see the choices, run zurau recover on a damaged replica's broker.",
 		offline:         " without a leader: neither writes nor reads are served there.",
 		refusing:        " below min.insync.replicas: the leader refuses writes with acks=all.",
+		diskFull:        " whose leader's disk is full: writes that do not fit are refused.",
 		leaderSilent:    " whose leader does not answer.",
 		underReplicated: " with a replica out of sync.",
 		followerSilent:  " with a replica that does not answer.",

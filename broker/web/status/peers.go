@@ -108,8 +108,9 @@ type disk struct {
 
 // storage is what one broker has on its disks.
 type storage struct {
-	disks []disk
-	sizes byPartition
+	disks      []disk
+	sizes      byPartition
+	onFullDisk map[common.TopicPartition]bool
 }
 
 // describeStorage gives no disks if the broker does not let this one describe the cluster.
@@ -118,7 +119,7 @@ func describeStorage(ctx context.Context, peers *metadata.Peers, broker int32) (
 	if err != nil {
 		return s, false
 	}
-	s.sizes = byPartition{}
+	s.sizes, s.onFullDisk = byPartition{}, map[common.TopicPartition]bool{}
 	for _, dir := range resp.(*kmsg.DescribeLogDirsResponse).Dirs {
 		d := disk{broker: broker, path: dir.Dir, failed: dir.ErrorCode != 0, free: unknown(), total: unknown()}
 		d.logs.partial = d.failed
@@ -129,8 +130,13 @@ func describeStorage(ctx context.Context, peers *metadata.Peers, broker int32) (
 		for _, t := range dir.Topics {
 			for _, p := range t.Partitions {
 				d.logs.n += p.Size
-				if !p.IsFuture {
-					s.sizes[common.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = p.Size
+				if p.IsFuture {
+					continue
+				}
+				tp := common.TopicPartition{Topic: t.Topic, Partition: p.Partition}
+				s.sizes[tp] = p.Size
+				if d.full() {
+					s.onFullDisk[tp] = true
 				}
 			}
 		}

@@ -159,7 +159,7 @@ func (v *snapshot) inherit(before *snapshot) {
 		}
 	}
 	for leader, told := range before.minISRs {
-		if v.minISRs[leader] == nil && v.doubt != "" { // a leader reads its answer from ZooKeeper
+		if v.minISRs[leader] == nil { // a leader reads its answer from ZooKeeper
 			v.minISRs[leader] = told
 		}
 	}
