@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/sirupsen/logrus"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/embedded"
 )
@@ -154,4 +156,22 @@ func TestNotesThatNoBrokerTakesAreBounded(t *testing.T) {
 	if n := len(c.lines("made in ZooKeeper")); n != 100 {
 		t.Errorf("%d notes are logged", n)
 	}
+}
+
+func TestAnAbortIsLoggedWhateverTheClientCallsItself(t *testing.T) {
+	c := startLoggedCluster(t, 1, map[string]string{"authorizer.class.name": "kafka.security.authorizer.AclAuthorizer", "allow.everyone.if.no.acl.found": "true"})
+	c.create("t", 1)
+	c.produce("one\n", "--topic t").exits(0)
+	c.run("acls $B --add --allow-principal User:ANONYMOUS --operation Alter --cluster").exits(0)
+	operator, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()...), kgo.ClientID("broker-7"))
+	check(t, err)
+	defer operator.Close()
+	abort := &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{
+		{ProducerID: 1 << 40, Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: "t", Partitions: []int32{0}}}},
+	}}
+	eventually(t, func() bool {
+		_, err := operator.Broker(1).Request(t.Context(), abort)
+		check(t, err)
+		return c.lines("change: ", "request=WriteTxnMarkers", "client_id=broker-7") != nil
+	}, c.log.String)
 }

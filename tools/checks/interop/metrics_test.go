@@ -219,3 +219,21 @@ func TestMetricsAreKafkas(t *testing.T) {
 		t.Errorf("zurau top against Kafka: %+v", result)
 	}
 }
+
+func TestTopAndKafkasLoggerToolInAMixedCluster(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long")
+	}
+	r := startRig(t, harness.Options{Kinds: []harness.Kind{harness.Zurau, harness.Kafka}})
+	r.keepBusy()
+	r.wait("the client in zurau top", func() error {
+		return lacks(r.zurauSays("top"), "1 of 2 brokers", "in at least", "Broker 2 is not counted: it keeps no such figures", "orders", "--client=checkout")
+	})
+	loggers := func(args ...string) string {
+		args = append(args, "--bootstrap-server", r.Bootstrap(), "--entity-type", "broker-loggers", "--entity-name", "1")
+		return must(must(harness.JVM{}.Command(r.ctx, "kafka.admin.ConfigCommand", args...))(r).Output(r.ctx))(r)
+	}
+	loggers("--alter", "--add-config", "kafka.request.logger=DEBUG")
+	r.ok(lacks(loggers("--describe"), "kafka.request.logger=DEBUG sensitive=false", "root="))
+	r.ok(lacks(r.Broker(1).Process().Stderr(), "BROKER_LOGGER:1", "request answered"))
+}
