@@ -413,10 +413,10 @@ func TestConsumersOutliveTheirCoordinator(t *testing.T) {
 			beat a => a 4`,
 		"a batch too large for the log is divided, and costs no member": `
 			hold
-			enter a
+			enter a topics=t,` + strings.Repeat("x", 500) + `
 			oversize => a COORDINATOR_NOT_AVAILABLE
 			wait 100ms
-			enter a => a 2 [t0 t1 t2 t3]`,
+			beat a epoch=2 => a 2`,
 		"an older coordinator keeps the offsets for their whole retention, and voids the members": couple + `
 			commit a offset=7 => a ok
 			old

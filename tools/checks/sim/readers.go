@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,12 +10,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zurau-mq/zurau/broker/group"
-	"github.com/zurau-mq/zurau/broker/group/classic"
 	protocol "github.com/zurau-mq/zurau/broker/group/consumer"
 	"github.com/zurau-mq/zurau/broker/metadata"
 )
 
-// The readers are a group with Kafka 4's protocol. Their topic has no log: only who owns its partitions matters.
+// The readers are a group that changes between Kafka 4's protocol and the classic one. Their topic has no log: only who owns its partitions matters.
 const (
 	sharedTopic      = "shared"
 	sharedPartitions = 5
@@ -35,7 +33,7 @@ func readerSettings() protocol.Settings {
 	cluster.Apply(&kmsg.UpdateMetadataRequest{TopicStates: []kmsg.UpdateMetadataRequestTopicState{topic}})
 	return protocol.Settings{
 		SessionTimeout: readerTimeout, HeartbeatInterval: retryPause, MaxSize: 100, Assignors: []string{"uniform", "range"},
-		Upgrade: true, Cluster: cluster.Load,
+		Upgrade: true, Downgrade: true, Cluster: cluster.Load,
 	}
 }
 
@@ -52,6 +50,8 @@ type reader struct {
 	// told is its assignment, unless a reply may have been lost. In that case it says everything again.
 	told   []int32
 	unsure bool
+	// A classic reader is synced while it need not join again, and led while a member has made its assignment.
+	synced, led bool
 }
 
 func (s *sim) startReaders() {
@@ -62,12 +62,14 @@ func (s *sim) startReaders() {
 	}
 }
 
-// restart begins a process. Reader 0 is static. Reader 1 is at times classic, once the group has the other protocol.
+// restart begins a process. Reader 0 is static, unless it is classic.
 func (r *reader) restart() {
 	r.lives++
-	r.classic = r.number == 1 && r.summary.Handovers > 0 && r.chance(0.5)
+	r.classic, r.synced = r.chance(0.5), false
 	r.identity, r.owns, r.told = group.Identity{MemberID: fmt.Sprint(r.number, "-", r.lives)}, nil, nil
-	if r.number == 0 {
+	if r.classic {
+		r.identity.MemberID = ""
+	} else if r.number == 0 {
 		r.identity.InstanceID = new("static")
 	}
 	r.act()
@@ -76,7 +78,7 @@ func (r *reader) restart() {
 // act sends one request, as a client would.
 func (r *reader) act() {
 	if r.clock >= r.leaseEnd && len(r.owns) > 0 {
-		r.owns, r.identity.Generation = nil, 0
+		r.owns, r.identity.Generation, r.synced = nil, 0, false
 	}
 	if r.chance(0.7) { // the application takes its time to let go
 		r.owns = slices.DeleteFunc(r.owns, func(p int32) bool { return !slices.Contains(r.told, p) })
@@ -85,6 +87,8 @@ func (r *reader) act() {
 	case r.chance(0.01): // a crash
 		r.owns = nil
 		r.afterThinkTime(r.restart)
+	case r.synced:
+		r.classicHeartbeat(r.chance(0.05))
 	case r.classic:
 		r.joinAndSync()
 	default:
@@ -102,13 +106,16 @@ func (r *reader) send(how delivery, serve func(*groupCoordinator, func(error)), 
 			reply(kerr.NotCoordinator)
 		}
 	}, func(err error) {
-		r.unsure = err != nil
+		r.unsure, r.synced = err != nil, r.synced && err == nil
 		switch {
 		case err == nil:
 			done(sent)
 			return
 		case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.FencedMemberEpoch), errors.Is(err, kerr.FencedInstanceID), errors.Is(err, kerr.GroupIDNotFound):
 			r.owns, r.identity.Generation = nil, 0
+			if r.classic {
+				r.identity.MemberID = ""
+			}
 		default:
 			r.connection++
 		}
@@ -151,34 +158,6 @@ func (r *reader) heartbeat(leaves bool) {
 			}
 		}
 		r.follow(resp.MemberEpoch, sent)
-	})
-}
-
-// joinAndSync joins whether or not a heartbeat has asked for it, which the coordinator must bear.
-func (r *reader) joinAndSync() {
-	said := kmsg.ConsumerMemberMetadata{Version: 1, Topics: []string{sharedTopic}, OwnedPartitions: []kmsg.ConsumerMemberMetadataOwnedPartition{{Topic: sharedTopic, Partitions: r.owns}}}
-	join := &kmsg.JoinGroupRequest{
-		Version: 5, MemberID: r.identity.MemberID, ProtocolType: classic.ConsumerProtocol, Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "cooperative", Metadata: said.AppendTo(nil)}},
-		SessionTimeoutMillis: int32(readerTimeout.Milliseconds()), RebalanceTimeoutMillis: int32(readerTimeout.Milliseconds()),
-	}
-	var joined *kmsg.JoinGroupResponse
-	var told []int32
-	r.send(inTime, func(sh *groupCoordinator, reply func(error)) {
-		sh.step(readers, group.Join{Request: join, Reply: func(resp *kmsg.JoinGroupResponse) {
-			joined = resp
-			sync := &kmsg.SyncGroupRequest{MemberID: join.MemberID, Generation: resp.Generation}
-			sh.after(0, func() {
-				sh.step(readers, group.Sync{Request: sync, Reply: func(resp *kmsg.SyncGroupResponse) {
-					for _, tp := range classic.Assigned(classic.ConsumerProtocol, resp.MemberAssignment) {
-						told = append(told, tp.Partition)
-					}
-					reply(kerr.ErrorForCode(cmp.Or(joined.ErrorCode, resp.ErrorCode)))
-				}})
-			})
-		}})
-	}, func(sent time.Duration) {
-		r.told = told
-		r.follow(joined.Generation, sent)
 	})
 }
 

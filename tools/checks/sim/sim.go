@@ -66,7 +66,7 @@ func (v *Violation) Error() string {
 
 // Summary tells how much happened in a run.
 type Summary struct {
-	Events, Faults, Terms, Evictions, Records, Transactions, Commits, Resignations, Restores, Handovers int
+	Events, Faults, Terms, Evictions, Records, Transactions, Commits, Resignations, Restores, Handovers, Conversions int
 	// Stranded is 1 if the lost disk left a partition for an operator to
 	// recover. Its committed records were still on some broker.
 	Stranded int

@@ -48,7 +48,8 @@ func TestSeeds(t *testing.T) {
 				total = Summary{
 					total.Events + s.Events, total.Faults + s.Faults, total.Terms + s.Terms, total.Evictions + s.Evictions,
 					total.Records + s.Records, total.Transactions + s.Transactions, total.Commits + s.Commits,
-					total.Resignations + s.Resignations, total.Restores + s.Restores, total.Handovers + s.Handovers, total.Stranded + s.Stranded, total.Outvoted + s.Outvoted,
+					total.Resignations + s.Resignations, total.Restores + s.Restores, total.Handovers + s.Handovers, total.Conversions + s.Conversions,
+					total.Stranded + s.Stranded, total.Outvoted + s.Outvoted,
 				}
 				mu.Unlock()
 			}
@@ -59,7 +60,7 @@ func TestSeeds(t *testing.T) {
 	if uint64(total.Stranded) > *seeds/1000 {
 		t.Error("one lost disk has too often left a partition to the operator")
 	}
-	if *seeds >= 100 && min(total.Faults, total.Evictions, total.Transactions, total.Commits, total.Resignations, total.Restores, total.Handovers) == 0 {
+	if *seeds >= 100 && min(total.Faults, total.Evictions, total.Transactions, total.Commits, total.Resignations, total.Restores, total.Handovers, total.Conversions) == 0 {
 		t.Error("the simulation has stopped exercising something")
 	}
 }
