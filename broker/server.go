@@ -53,6 +53,8 @@ type Options struct {
 	OpenFiles int
 	// Memory, if set, makes the buffers smaller so that they fit in it.
 	Memory common.Memory
+	// HTTPIsDefault lets the start go on if the port of http.listener is taken, as when that is not set.
+	HTTPIsDefault bool
 	// OnLongWait, if set, is called when a start that has no zookeeper.connection.timeout.ms
 	// has not reached ZooKeeper within the session timeout. The start goes on.
 	OnLongWait func()

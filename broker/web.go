@@ -28,7 +28,7 @@ func (s *Server) serveHTTP(ctx context.Context) error {
 		secured = keys.Server()
 	}
 	socket, err := s.httpSocket(ctx)
-	if err != nil && !settings.IsSet("http.listener") {
+	if err != nil && (s.opts.HTTPIsDefault || !settings.IsSet("http.listener")) {
 		// Kafka has no such port, so its server.properties must start even where the default is taken.
 		s.log.WithError(err).Warn("no metrics or status page: set http.listener to a free port")
 		return nil

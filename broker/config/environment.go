@@ -13,6 +13,9 @@ import (
 // setting is reported. Its value is not kept.
 const strayMark = "$"
 
+// ImageHTTPVariable is set where http.listener is the container image's default, and not the user's choice.
+const ImageHTTPVariable = "ZURAU_IMAGE_HTTP"
+
 // jaasProperty names the JAAS file to Java.
 const jaasProperty = "java.security.auth.login.config"
 
@@ -22,7 +25,7 @@ var (
 	otherVariables = regexp.MustCompile(`_(OPTS|HOME|VERSION|SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP)(_[A-Z]+)?)$` +
 		`|^KAFKA_(DEBUG|LIBS|JMX_\w+|LOG4J_\w+|TOOLS_LOG4J_\w+)$` +
 		`|^KAFKA_(CUB_\w+|DATA_DIRS|ENABLE_KRAFT|ZOOKEEPER_CLIENT_CNXN_SOCKET|CONFLUENT_(SUPPORT|LICENSE|BALANCER|METRICS)_\w+)$` +
-		`|^ZURAU_(BIN|SCREENSHOTS|STARTER_WAITS|(TEST|BENCH|CHAOS|HARNESS|INTEROP)_\w+)$`)
+		`|^ZURAU_(BIN|IMAGE_HTTP|SCREENSHOTS|STARTER_WAITS|(TEST|BENCH|CHAOS|HARNESS|INTEROP)_\w+)$`)
 
 	// javaProperties are the -D options of KAFKA_OPTS that stand for a setting.
 	javaProperties = map[string]string{

@@ -19,10 +19,11 @@ type container struct {
 	variables map[string]string
 	args      []string
 	// given are the user's settings. added are those that the image supplies.
-	given, added          config.Properties
-	settingsPath, dataDir string
-	scramUsers            []user
-	faults                error
+	given, added        config.Properties
+	settingsPath        string
+	overrides, dataDirs []string
+	scramUsers          []user
+	faults              error
 }
 
 func newContainer(root string, environ, args []string) (*container, error) {
@@ -36,17 +37,17 @@ func newContainer(root string, environ, args []string) (*container, error) {
 	}
 	takesSettings := slices.Contains([]string{"broker", "check", "recover", "kafka-server-start", "kafka-server-start.sh"}, filepath.Base(b.args[0]))
 	if takesSettings {
-		b.settingsPath = b.settingsFile()
+		b.settingsPath, b.overrides = b.settingsFile(), overridesIn(b.args)
 	}
 	var err error
-	if b.given, err = config.Read(config.Sources{File: b.settingsPath, Environ: environ}); err != nil {
+	if b.given, err = config.Read(config.Sources{File: b.settingsPath, Environ: environ, Overrides: b.overrides}); err != nil {
 		return nil, err
 	}
-	if b.dataDir, err = b.findData(); err != nil {
+	if b.dataDirs, err = b.findData(); err != nil {
 		return nil, err
 	}
 	if takesSettings {
-		b.add("log.dirs", b.dataDir)
+		b.add("log.dirs", b.dataDirs[0])
 		b.addListeners()
 		b.addConfluentStores()
 		b.addBitnamiStores()
@@ -68,6 +69,17 @@ func (b *container) settingsFile() string {
 		b.args = slices.Insert(slices.Clone(b.args), 1, file)
 	}
 	return file
+}
+
+func overridesIn(args []string) (overrides []string) {
+	for i, arg := range args[1:] {
+		if pair, joined := strings.CutPrefix(arg, "--override="); joined {
+			overrides = append(overrides, pair)
+		} else if args[i] == "--override" {
+			overrides = append(overrides, arg)
+		}
+	}
+	return overrides
 }
 
 // take returns a variable that is no setting, from NAME_FILE if that is set, and hides it from the broker.
@@ -121,5 +133,6 @@ func (b *container) addListeners() {
 	b.add("listeners", listeners)
 	if _, set := b.given["http.listener"]; !set && !strings.Contains(b.setting("listeners"), ":8080") {
 		b.add("http.listener", ":8080")
+		b.variables[config.ImageHTTPVariable] = "true"
 	}
 }

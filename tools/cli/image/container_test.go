@@ -4,7 +4,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/zurau-mq/zurau/broker/config"
@@ -67,6 +69,35 @@ func TestWhatTheBrokerGets(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestOverridesCountAsGiven(t *testing.T) {
+	box, err := newContainer(t.TempDir(), nil, strings.Fields("broker --override log.dirs=/a,/b --override=advertised.listeners=A://x:1"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !slices.Equal(box.dataDirs, []string{"/a", "/b"}) || box.added["listeners"] != "A://:1" || box.variables[config.ImageHTTPVariable] == "" {
+		t.Errorf("got %+v", box)
+	}
+}
+
+func TestNewDisksGoToTheOwnerOfTheData(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root gives files away")
+	}
+	root := t.TempDir()
+	writeFiles(t, root, map[string]string{"old/meta.properties": "", "mounted/lost+found": ""})
+	if err := os.Chown(root+"/old/meta.properties", 1000, 1000); err != nil {
+		t.Fatal(err)
+	}
+	if uid, _, err := claim([]string{root + "/mounted", root + "/old", root + "/missing"}); uid != 1000 || err != nil {
+		t.Fatalf("got user %d: %v", uid, err)
+	}
+	for _, dir := range []string{"/mounted", "/missing"} {
+		if info, err := os.Stat(root + dir); err != nil || info.Sys().(*syscall.Stat_t).Uid != 1000 {
+			t.Errorf("%s is not user 1000's: %v", dir, err)
+		}
 	}
 }
 

@@ -39,7 +39,7 @@ func enter(c *command.Call, commands []command.Command) error {
 	if err != nil {
 		return err
 	}
-	if err := becomeOwnerOf(box.dataDir); err != nil {
+	if err := becomeOwnerOf(box.dataDirs); err != nil {
 		return err
 	}
 	if box.args[0] == "broker" && len(box.scramUsers) > 0 {
@@ -59,7 +59,7 @@ func enter(c *command.Call, commands []command.Command) error {
 
 // storeSCRAMUsers waits for ZooKeeper, as the broker would.
 func (b *container) storeSCRAMUsers(ctx context.Context) error {
-	settings, err := config.Load(config.Sources{File: b.settingsPath, Environ: b.environ()})
+	settings, err := config.Load(config.Sources{File: b.settingsPath, Environ: b.environ(), Overrides: b.overrides})
 	if err != nil {
 		return err
 	}

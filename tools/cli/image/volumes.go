@@ -23,28 +23,28 @@ func usualDirs() []string {
 	return []string{"/data/broker", "/var/lib/kafka/data", "/bitnami/kafka/data"}
 }
 
-// findData returns the first log directory. Unless a setting names it, it is the usual one that has
+// findData returns the log directories. Unless a setting names them, there is one: the usual one that has
 // a broker's data, or else the one on the user's volume: elsewhere, data would end with the container.
-func (b *container) findData() (string, error) {
+func (b *container) findData() ([]string, error) {
 	found := slices.DeleteFunc(usualDirs(), func(dir string) bool { return b.file(dir, "meta.properties") == "" })
 	if dirs := config.SplitList(cmp.Or(b.given["log.dirs"], b.given["log.dir"])); len(dirs) > 0 {
 		if own := usualDirs()[0]; slices.Contains(found, own) && b.file(dirs[0], "meta.properties") == "" && !slices.Contains(dirs, own) {
-			return "", fmt.Errorf("log.dirs names %s, which has no broker's data, but %s has: set log.dirs to that, or move it away", dirs[0], own)
+			return nil, fmt.Errorf("log.dirs names %s, which has no broker's data, but %s has: set log.dirs to that, or move it away", dirs[0], own)
 		}
 		b.given["log.dirs"] = strings.Join(dirs, ",")
-		return dirs[0], nil
+		return dirs, nil
 	}
 	if len(found) == 0 {
 		mounts, err := os.ReadFile(filepath.Join(b.root, "/proc/self/mountinfo"))
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		found = slices.DeleteFunc(usualDirs(), func(dir string) bool { return !onUsersVolume(string(mounts), dir) })
 	}
 	if len(found) > 1 {
-		return "", fmt.Errorf("the data could belong in %s: set KAFKA_LOG_DIRS to one of them", strings.Join(found, " or "))
+		return nil, fmt.Errorf("the data could belong in %s: set KAFKA_LOG_DIRS to one of them", strings.Join(found, " or "))
 	}
-	return append(found, usualDirs()[0])[0], nil
+	return append(found, usualDirs()[0])[:1], nil
 }
 
 // anonymous matches the source of a volume that Docker, Podman or containerd made for the image's VOLUME.
@@ -70,31 +70,47 @@ func (b *container) file(dir, name string) string {
 }
 
 // becomeOwnerOf gives up root for the user who owns the data, since each image has another.
-// A directory of root's without a broker's data, as Docker makes for a new bind mount, goes to ownUser.
-func becomeOwnerOf(dir string) error {
+func becomeOwnerOf(dirs []string) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
-	// Kafka may have written into a directory that is open to all.
-	path := filepath.Join(dir, "meta.properties")
-	info, err := os.Stat(path)
-	for errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path) {
-		path = filepath.Dir(path)
-		info, err = os.Stat(path)
-	}
+	uid, gid, err := claim(dirs)
 	if err != nil {
 		return err
 	}
-	owner := info.Sys().(*syscall.Stat_t)
-	uid, gid := int(owner.Uid), int(owner.Gid)
-	if uid == 0 && info.IsDir() {
-		uid, gid = ownUser, ownUser
-		if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chown(dir, uid, gid)); err != nil {
-			return err
-		}
-	}
 	if err := errors.Join(syscall.Setgroups([]int{gid}), syscall.Setgid(gid), syscall.Setuid(uid)); err != nil {
-		return fmt.Errorf("becoming user %d, who owns %s: %w", uid, dir, err)
+		return fmt.Errorf("becoming user %d, who owns %s: %w", uid, strings.Join(dirs, ","), err)
 	}
 	return nil
+}
+
+// claim returns the owner of the first directory that has one, or else ownUser. It gives that user
+// the directories of root's without a broker's data, as Docker makes them for new bind mounts.
+func claim(dirs []string) (uid, gid int, err error) {
+	uid, gid = ownUser, ownUser
+	var unowned []string
+	for _, dir := range slices.Backward(dirs) {
+		// Kafka may have written into a directory that is open to all.
+		path := filepath.Join(dir, "meta.properties")
+		info, statErr := os.Stat(path)
+		for errors.Is(statErr, fs.ErrNotExist) && path != filepath.Dir(path) {
+			path = filepath.Dir(path)
+			info, statErr = os.Stat(path)
+		}
+		if statErr != nil {
+			continue // A broken disk is the broker's to report, and it may run without.
+		}
+		if owner := info.Sys().(*syscall.Stat_t); owner.Uid == 0 && info.IsDir() {
+			unowned = append(unowned, dir)
+		} else {
+			uid, gid = int(owner.Uid), int(owner.Gid)
+		}
+	}
+	for _, dir := range unowned {
+		err = errors.Join(err, os.MkdirAll(dir, 0o755), os.Chown(dir, uid, gid))
+	}
+	if len(unowned) < len(dirs) {
+		err = nil // The broker reports a directory that it cannot write to.
+	}
+	return uid, gid, err
 }

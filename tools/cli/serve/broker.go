@@ -63,7 +63,8 @@ func runBroker(c *command.Call) error {
 		var parent starter
 		server := broker.New(broker.Options{
 			Config: settings, Log: log, Release: c.Version, Memory: limitMemory(log),
-			OnLongWait: func() { parent.report(reportedWaiting) },
+			HTTPIsDefault: os.Getenv(config.ImageHTTPVariable) != "",
+			OnLongWait:    func() { parent.report(reportedWaiting) },
 		})
 		if err := server.Start(c.Ctx); err != nil && c.Ctx.Err() != nil {
 			return nil // Stopped while starting.
