@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -53,7 +54,7 @@ func startLoneBrokerNow(t *testing.T, prepare ...func(*Manager)) *loneBroker {
 	must(t, err)
 	a.Manager = New(Options{
 		ID: 1, Config: config.NewLive(settings), Store: store, Codec: codec, Cluster: cluster,
-		Peers: metadata.NewPeers(cluster, "PLAINTEXT", client.Dialer{}), OnStorageChange: func() {}, Log: log,
+		Peers: metadata.NewPeers(cluster, "PLAINTEXT", client.Dialer{}), OnStorageChange: func() {}, Log: log, Metrics: prometheus.NewRegistry(),
 	})
 	t.Cleanup(func() {
 		a.Close()

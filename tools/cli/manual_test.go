@@ -43,7 +43,8 @@ func TestManualsLinksWork(t *testing.T) {
 	t.Parallel()
 	pages := manual(t)
 	for path, page := range pages {
-		for _, link := range regexp.MustCompile(`\]\(([^):]+)\)`).FindAllStringSubmatch(prose(page), -1) {
+		withoutCode := regexp.MustCompile("`[^`\n]*`").ReplaceAllString(prose(page), "")
+		for _, link := range regexp.MustCompile(`\]\(([^):]+)\)`).FindAllStringSubmatch(withoutCode, -1) {
 			target := path
 			file, anchor, _ := strings.Cut(link[1], "#")
 			if file != "" {

@@ -36,7 +36,7 @@ func TestLogDirsAndAPIVersions(t *testing.T) {
 	c.run("log-dirs $B --describe --topic-list t").exits(0, "from brokers 1",
 		`{"brokers":[{"broker":1,"logDirs":[{"partitions":[{"partition":"t-0","size":73,"offsetLag":0,"isFuture":false}],"error":null,"logDir":"`+c.LogDir(1)+`"}]}],"version":1}`)
 	c.run("log-dirs $B --describe --broker-list 1,7").exits(1, "Broker 7")
-	c.run("broker-api-versions $B").exits(0, c.Addrs()[0]+" (id: 1 rack: null) -> ( Produce(0): 0 to 11 [usable: 11],", "LeaderAndIsr(4)", "InitProducerId(22)", "AlterPartitionReassignments(45)")
+	c.run("broker-api-versions $B").exits(0, c.Addrs()[0]+" (id: 1 rack: null) -> ( Produce(0): 0 to 12 [usable: 12],", "LeaderAndIsr(4)", "InitProducerId(22)", "AlterPartitionReassignments(45)")
 }
 
 func TestPerfTests(t *testing.T) {

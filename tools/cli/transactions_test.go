@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/zurau-mq/zurau/logstore/batch"
 )
@@ -48,7 +49,8 @@ func TestTransactionsAreShownAndAborted(t *testing.T) {
 func TestHangingTransactionIsFoundAndAborted(t *testing.T) {
 	c := startTestCluster(t, 1, map[string]string{"transaction.partition.verification.enable": "false"})
 	c.create("t", 1)
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()...))
+	// A later Produce would add its partition to the transaction, and could not hang.
+	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()...), kgo.MaxVersions(kversion.V3_9_0()))
 	check(t, err)
 	defer client.Close()
 	// The coordinator knows producer 0, but has no transaction of it. Nobody knows 77.
