@@ -23,6 +23,7 @@ import (
 	"github.com/zurau-mq/zurau/broker/config"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica/isr"
+	"github.com/zurau-mq/zurau/broker/traffic"
 	"github.com/zurau-mq/zurau/logstore"
 	"github.com/zurau-mq/zurau/logstore/batch"
 	"github.com/zurau-mq/zurau/logstore/disk"
@@ -54,7 +55,8 @@ func startLoneBrokerNow(t *testing.T, prepare ...func(*Manager)) *loneBroker {
 	must(t, err)
 	a.Manager = New(Options{
 		ID: 1, Config: config.NewLive(settings), Store: store, Codec: codec, Cluster: cluster,
-		Peers: metadata.NewPeers(cluster, "PLAINTEXT", client.Dialer{}), OnStorageChange: func() {}, Log: log, Metrics: prometheus.NewRegistry(),
+		Peers: metadata.NewPeers(cluster, "PLAINTEXT", client.Dialer{}), OnStorageChange: func() {}, Log: log,
+		Metrics: prometheus.NewRegistry(), Topics: &traffic.New().Topics,
 	})
 	t.Cleanup(func() {
 		a.Close()
