@@ -174,6 +174,10 @@ func TestFailedDiskIsNamed(t *testing.T) {
 	s := startSite(t, 1, map[string]string{"log.dirs": t.TempDir() + "," + failing, "replica.high.watermark.checkpoint.interval.ms": "100"})
 	s.must(os.Rename(failing, failing+".gone"))
 	s.must(os.WriteFile(failing, nil, 0o644))
+	// An idle directory writes no checkpoint, and so meets no error.
+	for p := range int32(150) {
+		s.client.Produce(t.Context(), &kgo.Record{Topic: "t", Partition: p}, nil)
+	}
 	s.lacks(s.shows("/", "Broker 1 has a disk that is offline: "+failing, failing+" unknown unknown unknown", "t offline (75)"), "recover")
 }
 

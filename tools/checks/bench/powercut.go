@@ -32,9 +32,10 @@ func fullJournals(ctx context.Context, g *rig) (sample, error) {
 	}
 	stop := inBackground(ctx, writers...)
 	used, err := awaitFullestJournal(ctx, g.cluster.Brokers[0], g.duration)
-	if err = errors.Join(err, stop()); err == nil {
+	if err == nil {
 		err = harness.CutPower(g.cluster.Brokers...)
 	}
+	_ = stop() // the writers have lost their brokers
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +59,7 @@ func awaitFullestJournal(ctx context.Context, b *harness.Broker, watch time.Dura
 	peak, began := 0.0, time.Now()
 	for ; err == nil && ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		used, err = gauge(b, "zurau_journal_used_bytes")
-		if peak = max(peak, used); time.Since(began) > watch && used >= 0.95*peak {
+		if peak = max(peak, used); time.Since(began) > watch && used >= 0.95*peak && used > 0 {
 			break
 		}
 	}
