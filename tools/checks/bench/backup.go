@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/zurau-mq/zurau/broker/common/wait"
@@ -105,16 +106,19 @@ func (g *rig) backUpAndRestore(ctx context.Context, batches int) (rates sample, 
 }
 
 // mirrorSettings copies a topic within one cluster, which has two names, with a task for each processor or so.
+// MirrorMaker remembers each record until it flushes its offsets, so a minute between flushes would exhaust its heap.
 const mirrorSettings = `clusters=a,b
 a.bootstrap.servers=%[1]s
 b.bootstrap.servers=%[1]s
 a->b.enabled=true
 a->b.topics=%[2]s
 tasks.max=4
+offset.flush.interval.ms=1000
 emit.heartbeats.enabled=false
 emit.checkpoints.enabled=false
 sync.topic.acls.enabled=false
 replication.factor=1
+heartbeats.topic.replication.factor=1
 offset-syncs.topic.replication.factor=1
 offset.storage.replication.factor=1
 status.storage.replication.factor=1
@@ -137,7 +141,7 @@ func (g *rig) mirror(ctx context.Context) (float64, error) {
 	if err := errors.Join(err, os.WriteFile(file, fmt.Appendf(nil, mirrorSettings, t.leaders[0], t.name), 0o600)); err != nil {
 		return 0, err
 	}
-	cmd, err := harness.JVM{Classpath: classpath, Heap: "1G"}.Command(ctx, "org.apache.kafka.connect.mirror.MirrorMaker", file, "--clusters", "b")
+	cmd, err := harness.JVM{Classpath: classpath, Heap: "4G"}.Command(ctx, "org.apache.kafka.connect.mirror.MirrorMaker", file, "--clusters", "b")
 	if err != nil {
 		return 0, err
 	}
@@ -152,6 +156,9 @@ func (g *rig) mirror(ctx context.Context) (float64, error) {
 	var first int64
 	var began time.Time
 	for !wait.For(ctx, p.Done(), 100*time.Millisecond) && ctx.Err() == nil {
+		if strings.Contains(p.Stderr(), "Task is being killed") {
+			break
+		}
 		got, _ := g.countRecords(ctx, copied) // The topic does not exist at first.
 		if first == 0 {
 			first, began = got, time.Now()

@@ -71,7 +71,7 @@ func jobs(segment string) []job {
 		{line: "topics --describe --topic twin-j", want: "Leader: 3\tReplicas: 3,2"},
 		{line: "transactions list", want: "Ongoing"},
 		{line: "transactions describe-producers --topic open --partition 0", want: "CurrentTransactionStartOffset"},
-		{line: "broker-api-versions", want: "Produce(0): 0 to 11"},
+		{line: "broker-api-versions", want: "Produce(0): 0 to 12"},
 		{line: "topics --alter --topic twin-j --partitions 3", changes: true},
 		{line: "get-offsets --topic twin-j", want: "twin-j:2:0\n"},
 		{line: "topics --delete --topic twin-j", changes: true},
