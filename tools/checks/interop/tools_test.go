@@ -104,8 +104,17 @@ func (r *rig) runJob(j job, java bool, twin string) (string, error) {
 // javaOnly matches what Zurau's tools leave out: KRaft's columns, and requests that no broker here serves.
 var javaOnly = regexp.MustCompile(`\tElr: N/A\tLastKnownElr: N/A|,\n\t\w+\(\d+\): UNSUPPORTED`)
 
-// inZurausWords rewrites where Zurau's tools differ: a gap in a table is "-".
-var inZurausWords = strings.NewReplacer(")                           Empty", ")      -                    Empty")
+// inZurausWords rewrites where Zurau's tools differ: a gap in a table is "-", and they can use
+// the versions of Kafka 4's features, which Java 3.9's cannot.
+var inZurausWords = strings.NewReplacer(
+	")                           Empty", ")      -                    Empty",
+	"Produce(0): 0 to 12 [usable: 11]", "Produce(0): 0 to 12 [usable: 12]",
+	"EndTxn(26): 0 to 5 [usable: 4]", "EndTxn(26): 0 to 5 [usable: 5]",
+	"WriteTxnMarkers(27): 0 to 2 [usable: 1]", "WriteTxnMarkers(27): 0 to 2 [usable: 2]",
+	"TxnOffsetCommit(28): 0 to 5 [usable: 4]", "TxnOffsetCommit(28): 0 to 5 [usable: 5]",
+	"ConsumerGroupHeartbeat(68): 0 to 1 [usable: 0]", "ConsumerGroupHeartbeat(68): 0 to 1 [usable: 1]",
+	"ConsumerGroupDescribe(69): 0 to 1 [usable: 0]", "ConsumerGroupDescribe(69): 0 to 1 [usable: 1]",
+)
 
 // unordered is an output's lines, and the settings in them, sorted: Java prints many lists
 // in the order of a hash table. Empty lines and spaces at their ends do not count.
