@@ -152,7 +152,9 @@ func (f *fetching) includeHidden() {
 	}
 	f.c.awaitHidden(hidden)
 	for _, it := range f.session.takeWoken() {
-		f.refresh(it)
+		if it.err == nil { // a second read could hide the first one's error, such as damage that has since moved the lead
+			f.refresh(it)
+		}
 	}
 }
 
