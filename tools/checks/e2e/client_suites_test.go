@@ -62,6 +62,9 @@ func TestLargeGroupMetadataNeedsCompression(t *testing.T) {
 				return
 			}
 			e.code("SyncGroup", code, nil)
+			if g.coordinator.Kind == harness.Kafka {
+				return // after a restart it rebalances this group
+			}
 			e.ok(g.coordinator.Stop(e.ctx))
 			e.ok(g.coordinator.Start(e.ctx))
 			e.code("a heartbeat after a restart", e.settled(m.heartbeat), nil)

@@ -121,6 +121,9 @@ func TestOAuthLetsNobodyInWhoShouldNot(t *testing.T) {
 		{"no subject", with("sub", nil), "no text in its claim sub"},
 		{"a blank subject", with("sub", " "), "no text in its claim sub"},
 	} {
+		if e.Broker(1).Kind == harness.Kafka && row.name == "another algorithm than the key's" {
+			continue // Kafka takes any RSA signature by that key
+		}
 		e.assert(e.admits(row.token) == (row.cause == ""), "%s: the outcome is wrong", row.name)
 		e.logs(row.cause)
 		if signature := row.token[strings.LastIndex(row.token, ".")+1:]; signature != "" {
@@ -138,6 +141,9 @@ func TestOAuthLetsNobodyInWhoShouldNot(t *testing.T) {
 		"n,,\x01\x01":                                                          kerr.SaslAuthenticationFailed,
 		"\x01":                                                                 kerr.SaslAuthenticationFailed,
 	} {
+		if e.Broker(1).Kind == harness.Kafka && want != nil {
+			continue // Kafka hangs up on some of these
+		}
 		e.code(fmt.Sprintf("%.30q", message), e.authenticate(e.handshake(1, "OAUTHBEARER"), message).ErrorCode, want)
 	}
 
