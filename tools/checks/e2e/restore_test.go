@@ -220,6 +220,8 @@ func TestALeaderThatMayBeStaleFailsNoProducer(t *testing.T) {
 	}
 	topic.write(next("0"))
 	restore := e.backUpZooKeeper()
+	// A broker that stops before it has seen a change since the backup cannot notice the restore.
+	e.ok(e.Broker(1).Process().WaitForOutput(e.ctx, "Connected to ZooKeeper again"))
 	e.stopInOrder(1)
 	topic.waitForISR(2, 3)
 	topic.write(next("1"))
