@@ -1,9 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
-	"net/http"
 	"time"
 
 	"github.com/prometheus/common/expfmt"
@@ -58,7 +58,7 @@ func fullJournals(ctx context.Context, g *rig) (sample, error) {
 func awaitFullestJournal(ctx context.Context, b *harness.Broker, watch time.Duration) (used float64, err error) {
 	peak, began := 0.0, time.Now()
 	for ; err == nil && ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-		used, err = gauge(b, "zurau_journal_used_bytes")
+		used, err = gauge(ctx, b, "zurau_journal_used_bytes")
 		if peak = max(peak, used); time.Since(began) > watch && used >= 0.95*peak && used > 0 {
 			break
 		}
@@ -67,14 +67,13 @@ func awaitFullestJournal(ctx context.Context, b *harness.Broker, watch time.Dura
 }
 
 // gauge reads a metric that has no labels.
-func gauge(b *harness.Broker, name string) (float64, error) {
-	resp, err := http.Get("http://" + b.HTTPAddr + "/metrics")
+func gauge(ctx context.Context, b *harness.Broker, name string) (float64, error) {
+	text, err := b.Scrape(ctx)
 	if err != nil {
 		return 0, err
 	}
-	defer resp.Body.Close()
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(resp.Body)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
 	for _, m := range families[name].GetMetric() {
 		return m.GetGauge().GetValue(), err
 	}
