@@ -7,7 +7,8 @@ import sys
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 bootstrap, name = sys.argv[1:]
-producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": name})
+# Closing idle connections wakes a send_offsets_to_transaction that waits for a dead broker: see docs/transactions.md.
+producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": name, "connections.max.idle.ms": 2000})
 consumer = Consumer({"bootstrap.servers": bootstrap, "group.id": name})
 
 
