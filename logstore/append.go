@@ -12,14 +12,6 @@ import (
 	"github.com/zurau-mq/zurau/logstore/segment"
 )
 
-// recoveryBytes bounds what a start after a crash must check of a log.
-func (o *Options) recoveryBytes() int64 {
-	if o.FlushBeforeAck {
-		return 128 << 20 // its records are synced anyway, so a flush costs only its indexes
-	}
-	return 512 << 20
-}
-
 // Origin says who made a write.
 type Origin int8
 
@@ -165,12 +157,7 @@ func (l *Log) write(records []byte, now int64) error {
 		}
 		l.publish(s, written, now)
 		records = records[len(written):]
-
-		before, step := l.unflushed, l.store.opts.recoveryBytes()
-		l.unflushed += int64(len(written))
-		if before/step < l.unflushed/step {
-			l.dir.flusher.flushSoon(l)
-		}
+		l.dir.flusher.noteAppended(l, int64(len(written)))
 	}
 	return nil
 }

@@ -38,6 +38,7 @@ func (s *Store) start() {
 		s.every(o.CheckpointInterval, d.checkpoints.due, d.checkpoints.round)
 		s.every(o.FlushInterval, nil, d.flusher.flushRound)
 		s.every(never, d.flusher.anyRolled, d.flusher.flushRolled)
+		s.every(never, d.flusher.reviewDue, d.flusher.review)
 		s.workers.Go(d.keepRetaining)
 		s.every(never, d.trash.filled, d.trash.empty)
 		d.trash.filled.Raise()

@@ -2,7 +2,6 @@ package logstore
 
 import (
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/zurau-mq/zurau/logstore/journal"
@@ -10,12 +9,16 @@ import (
 )
 
 const (
-	// directBytes is the size from which a log's waiting appends are synced in its own file. On a
-	// cloud volume that costs about as much as writing them a second time, to the journal.
-	directBytes = 24 << 10
-	// journalWriters is how many journal writes of a directory may be in flight. With one, each append
-	// would wait for another's write first. More than two only make the writes smaller.
-	journalWriters = 2
+	// A log's waiting appends are synced in its own file if the disk would need secondCopyTime to write
+	// them a second time, to the journal, within these bounds. That fsync costs three operations: the
+	// block that the last one ended in, the new blocks, and the file system's commit.
+	secondCopyTime                    = 250 * time.Microsecond
+	leastDirectBytes, mostDirectBytes = 32 << 10, 128 << 10
+	// journalWriters is how many journal writes of a directory may be in flight in a hurry. Otherwise
+	// it is one: a leader's appends can wait, since their followers take longer.
+	journalWriters = 3
+	// hurryBytes is the size from which waiting appends are worth a journal write beside the running one.
+	hurryBytes = 128 << 10
 	// directWorkers bounds a directory's fsyncs of single logs. Each holds a thread. A file system
 	// commits many files together, so more at once are cheaper each.
 	directWorkers = 32
@@ -31,17 +34,20 @@ type SyncWaiter interface {
 // The logs of a directory that wait together share one write to its journal. A log should have
 // one such call under way at a time.
 func (l *Log) SyncThen(w SyncWaiter) {
-	c, r := &l.home().commits, syncRequest{l, w}
-	if c.journal != nil && isForJournal(l.segments.Pending(l.Durable())) {
-		c.journaled.add(r, journalWriters, c.writeJournal)
+	c, r := l.home().commits, syncRequest{l, w}
+	if p := l.segments.Pending(l.Durable()); c.isForJournal(p) {
+		c.journaled.add(r, p.Size)
 	} else {
 		c.syncDirectly(r)
 	}
 }
 
-type syncRequest struct {
-	log    *Log
-	waiter SyncWaiter
+// HurrySyncs says that the caller has made its last SyncThen in a directory, and now waits for them.
+// They then get a journal write at once, and not after the running one.
+func (s *Store) HurrySyncs(dir string) {
+	if d := s.dirAt(dir); d != nil {
+		d.commits.journaled.hurry()
+	}
 }
 
 // groupCommit makes the appends of one directory durable. It has goroutines only while there is
@@ -53,12 +59,37 @@ type groupCommit struct {
 	journaled, direct syncQueue
 }
 
-func (c *groupCommit) syncDirectly(r syncRequest) {
-	c.direct.add(r, directWorkers, func() {
-		for r, ok := c.direct.next(); ok; r, ok = c.direct.next() {
-			r.waiter.Synced(r.log.Sync())
-		}
-	})
+func newGroupCommit(d *logDir) *groupCommit {
+	c := &groupCommit{dir: d}
+	c.journaled = syncQueue{work: c.writeJournal, usualWorkers: 1, hurriedWorkers: journalWriters}
+	c.direct = syncQueue{work: c.syncLogs, usualWorkers: directWorkers, hurriedWorkers: directWorkers}
+	return c
+}
+
+// bytesPerSecond is how fast the disk has been seen to write, or 0.
+func (c *groupCommit) bytesPerSecond() int64 {
+	if c.journal == nil {
+		return 0
+	}
+	return c.journal.BytesPerSecond()
+}
+
+// directBytes is the size from which a log's waiting appends are synced in its own file.
+func (c *groupCommit) directBytes() int {
+	return min(max(int(float64(c.bytesPerSecond())*secondCopyTime.Seconds()), leastDirectBytes), mostDirectBytes)
+}
+
+func (c *groupCommit) isForJournal(p segment.Pending) bool {
+	return c.journal != nil && 0 < p.Size && p.Size < c.directBytes()
+}
+
+func (c *groupCommit) syncDirectly(r syncRequest) { c.direct.add(r, 0) }
+
+// syncLogs syncs one log's own files after another, until nothing waits.
+func (c *groupCommit) syncLogs() {
+	for r, ok := c.direct.next(); ok; r, ok = c.direct.next() {
+		r.waiter.Synced(r.log.Sync())
+	}
 }
 
 // journaling is a log whose appends up to an offset are in a journal write. Its journal lock is held.
@@ -78,7 +109,7 @@ func (c *groupCommit) writeJournal() {
 			} else {
 				c.syncDirectly(r)
 			}
-			if ok = w.Fits(directBytes); ok {
+			if ok = w.Fits(c.directBytes()); ok {
 				r, ok = c.journaled.take()
 			}
 		}
@@ -94,7 +125,7 @@ func (c *groupCommit) add(w *journal.Write, l *Log) (p segment.Pending, added bo
 		return p, false
 	}
 	p = l.segments.Pending(l.Durable())
-	if l.dir == c.dir && l.usable() == nil && isForJournal(p) && w.Fits(p.Size) {
+	if l.dir == c.dir && l.usable() == nil && c.isForJournal(p) && w.Fits(p.Size) {
 		at := journal.Place{Log: l.id, TopicID: l.TopicID(), Segment: p.Segment.Base(), Position: p.Position}
 		if w.Add(at, p.Size, p.Read) == nil {
 			return p, true
@@ -103,8 +134,6 @@ func (c *groupCommit) add(w *journal.Write, l *Log) (p segment.Pending, added bo
 	l.syncer.journaling.Unlock()
 	return p, false
 }
-
-func isForJournal(p segment.Pending) bool { return 0 < p.Size && p.Size < directBytes }
 
 func (c *groupCommit) commit(w *journal.Write, taken []journaling) {
 	began := time.Now()
@@ -136,54 +165,4 @@ func (c *groupCommit) commit(w *journal.Write, taken []journaling) {
 		}
 	}
 	clear(taken)
-}
-
-// syncQueue holds requests in order, and counts the workers that take them.
-type syncQueue struct {
-	mu      sync.Mutex
-	waiting []syncRequest
-	head    int
-	workers int
-}
-
-// add queues r, and starts another worker unless there are enough.
-func (q *syncQueue) add(r syncRequest, maxWorkers int, work func()) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.head > len(q.waiting)/2 {
-		n := copy(q.waiting, q.waiting[q.head:])
-		clear(q.waiting[n:])
-		q.waiting, q.head = q.waiting[:n], 0
-	}
-	q.waiting = append(q.waiting, r)
-	if q.workers < maxWorkers {
-		q.workers++
-		go work()
-	}
-}
-
-// next is take for a worker that ends if there is nothing.
-func (q *syncQueue) next() (syncRequest, bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	r, ok := q.pop()
-	if !ok {
-		q.workers--
-	}
-	return r, ok
-}
-
-func (q *syncQueue) take() (syncRequest, bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.pop()
-}
-
-func (q *syncQueue) pop() (r syncRequest, ok bool) {
-	if q.head == len(q.waiting) {
-		return r, false
-	}
-	r, q.waiting[q.head] = q.waiting[q.head], r
-	q.head++
-	return r, true
 }

@@ -45,7 +45,7 @@ type logDir struct {
 	sorted []*Log // nil after a change
 
 	cleaner     *cleaner.Cleaner
-	commits     groupCommit
+	commits     *groupCommit
 	checkpoints checkpointer
 	flusher     flusher
 	trash       trash
@@ -60,9 +60,9 @@ func newLogDir(s *Store, path string) *logDir {
 		logs:        map[common.TopicPartition]*Log{}, skipped: skippedLogs{}, agesChanged: wait.NewSignal(),
 	}
 	d.checkpoints = checkpointer{dir: d, due: wait.NewSignal()}
-	d.flusher = flusher{dir: d, anyRolled: wait.NewSignal(), rolled: map[*Log]struct{}{}}
+	d.flusher = flusher{dir: d, anyRolled: wait.NewSignal(), reviewDue: wait.NewSignal(), rolled: map[*Log]struct{}{}}
 	d.trash = trash{dir: d, filled: wait.NewSignal()}
-	d.commits.dir = d
+	d.commits = newGroupCommit(d)
 	return d
 }
 

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zurau-mq/zurau/broker/common/wait"
@@ -22,6 +23,9 @@ const flushBytes = 1 << 20
 type flusher struct {
 	dir       *logDir
 	anyRolled wait.Signal
+	// appended counts the bytes of all logs, and raises reviewDue every reviewBytes.
+	appended  atomic.Int64
+	reviewDue wait.Signal
 
 	mu     sync.Mutex
 	rolled map[*Log]struct{}
@@ -93,7 +97,7 @@ func (f *flushing) begin(d *logDir, idle bool, written *barrier) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	f.end, f.bytes = l.End(), l.unflushed
+	f.end, f.bytes = l.End(), l.unflushed.Load()
 	var atEnd *producers.State
 	if f.end > l.segments.List()[0].Base() {
 		atEnd = &l.producers
@@ -153,7 +157,7 @@ func (f *flushing) finish(err error) {
 	l.epochs.Saved()
 	l.mu.Unlock()
 	l.segments.Flushed()
-	l.unflushed -= f.bytes
+	l.unflushed.Add(-f.bytes)
 	l.snapshots.Stored(slices.Collect(maps.Keys(f.snapshots)))
 	if l.recoveryPoint.Swap(f.end) != f.end {
 		l.dir.checkpoints.touch()
@@ -167,7 +171,7 @@ func needsFlush(l *Log, since int64) (needed, idle, large bool) {
 	defer l.writing.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.segments.NeedsFlush() || l.epochs.NeedsSave(), l.segments.List().Active().Info().Modified < since, l.unflushed >= flushBytes
+	return l.segments.NeedsFlush() || l.epochs.NeedsSave(), l.segments.List().Active().Info().Modified < since, l.unflushed.Load() >= flushBytes
 }
 
 // checkpointFlushed checkpoints the recovery points of logs that were flushed, after which

@@ -147,7 +147,7 @@ func TestLogsThatWaitTogetherShareAWrite(t *testing.T) {
 func TestBulkDataIsWrittenOnce(t *testing.T) {
 	r, _ := journalRig(t, 1)
 	before, _ := r.dirs[0].commits.journal.Usage()
-	r.append(keyed(nobody, "k", strings.Repeat("x", directBytes)))
+	r.append(keyed(nobody, "k", strings.Repeat("x", mostDirectBytes)))
 	ok(t, syncTogether(r.log))
 	after, _ := r.dirs[0].commits.journal.Usage()
 	same(t, after, before)

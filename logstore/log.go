@@ -40,8 +40,8 @@ type Log struct {
 
 	writing   sync.Mutex
 	snapshots producers.Snapshots
-	unflushed int64       // bytes appended since the last flush
-	stopping  atomic.Bool // the last flush has begun, and nothing more may be written
+	unflushed atomic.Int64 // bytes appended since the last flush
+	stopping  atomic.Bool  // the last flush has begun, and nothing more may be written
 
 	mu        sync.Mutex
 	topicID   string

@@ -361,7 +361,7 @@ func TestBusyLogIsFlushedWithoutARoll(t *testing.T) {
 		r.log.dir.flusher.flushRolled()
 		same(t, r.log.recoveryPoint.Load() < r.log.End(), true)
 
-		r.log.unflushed = r.Store.opts.recoveryBytes() - 1
+		r.log.unflushed.Store(r.Store.opts.maxUnflushed() - 1)
 		r.fill(1)
 		r.log.dir.flusher.flushRolled()
 		same(t, r.log.recoveryPoint.Load(), r.log.End())

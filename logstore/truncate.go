@@ -182,7 +182,7 @@ func (l *Log) reset(start int64, aside bool) error {
 	if err != nil {
 		return l.dir.fail(err) // memory and files no longer agree
 	}
-	l.unflushed = 0
+	l.unflushed.Store(0)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, n := range []*atomic.Int64{&l.end, &l.syncer.durable, &l.start, &l.savedStart, &l.recoveryPoint} {

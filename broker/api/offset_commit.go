@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"slices"
 	"time"
 	"unicode/utf16"
 
@@ -72,6 +73,7 @@ func (g Groups) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) kmsg.Respon
 	for i, t := range req.Topics {
 		allowed, results := refusal == nil && c.mayTopic(t.Topic), make([]kmsg.OffsetCommitResponseTopicPartition, len(t.Partitions))
 		resp.Topics[i] = kmsg.OffsetCommitResponseTopic{Topic: t.Topic, Partitions: results}
+		b.offsets, b.codes = slices.Grow(b.offsets, len(results)), slices.Grow(b.codes, len(results))
 		for j, p := range t.Partitions {
 			o := group.Offset{
 				TopicPartition: common.TopicPartition{Topic: t.Topic, Partition: p.Partition},

@@ -195,6 +195,7 @@ func (f *fetcher) awaitSyncs(ctx context.Context) {
 	if f.awaited == 0 {
 		return
 	}
+	f.m.store.HurrySyncs(f.dir)
 	for deadline := time.Now().Add(syncWait); f.awaited > 0; {
 		f.mu.Unlock()
 		woken := f.sleepUntil(ctx, deadline)

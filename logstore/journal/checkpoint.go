@@ -16,9 +16,9 @@ import (
 
 const (
 	// checkpointTime is how long the first entry waits for a checkpoint, and how long that takes if
-	// there is no hurry. The sum is well below the 30 s after which Linux writes all dirty pages
-	// back in one burst, which journal writes would have to queue behind.
-	checkpointTime = 4 * time.Second
+	// there is no hurry. Each of its fsyncs delays the journal writes behind it, so checkpoints are
+	// rare. But the sum stays below the 30 s after which Linux writes dirty pages back in one burst.
+	checkpointTime = 12 * time.Second
 	// checkpointWorkers is how many logs a checkpoint that is behind syncs at once.
 	checkpointWorkers = 8
 	// paceInterval is how often a checkpoint that is ahead looks again.
@@ -27,7 +27,7 @@ const (
 
 // checkpointIsUrgent reports whether a checkpoint should begin without waiting. It needs mu.
 func (j *Journal) checkpointIsUrgent() bool {
-	return j.isOutOfRoom() || j.lost > j.checkpointed || j.chunks.usedBytes() >= j.opts.MaxBytes/4
+	return j.isOutOfRoom() || j.lost > j.checkpointed || j.chunks.usedBytes() >= j.opts.MaxBytes/2
 }
 
 // isOutOfRoom reports whether writes are in the last chunk that there will be. It needs mu.

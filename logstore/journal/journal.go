@@ -52,6 +52,8 @@ type Journal struct {
 	checkpointing sync.Mutex
 	// hurried counts the callers that wait for a checkpoint.
 	hurried atomic.Int32
+	// bytesPerSecond is the best rate at which a new chunk has been written.
+	bytesPerSecond atomic.Int64
 
 	mu       sync.Mutex
 	finished sync.Cond // a write has finished
@@ -242,6 +244,9 @@ func (j *Journal) Usage() (used, size int) {
 	return j.chunks.usedBytes(), j.chunks.count() * j.chunks.size
 }
 
+// BytesPerSecond is how fast the disk has been seen to write, or 0 before the journal has grown.
+func (j *Journal) BytesPerSecond() int64 { return j.bytesPerSecond.Load() }
+
 // needsChunk reports whether the file should grow. It keeps a reserve in proportion to its use,
 // so a quiet broker's journal stays small. It needs mu.
 func (j *Journal) needsChunk() bool {
@@ -286,7 +291,7 @@ func (j *Journal) Grow() (grown bool, err error) {
 	if space, err := j.opts.FS.Space(j.opts.Dir); err != nil || space.Free < 4*int64(size+j.opts.ChunkBytes) {
 		return false, err
 	}
-	at := int64(headBytes + size)
+	at, began := int64(headBytes+size), time.Now()
 	zeros := aligned(min(pieceBytes, j.opts.ChunkBytes))
 	for done := 0; done < j.opts.ChunkBytes && err == nil; done += len(zeros) {
 		_, err = j.file.WriteAt(zeros, at+int64(done))
@@ -303,5 +308,7 @@ func (j *Journal) Grow() (grown bool, err error) {
 		return false, j.failure
 	}
 	j.chunks.free = append(j.chunks.free, at)
+	rate := int64(j.opts.ChunkBytes) * int64(time.Second) / int64(max(time.Since(began), time.Microsecond))
+	j.bytesPerSecond.Store(max(rate, j.BytesPerSecond()))
 	return true, nil
 }
