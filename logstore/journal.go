@@ -29,7 +29,7 @@ func (d *logDir) replayJournal(survey *logdir.Dir) error {
 		d.log.WithField("bytes", n).Info("The journal has restored records that a power cut took from the segments")
 	}
 	for _, l := range survey.Logs {
-		l.Journaled = r.Logs[l.ID].End
+		l.Journaled, l.Replayed = r.Logs[l.ID].End, r.Logs[l.ID].Segments
 	}
 	return nil
 }

@@ -87,7 +87,7 @@ func (w *workload) recreate() error {
 // journalRig has that many logs, each with one batch that only the journal holds durably.
 func journalRig(t *testing.T, count int) (*rig, []*Log) {
 	r := unopenedRig(t, disk.NewCrashable(), nil)
-	r.opts.journalChunkBytes = 16 * journalBlock
+	r.opts.journalChunkBytes = 64 * journalBlock
 	r.open()
 	logs := []*Log{r.log}
 	for p := 1; p < count; p++ {

@@ -2,7 +2,6 @@ package logstore
 
 import (
 	"errors"
-	"io/fs"
 	"math"
 	"path/filepath"
 	"time"
@@ -26,7 +25,7 @@ func (d *logDir) loadLog(dir *logdir.Dir, s *logdir.Log, synced bool) (*Log, err
 	l.saved = saved.Highest()
 	l.start.Store(saved[logdir.LogStarts])
 	r := newRecovery(dir, s, saved, l.config.Load().Compact)
-	if err := r.load(l, s.Files, dir.Clean, synced); err != nil {
+	if err := r.load(l, s, dir.Clean, synced); err != nil {
 		return l, err
 	}
 	l.firstDirty.Store(min(saved[logdir.FirstDirtyOffsets], l.End()))
@@ -81,15 +80,15 @@ func newRecovery(dir *logdir.Dir, s *logdir.Log, saved logdir.Offsets, compacted
 }
 
 // load makes a log's state from the listing of its directory.
-func (r *recovery) load(l *Log, listing []fs.DirEntry, clean, synced bool) error {
-	found, err := l.segments.Load(listing, l.Start(), time.Now().UnixMilli())
+func (r *recovery) load(l *Log, s *logdir.Log, clean, synced bool) error {
+	found, err := l.segments.Load(s.Files, l.Start(), time.Now().UnixMilli())
 	if err != nil {
 		return err
 	}
 	l.snapshots.Found(found.Snapshots)
 	r.Complete, r.Vanished = min(r.Complete, found.TornFrom), found.Vanished
 	if !clean {
-		if err := l.segments.DropCache(r.Complete, synced); err != nil {
+		if err := l.segments.DropCache(r.Complete, synced, s.Replayed); err != nil {
 			return err
 		}
 	}

@@ -158,11 +158,11 @@ func (l *Log) countExpired(list segment.List, now int64) int {
 }
 
 // dropSnapshots deletes the snapshots that are neither at a segment's base nor
-// the latest. It needs maintenance.
+// among the latest. It needs maintenance.
 func (l *Log) dropSnapshots() error {
 	if l.usable() != nil {
 		return nil
 	}
 	list := l.segments.List()
-	return l.dir.fault(l.snapshots.Prune(l.store.fs, l.path, func(offset int64) bool { return list.From(offset)[0].Base() == offset }))
+	return l.dir.fault(l.snapshots.Prune(l.store.fs, l.path, l.HighWatermark(), func(offset int64) bool { return list.From(offset)[0].Base() == offset }))
 }

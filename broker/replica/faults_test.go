@@ -96,7 +96,7 @@ func TestEveryReplicasFsyncHoldsUpItsPartitionAndNoOther(t *testing.T) {
 			release := c.holdSyncs(slow, segmentOf("slow"))
 			acked := make(chan error, 1)
 			// A record of this size is synced in its segment, and not in the journal that the partitions share.
-			c.newClient(kgo.ProducerBatchCompression(kgo.NoCompression())).Produce(c.ctx, &kgo.Record{Topic: "slow", Value: make([]byte, 100<<10)}, func(_ *kgo.Record, err error) { acked <- err })
+			c.newClient(kgo.ProducerBatchCompression(kgo.NoCompression())).Produce(c.ctx, &kgo.Record{Topic: "slow", Value: make([]byte, 200<<10)}, func(_ *kgo.Record, err error) { acked <- err })
 			// The followers copy it even while the leader's fsync runs.
 			c.eventually("the record is written", func() bool { return len(c.read(1, segmentOf("slow"))) > size })
 			c.awaitAgreement("slow")

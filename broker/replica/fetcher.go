@@ -30,6 +30,8 @@ const (
 	// quietOutage is how long a leader may be out of reach before that is logged. A dead one is
 	// replaced sooner.
 	quietOutage = 2 * time.Second
+	// leastWriters is how many partitions of one reply may wait for the disk at once, however few the processors.
+	leastWriters = 8
 )
 
 var errInterrupted = errors.New("a new partition cannot wait for this fetch")
@@ -308,7 +310,7 @@ func (f *fetcher) handleResponse(resp *kmsg.FetchResponse) error {
 
 	now := time.Now()
 	var writers errgroup.Group
-	writers.SetLimit(runtime.GOMAXPROCS(0))
+	writers.SetLimit(max(runtime.GOMAXPROCS(0), leastWriters))
 	for t := range resp.Topics {
 		topic := &resp.Topics[t]
 		for i := range topic.Partitions {

@@ -111,11 +111,11 @@ func (s *followerState) maxBytes() int32 {
 // Such replies come when a replica catches up, which one processor would hold back.
 const parallelBytes = 512 << 10
 
-// take has the leader's answer carried out, now or by one of the writers. A reply that names the
-// partition twice waits its turn.
+// take has the leader's answer carried out, now or by one of the writers. Those also make the cuts,
+// each of which waits for the disk several times. A reply that names the partition twice waits its turn.
 func (s *followerState) take(now time.Time, r *kmsg.FetchResponseTopicPartition, writers *errgroup.Group) {
 	s.taking.Lock()
-	if len(r.RecordBatches) < parallelBytes {
+	if len(r.RecordBatches) < parallelBytes && r.DivergingEpoch.EndOffset < 0 {
 		s.fetched(now, r)
 		s.taking.Unlock()
 		return

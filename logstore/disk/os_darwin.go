@@ -62,5 +62,8 @@ func readInLargePieces(int, []byte) {}
 // Load does nothing: macOS has no call that waits for a mapping's pages.
 func Load([]byte, int64, int64) {}
 
+// ReadOnFrom does nothing, since macOS reads no large pieces.
+func ReadOnFrom([]byte, int64) {}
+
 // Resident takes every byte to be in memory, since Load could do nothing about one that is not.
 func Resident([]byte, int64) bool { return true }

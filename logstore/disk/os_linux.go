@@ -75,6 +75,17 @@ func Load(mapping []byte, from, to int64) {
 	_ = unix.Madvise(mapping[pageStart(from):to], unix.MADV_POPULATE_READ)
 }
 
+// ReadOnFrom tells the kernel that a cold mapping will be read from a position on, and not before it.
+// A fault there would read the whole large piece around it, which is most of a log's cost at a start.
+func ReadOnFrom(mapping []byte, pos int64) {
+	// The kernel shortens one request to the device's read-ahead, which is seldom less than step.
+	const pieceBytes, step = 2 << 20, 128 << 10
+	end := min(int64(len(mapping)), (pos+pieceBytes-1)&^(pieceBytes-1))
+	for at := pageStart(pos); at < end; at += step {
+		_ = unix.Madvise(mapping[at:min(at+step, end)], unix.MADV_WILLNEED)
+	}
+}
+
 // Resident reports whether a mapping's byte is in memory, or if that cannot be told.
 func Resident(mapping []byte, pos int64) bool {
 	var state byte

@@ -1,6 +1,10 @@
 package disk
 
-import "testing"
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
 
 func TestOnlyRecentKernelsConfirmASyncOfTheVolume(t *testing.T) {
 	for release, want := range map[string]bool{
@@ -10,5 +14,30 @@ func TestOnlyRecentKernelsConfirmASyncOfTheVolume(t *testing.T) {
 		if got := syncfsReportsErrors(release); got != want {
 			t.Errorf("release %q: got %t", release, got)
 		}
+	}
+}
+
+func TestReadingOnFromAPositionLeavesWhatIsBeforeItOnTheDisk(t *testing.T) {
+	const size, from = 1900 << 10, 1500 << 10
+	path := filepath.Join(t.TempDir(), "file")
+	if err := Replace(OS{}, path, make([]byte, size)); err != nil {
+		t.Fatal(err)
+	}
+	if err := WithFile(OS{}, path, os.O_RDONLY, File.DropCache); err != nil {
+		t.Fatal(err)
+	}
+	err := WithMapping(OS{}, path, func(data []byte) error {
+		if Resident(data, 0) {
+			t.Skip("this file system keeps its files in memory")
+		}
+		ReadOnFrom(data, from)
+		Load(data, from, size)
+		if before, after := Resident(data, from-(64<<10)), Resident(data, size-1); before || !after {
+			t.Errorf("in memory before the position: %t; at the end: %t", before, after)
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
 }

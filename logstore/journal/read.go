@@ -104,6 +104,8 @@ type Replayed struct {
 	Epoch      int32
 	// Restored is how many of their bytes the segments lacked.
 	Restored int64
+	// Segments has the bases of those segments. Each has been read anew from the disk, and synced.
+	Segments []int64
 }
 
 // Replay leaves a segment as it is if no crash explains how it differs from the journal.
@@ -134,6 +136,9 @@ func (a Appends) Replay(dryRun bool, open func(segment int64) (disk.File, error)
 			var size int
 			size, err = a[:n].replayOn(f, dryRun)
 			r.Restored, err = r.Restored+int64(size), errors.Join(err, f.Close())
+		}
+		if err == nil {
+			r.Segments = append(r.Segments, a[0].Segment)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return r, err

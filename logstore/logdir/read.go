@@ -50,8 +50,10 @@ type Log struct {
 	Epochs  epochs.Cache
 	Health  *Health
 	Err     error // why it is unreadable
-	// Journaled is the offset that the journal's entries reached. The replay sets it.
+	// Journaled is the offset that the journal's entries reached, and Replayed the bases of the
+	// segments that they were in. The replay sets both.
 	Journaled int64
+	Replayed  []int64
 }
 
 // Offsets returns what the checkpoints say of a log.

@@ -53,11 +53,13 @@ func (ss *Snapshots) Stored(offsets []int64) {
 	ss.stored = slices.Compact(slices.Sorted(slices.Values(slices.Concat(ss.stored, offsets))))
 }
 
-// Prune deletes the files that are neither the latest nor wanted.
-func (ss *Snapshots) Prune(fsys disk.FS, dir string, wanted func(offset int64) bool) error {
+// Prune deletes the files that are neither the latest nor wanted. If the latest is above the committed
+// offset, the one before it stays too: a truncation would otherwise have to read the whole segment.
+func (ss *Snapshots) Prune(fsys disk.FS, dir string, committed int64, wanted func(offset int64) bool) error {
 	var keep, drop []int64
+	latest := len(ss.stored) - 1
 	for i, offset := range ss.stored {
-		if i == len(ss.stored)-1 || wanted(offset) {
+		if i == latest || i == latest-1 && ss.stored[latest] > committed || wanted(offset) {
 			keep = append(keep, offset)
 		} else {
 			drop = append(drop, offset)

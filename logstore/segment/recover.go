@@ -83,6 +83,7 @@ func (s *Segment) scan(c *Cursor, t *Trust, interval int64) error {
 	return disk.WithMapping(s.set.files.fs, s.path(logfile.Log), func(data []byte) error {
 		c.Data = data
 		defer s.change(func() { s.size, s.synced, s.journaled, c.Data = c.Pos, min(s.synced, c.Pos), 0, nil })
+		disk.ReadOnFrom(data, s.indexedPos)
 		if err := s.resume(c); err != nil {
 			return err
 		}
