@@ -1,12 +1,13 @@
 package metrics
 
 import (
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/zurau-mq/zurau/broker/common"
 )
 
 // Kafka's states of a broker.
@@ -72,6 +73,6 @@ func (m *idleMeter) share() float64 {
 	if now.at.Sub(m.newer.at) >= idleSpan {
 		m.older, m.newer = m.newer, now
 	}
-	available := now.at.Sub(m.older.at).Seconds() * float64(runtime.GOMAXPROCS(0))
+	available := now.at.Sub(m.older.at).Seconds() * float64(common.Processors())
 	return max(1-(now.used-m.older.used).Seconds()/available, 0)
 }

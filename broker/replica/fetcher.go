@@ -3,7 +3,6 @@ package replica
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/zurau-mq/zurau/broker/common"
 	"github.com/zurau-mq/zurau/broker/common/wait"
 	"github.com/zurau-mq/zurau/broker/metadata"
 	"github.com/zurau-mq/zurau/broker/replica/isr"
@@ -310,7 +310,7 @@ func (f *fetcher) handleResponse(resp *kmsg.FetchResponse) error {
 
 	now := time.Now()
 	var writers errgroup.Group
-	writers.SetLimit(max(runtime.GOMAXPROCS(0), leastWriters))
+	writers.SetLimit(max(common.Processors(), leastWriters))
 	for t := range resp.Topics {
 		topic := &resp.Topics[t]
 		for i := range topic.Partitions {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -49,7 +48,7 @@ func NewCodecWithin(memory common.Memory) *Codec {
 		return make(chan struct{}, max(1, memory.Share(usual*each, parts)/each))
 	}
 	return &Codec{
-		small:       jobs(2*int64(runtime.GOMAXPROCS(0)), smallBuffer, 16),
+		small:       jobs(2*int64(common.Processors()), smallBuffer, 16),
 		large:       jobs(largeJobs, MaxDecompressed, 4),
 		maxProduced: int(max(smallBuffer, memory.Share(MaxDecompressed, 8))),
 		workspaces:  sync.Pool{New: func() any { return new(workspace) }},

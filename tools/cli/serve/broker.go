@@ -60,6 +60,7 @@ func runBroker(c *command.Call) error {
 		return brokerKind().daemonize(c)
 	}
 	return brokerKind().serve(c, fmt.Sprint(settings.BrokerID), settings.LogLevel, settings.LogFormat, func(log *logrus.Logger) error {
+		addSpareProcessors()
 		var parent starter
 		server := broker.New(broker.Options{
 			Config: settings, Log: log, Release: c.Version, Memory: limitMemory(log),

@@ -39,6 +39,7 @@ func runDev(c *command.Call) (err error) {
 	}
 	l.warnOfExposure(c)
 	bound, _ := l.hosts()
+	addSpareProcessors()
 	cluster, err := embedded.Start(c.Ctx, embedded.Options{
 		Brokers: l.Brokers, Dir: l.dir, Host: bound, BasePort: l.BasePort, ZooKeeperPort: l.ZooKeeperPort, ZooKeeper: l.ZooKeeper,
 		BrokerSettings: func(id int32) map[string]string { return settings[id] },
