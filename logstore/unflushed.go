@@ -10,10 +10,9 @@ import (
 // After a crash, a start reads each log from its last flush on. This file bounds how much that is.
 
 const (
-	// A directory's logs together may have as much unflushed as the disk moves in rereadSeconds, or leastUnflushed.
-	rereadSeconds  = 2
-	leastUnflushed = 192 << 20
-	// worthFlushing is the size below which a flush would cost the disk nearly as much as the records did.
+	// A directory's logs together may have as much unflushed as the disk moves in a second, or leastUnflushed.
+	leastUnflushed = 160 << 20
+	// Below worthFlushing a log does not count: its flush would cost the disk nearly as much as its records did.
 	worthFlushing = 512 << 10
 	// reviewBytes is how much is appended to a directory between two looks at all of its logs.
 	reviewBytes = 16 << 20
@@ -43,10 +42,11 @@ func (fl *flusher) noteAppended(l *Log, bytes int64) {
 
 // review flushes logs if the directory has too much unflushed.
 func (fl *flusher) review() {
-	fl.flushLargest(max(leastUnflushed, rereadSeconds*fl.dir.commits.bytesPerSecond()))
+	fl.flushLargest(max(leastUnflushed, fl.dir.commits.bytesPerSecond()))
 }
 
-// flushLargest flushes the logs that have most unflushed, until the others have no more than limit together.
+// flushLargest flushes the logs that have most unflushed, if all together have more than limit. It
+// goes a quarter below that, since each round rewrites the checkpoints of all logs.
 func (fl *flusher) flushLargest(limit int64) {
 	type tail struct {
 		log   *Log
@@ -55,24 +55,24 @@ func (fl *flusher) flushLargest(limit int64) {
 	var tails []tail
 	var total int64
 	for _, l := range fl.dir.sortedLogs() {
-		bytes := l.unflushed.Load()
-		if total += bytes; bytes >= worthFlushing {
-			tails = append(tails, tail{l, bytes})
+		if bytes := l.unflushed.Load(); bytes >= worthFlushing {
+			tails, total = append(tails, tail{l, bytes}), total+bytes
 		}
+	}
+	if total <= limit {
+		return
 	}
 	slices.SortFunc(tails, func(a, b tail) int { return cmp.Compare(b.bytes, a.bytes) })
 	var flushed []*Log
 	var g errgroup.Group
 	g.SetLimit(flushWorkers)
 	for _, t := range tails {
-		if total <= limit || fl.dir.store.stopping() {
+		if total <= limit*3/4 || fl.dir.store.stopping() {
 			break
 		}
 		total, flushed = total-t.bytes, append(flushed, t.log)
 		g.Go(func() error { return fl.flush([]*Log{t.log}, false) })
 	}
 	_ = g.Wait() // the directory has taken note
-	if len(flushed) > 0 {
-		_ = fl.checkpointFlushed(flushed)
-	}
+	_ = fl.checkpointFlushed(flushed)
 }

@@ -25,7 +25,9 @@ func TestTheLargestTailsAreFlushedUntilTheDirectoryIsWithinItsLimit(t *testing.T
 		return flushed
 	}
 	same(t, flushedAt(10*worthFlushing), []bool{false, false, false, false})
-	same(t, flushedAt(3*worthFlushing), []bool{true, false, true, false})
+	same(t, flushedAt(6*worthFlushing), []bool{true, false, true, false})
+	logs[1].unflushed.Store(worthFlushing - 1) // no flush could lower the total by this
+	same(t, flushedAt(5*worthFlushing/2), []bool{true, false, true, false})
 	same(t, flushedAt(0), []bool{true, false, true, true})
 }
 
@@ -62,6 +64,11 @@ func TestASnapshotOutlastsOneThatATruncationMayRemove(t *testing.T) {
 	appendOne(t, r.log)
 	r.flush()
 	same(t, snapshots(), []int64{4, 7})
+	for range 2 {
+		appendOne(t, r.log)
+		r.flush()
+	}
+	same(t, snapshots(), []int64{4, 8, 9})
 	ok(t, r.log.Truncate(6))
 	same(t, snapshots(), []int64{4})
 }

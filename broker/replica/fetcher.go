@@ -193,11 +193,14 @@ func (f *fetcher) restart() {
 
 func (f *fetcher) awaitSyncs(ctx context.Context) {
 	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.awaited == 0 {
+	idle := f.awaited == 0
+	f.mu.Unlock()
+	if idle {
 		return
 	}
 	f.m.store.HurrySyncs(f.dir)
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for deadline := time.Now().Add(syncWait); f.awaited > 0; {
 		f.mu.Unlock()
 		woken := f.sleepUntil(ctx, deadline)

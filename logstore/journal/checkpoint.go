@@ -17,8 +17,9 @@ import (
 const (
 	// checkpointTime is how long the first entry waits for a checkpoint, and how long that takes if
 	// there is no hurry. Each of its fsyncs delays the journal writes behind it, so checkpoints are
-	// rare. But the sum stays below the 30 s after which Linux writes dirty pages back in one burst.
-	checkpointTime = 12 * time.Second
+	// rare. An entry that just misses one waits three times this long, which stays below the 30 s
+	// after which Linux writes dirty pages back in one burst.
+	checkpointTime = 9 * time.Second
 	// checkpointWorkers is how many logs a checkpoint that is behind syncs at once.
 	checkpointWorkers = 8
 	// paceInterval is how often a checkpoint that is ahead looks again.

@@ -104,7 +104,7 @@ type Replayed struct {
 	Epoch      int32
 	// Restored is how many of their bytes the segments lacked.
 	Restored int64
-	// Segments has the bases of those segments. Each has been read anew from the disk, and synced.
+	// Segments has the bases of those segments. What the page cache has of them is what the disk has.
 	Segments []int64
 }
 
@@ -152,7 +152,8 @@ func (a Appends) Replay(dryRun bool, open func(segment int64) (disk.File, error)
 func (a Appends) replayOn(f disk.File, dryRun bool) (restored int, err error) {
 	// A dry run may be beside a running broker, whose cache it leaves alone.
 	if !dryRun {
-		if err := f.DropCache(); err != nil {
+		// The sync comes first, since dirty pages stay in the cache, and may hide a failed write.
+		if err := cmp.Or(f.Sync(), f.DropCache()); err != nil {
 			return 0, err
 		}
 	}
@@ -180,7 +181,7 @@ func (a Appends) replayOn(f disk.File, dryRun bool) (restored int, err error) {
 		}
 		lacking, restored = append(lacking, e), restored+len(e.batches)
 	}
-	if dryRun {
+	if dryRun || len(lacking) == 0 {
 		return restored, nil
 	}
 	for _, e := range lacking {
@@ -188,7 +189,6 @@ func (a Appends) replayOn(f disk.File, dryRun bool) (restored int, err error) {
 			return 0, err
 		}
 	}
-	// What was equal may be so only in the page cache.
 	return restored, f.Sync()
 }
 

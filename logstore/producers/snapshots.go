@@ -3,6 +3,7 @@ package producers
 import (
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/zurau-mq/zurau/logstore/disk"
 	"github.com/zurau-mq/zurau/logstore/logfile"
@@ -53,13 +54,14 @@ func (ss *Snapshots) Stored(offsets []int64) {
 	ss.stored = slices.Compact(slices.Sorted(slices.Values(slices.Concat(ss.stored, offsets))))
 }
 
-// Prune deletes the files that are neither the latest nor wanted. If the latest is above the committed
-// offset, the one before it stays too: a truncation would otherwise have to read the whole segment.
+// Prune deletes the files that are not wanted, but leaves the latest, and one that a truncation will
+// spare, which would otherwise read the whole segment. That is the last up to the committed offset, or
+// the second latest: after a crash, more is committed than the log knows.
 func (ss *Snapshots) Prune(fsys disk.FS, dir string, committed int64, wanted func(offset int64) bool) error {
 	var keep, drop []int64
-	latest := len(ss.stored) - 1
+	lastCommitted := sort.Search(len(ss.stored), func(i int) bool { return ss.stored[i] > committed }) - 1
 	for i, offset := range ss.stored {
-		if i == latest || i == latest-1 && ss.stored[latest] > committed || wanted(offset) {
+		if i == lastCommitted || i > lastCommitted && i >= len(ss.stored)-2 || wanted(offset) {
 			keep = append(keep, offset)
 		} else {
 			drop = append(drop, offset)

@@ -94,7 +94,7 @@ func (set *Set) loadSegment(base int64, stat func(ext string) fs.FileInfo) *Segm
 // DropCache makes recovery see the disk and not the page cache, which after a failed
 // write holds bytes that the disk does not. It drops the segments from the one that covers
 // an offset on, and syncs them first unless the caller has done so. It keeps the pages of those
-// whose bases are in fresh, which the caller has dropped and synced in this start.
+// whose bases are in fresh, which the caller has synced and dropped in this start.
 func (set *Set) DropCache(from int64, synced bool, fresh []int64) error {
 	list := set.List()
 	for _, s := range list.From(from) {

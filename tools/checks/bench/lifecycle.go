@@ -61,6 +61,9 @@ func awaitAcknowledgement(ctx context.Context, b *harness.Broker, t topic, parti
 	}
 }
 
+// checkpointRest is how long after a write the journal may still be syncing its log.
+const checkpointRest = 27 * time.Second
+
 // idleCores is the processor time that the brokers use in a second of doing nothing.
 func (g *rig) idleCores() float64 {
 	time.Sleep(g.duration) // for what the last work left to do

@@ -126,6 +126,7 @@ func measureReplicas(ctx context.Context, g *rig, replicas int) (sample, error) 
 		}
 		s[step.unit] = time.Since(began).Seconds()
 		if step.unit == fillUnit {
+			time.Sleep(checkpointRest)
 			s[idleUnit] = g.idleCores()
 		}
 		g.notePeaks(s)

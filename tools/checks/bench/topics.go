@@ -86,7 +86,7 @@ func measureTopics(ctx context.Context, g *rig, count int) (sample, error) {
 		{"s of rest", func() (err error) {
 			// The journal's checkpoint comes after the writes, and is part of their cost.
 			before := g.cpu()
-			time.Sleep(3 * g.duration)
+			time.Sleep(checkpointRest)
 			s[writeEachCPUUnit] += (g.cpu() - before).Seconds()
 			orphan, err = g.topicLedBy(ctx, victim)
 			return err
