@@ -38,6 +38,9 @@ func (s *sim) backUpOrRestore(*process) {
 			s.endSession(h.process.session)
 		}
 	}
+	for i, r := range s.zk.records {
+		s.oracle.epochsBeforeRestore[i] = r.State.LeaderEpoch + 1
+	}
 	// The skipping of producer ids is left to the tests of the real tree.
 	s.zk.epoch, s.zk.records, s.zk.withdrawals = old.epoch, old.records, old.withdrawals
 	s.zk.generations, s.zk.changeCounts = old.generations, old.changeCounts

@@ -27,6 +27,8 @@ type oracle struct {
 	history   [partitions][]*record
 	sequences [partitions]int64 // idempotent records in it
 	offset    int64             // the consumers' last in it
+	// epochsBeforeRestore is how many leader epochs each partition had had when ZooKeeper was restored.
+	epochsBeforeRestore [partitions]int32
 
 	writers      map[leaderEpochKey]*process
 	blocks       []int64
@@ -65,6 +67,7 @@ func (s *sim) checkCommit(r *partition, to int) {
 			s.checkRecord(r.index, rec)
 			o.history[r.index] = append(o.history[r.index], rec)
 			s.summary.Records++
+			s.noteCommitInOldTree(r)
 		case o.history[r.index][offset] != rec:
 			s.fail(checkHistory, "broker %d commits another record at %d of %s", r.host.id, offset, topicNames[r.index])
 		}
@@ -125,6 +128,19 @@ func (s *sim) behind(h *host, index int) bool {
 		l.caughtUp = s.oracle.holds(index, l, l.durable) && l.highWatermark >= len(s.oracle.history[index])
 	}
 	return h.restored && (l == nil || !l.caughtUp)
+}
+
+// noteCommitInOldTree sees a newly committed record. A leader and its follower that have not heard of
+// ZooKeeper's restore go on committing, so the restored tree's ISR must catch up once more.
+func (s *sim) noteCommitInOldTree(r *partition) {
+	if r.assigned.LeaderEpoch >= s.oracle.epochsBeforeRestore[r.index] {
+		return
+	}
+	for _, h := range s.hosts {
+		if l := h.logs[r.index]; l != nil {
+			l.caughtUp = false
+		}
+	}
 }
 
 // countsOn reports whether ZooKeeper says that a broker holds all that a partition has committed.

@@ -77,6 +77,15 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 	}
 }
 
+// In these, a leader that has not heard of ZooKeeper's restore commits a record that the restored ISR lacks.
+func TestRecordsCommittedBesideARestoredZooKeeperSurvive(t *testing.T) {
+	for _, seed := range []uint64{2242, 30764} {
+		if summary, err := Run(seed, nil); err != nil || summary.Restores == 0 {
+			t.Errorf("seed %d gave %+v, %v", seed, summary, err)
+		}
+	}
+}
+
 func TestASeedReplaysExactly(t *testing.T) {
 	for seed := range uint64(100) {
 		var a, b bytes.Buffer
