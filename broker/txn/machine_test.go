@@ -182,7 +182,7 @@ const committing = begun + `
 func TestTransactions(t *testing.T) {
 	script.PlayAll(t, map[string]string{
 		"prepare, markers, complete": begun + `
-			add a 0 => a ok
+			add a 0 => log Ongoing; a ok
 			add a 2 => log Ongoing; a ok
 			verify a 2 => a ok
 			verify a 1 => a TRANSACTION_ABORTABLE
@@ -199,11 +199,20 @@ func TestTransactions(t *testing.T) {
 			add a 1
 			wait 5s => a CONCURRENT_TRANSACTIONS`,
 		"an end may be repeated but not reversed": committing + `
-			commit a => a ok
 			abort a => a INVALID_TXN_STATE
-			marked
-			commit a => a ok
+			commit a
+			marked => log CompleteCommit+CompleteCommit; a ok
+			commit a => log CompleteCommit; a ok
 			abort a => a INVALID_TXN_STATE`,
+		"a replaced coordinator, which can commit nothing, confirms no end": committing + `
+			marked
+			hold
+			commit a
+			wait 5s => a COORDINATOR_NOT_AVAILABLE`,
+		"nor that a partition is in the transaction": begun + `
+			hold
+			add a 0
+			wait 5s => a COORDINATOR_NOT_AVAILABLE`,
 		"a successor aborts and fences": begun + `
 			init b => log PrepareAbort; markers commit=false epoch=1 [t-0]
 			commit a => a PRODUCER_FENCED

@@ -90,10 +90,8 @@ func (e Add) try(m *Machine) bool {
 	next, began := m.status, m.began
 	if next.State != kmsg.TransactionStateOngoing {
 		next.State, next.StartTime, next.Handover, began = kmsg.TransactionStateOngoing, m.now.UnixMilli(), nil, e.Connection
-	} else if !slices.ContainsFunc(e.Partitions, func(tp common.TopicPartition) bool { return !m.includes(tp) }) {
-		m.answer(e.Reply, nil)
-		return true
 	}
+	// Even with nothing new this writes, for the reason that End.confirm gives.
 	next.Partitions = union(next.Partitions, e.Partitions)
 	m.adding = m.transition(next, func(err error) { m.answer(e.Reply, err) })
 	m.adding.began = began
@@ -134,12 +132,21 @@ func (e End) try(m *Machine) bool {
 	case e.RaisesEpoch && !e.Commit:
 		// The producer cannot know whether a write has begun the transaction, or still will.
 		e.decide(m, complete)
+	case endedSo && s.Handover == nil && m.decided():
+		return false
 	case endedSo && s.Handover == nil:
-		m.grant(e.Reply, s.Producer, nil) // it missed the reply to an end that kept the epoch
+		e.confirm(m)
 	default:
 		e.fail(m, kerr.InvalidTxnState)
 	}
 	return true
+}
+
+// confirm answers the repetition of an end that kept the epoch. To a coordinator that has been
+// replaced and does not know, the end of the producer's next transaction looks the same. So it
+// writes the status again, which only the real coordinator can commit.
+func (e End) confirm(m *Machine) {
+	m.transition(m.status, func(err error) { m.grant(e.Reply, m.status.Producer, err) })
 }
 
 // decide writes the end of the transaction.
