@@ -112,13 +112,19 @@ func (l *EligibleLists) Prepare(ctx context.Context, topicIDs []string) error {
 func (l *EligibleLists) Ops(topicID string, partition int32, list Eligible, had bool) []zkclient.Op {
 	switch {
 	case len(list.Replicas) > 0 && had:
-		return []zkclient.Op{zkclient.SetOp(eligibleListPath(topicID, partition), encode(eligibleJSON{ownFormat, list}), zkclient.AnyVersion)}
+		return []zkclient.Op{ReplaceEligibleOp(topicID, partition, list)}
 	case len(list.Replicas) > 0:
 		return []zkclient.Op{zkclient.CreateOp(eligibleListPath(topicID, partition), encode(eligibleJSON{ownFormat, list}), zkclient.Persistent)}
 	case had:
 		return []zkclient.Op{zkclient.DeleteOp(eligibleListPath(topicID, partition), zkclient.AnyVersion)}
 	}
 	return nil
+}
+
+// ReplaceEligibleOp overwrites a partition's list. It must go with a conditional write of the
+// partition's state, whose version guards both.
+func ReplaceEligibleOp(topicID string, partition int32, list Eligible) zkclient.Op {
+	return zkclient.SetOp(eligibleListPath(topicID, partition), encode(eligibleJSON{ownFormat, list}), zkclient.AnyVersion)
 }
 
 // ListsGone reports whether a write with Ops failed because someone deleted the lists.

@@ -30,7 +30,7 @@ type Replica struct {
 	// LastEpoch is the latest leader epoch in its log, or -1.
 	LastEpoch int32
 	MinISR    int
-	// Eligible is the controller's list. It is needed only for a stale or damaged replica alone in the ISR.
+	// Eligible is the controller's list. It matters only to a stale or damaged replica.
 	Eligible zkmeta.Eligible
 	// Withdrawals are those of the partition's other replicas.
 	Withdrawals []zkmeta.Withdrawal
@@ -41,19 +41,32 @@ type Replica struct {
 //
 // The broker may have lost a tail that followers hold, so it must not go on in the same leader
 // epoch. Unless its log is sound it may lack committed records too, and makes way in the ISR for
-// replicas that are a better choice.
+// replicas that are a better choice. A new list from ShortenedEligible needs a new state too, so
+// that no controller acts on the old one.
 func Fence(s zkmeta.PartitionState, r Replica) (zkmeta.PartitionState, bool) {
+	_, shortened := r.ShortenedEligible()
 	switch better := r.betterChoices(s); {
 	case len(better) > 0:
 		s.ISR = better
 		if s.Leader == r.Broker {
 			s.Leader = metadata.NoLeader
 		}
-	case s.Leader != r.Broker:
+	case s.Leader != r.Broker && !shortened:
 		return s, false
 	}
 	s.LeaderEpoch++
 	return s, true
+}
+
+// ShortenedEligible returns the list of eligible replicas without this one, if that is listed but
+// stale. Nothing else would tell a controller so, and it might elect the older copy.
+func (r Replica) ShortenedEligible() (zkmeta.Eligible, bool) {
+	list, at := r.Eligible, slices.Index(r.Eligible.Replicas, r.Broker)
+	if r.Condition != Stale || at < 0 {
+		return list, false
+	}
+	list.Replicas = slices.Concat(list.Replicas[:at], list.Replicas[at+1:])
+	return list, true
 }
 
 // betterChoices returns the ISR that should take the place of the present one, or nothing.

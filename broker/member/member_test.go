@@ -457,6 +457,35 @@ func TestACopyOfARunningBrokersDirectoryIsStaleAfterItsStop(t *testing.T) {
 	}
 }
 
+func TestAnOlderCopyLeavesTheEligibleReplicas(t *testing.T) {
+	b := newFixture(t)
+	ctx, topicID, tp := t.Context(), "AAAAAAAAAAAAAAAAAAAAAg", common.TopicPartition{Topic: "t"}
+	dir, snapshot := t.TempDir(), t.TempDir()
+	n := b.start(1, dir)
+	check(t, must(b.session.Topics.Create(ctx, []zkmeta.NewTopic{{Topic: zkmeta.Topic{Name: "t", ID: topicID, Partitions: zkmeta.Assignment{0: {1, 2, 3}}}}}))...)
+	_, errs := n.store.Create([]logstore.Spec{{TopicPartition: tp, TopicID: topicID}}, true)
+	check(t, errs...)
+	lists := must(b.session.Eligible.Keep(ctx, must(b.session.Controller.Elect(ctx, 2))))
+	check(t, lists.Prepare(ctx, []string{topicID}))
+	check(t, must(b.session.Partitions.WriteStates(ctx, zkmeta.Term{}, []zkmeta.StateWrite{{
+		TopicPartition: tp, Create: true, State: zkmeta.PartitionState{Leader: 2, ISR: []int32{2}},
+		Also: lists.Ops(topicID, 0, zkmeta.Eligible{Replicas: []int32{1, 3}, MinISR: 2, ISR: []int32{2}}, false),
+	}}))...)
+	check(t, os.CopyFS(snapshot, os.DirFS(dir)))
+	crashed := n.crash(t, dir)
+
+	for _, start := range []struct{ dir, want string }{
+		{crashed, "leader 2, version 0, eligible [1 3]"},
+		{snapshot, "leader 2, version 1, eligible [3]"},
+	} {
+		b.start(1, start.dir).stop()
+		state := must(b.session.Partitions.States(ctx, []common.TopicPartition{tp}))[0].Value
+		if got := fmt.Sprintf("leader %d, version %d, eligible %v", state.Leader, state.Version, must(lists.Read(ctx, topicID, 0)).Replicas); got != start.want {
+			t.Errorf("got %s, not %s", got, start.want)
+		}
+	}
+}
+
 func TestOneOfTwoVolumesCanReturn(t *testing.T) {
 	b := newFixture(t)
 	good, volume := t.TempDir(), t.TempDir()

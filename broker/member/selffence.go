@@ -189,7 +189,11 @@ func (f *selfFencing) fence(ctx context.Context, partitions []common.TopicPartit
 		if !changed {
 			continue
 		}
-		writes = append(writes, zkmeta.StateWrite{TopicPartition: id, State: next})
+		write := zkmeta.StateWrite{TopicPartition: id, State: next}
+		if list, shortened := r.ShortenedEligible(); shortened {
+			write.Also = []zkclient.Op{zkmeta.ReplaceEligibleOp(f.assigned[id].topicID, id.Partition, list)}
+		}
+		writes = append(writes, write)
 		if r.Condition == Torn && !slices.Contains(next.ISR, f.id) {
 			f.withdrawn[id] = zkmeta.Withdrawal{
 				TopicPartition: id, TopicID: f.assigned[id].topicID, LeaderEpoch: next.LeaderEpoch, PartitionEpoch: next.Version + 1, ISR: next.ISR,
@@ -219,7 +223,9 @@ func (f *selfFencing) describe(ctx context.Context, id common.TopicPartition, s 
 	if l := f.store.Log(id.Topic, id.Partition); l != nil {
 		r.LastEpoch = l.LatestEpoch()
 	}
-	if r.Condition >= Stale && slices.Equal(s.ISR, []int32{f.id}) && len(f.assigned[id].replicas) > 1 {
+	alone := slices.Equal(s.ISR, []int32{f.id}) && len(f.assigned[id].replicas) > 1
+	mayBeListed := len(s.ISR) < r.MinISR && !slices.Contains(s.ISR, f.id)
+	if r.Condition >= Stale && alone || r.Condition == Stale && mayBeListed {
 		r.Eligible, err = f.session.History.Eligible(ctx, f.assigned[id].topicID, id.Partition)
 	}
 	return r, err

@@ -111,6 +111,33 @@ func TestARestoredSnapshotOfTheLastInSyncReplicaCutsNothing(t *testing.T) {
 	topic.holds(numbers(0, 200))
 }
 
+// The broker that stops second to last is eligible, until it starts on its snapshot.
+func TestARestoredSnapshotOfAnEligibleReplicaIsNotElected(t *testing.T) {
+	e, topic := accidentCluster(t, 3)
+	first, last := e.Broker(1), e.Broker(2)
+	topic.write(plain(numbers(0, 100)...))
+	e.stopInOrder(1)
+	snapshot := e.copyDisk(first)
+	e.startInOrder(1)
+	topic.waitForISR(1, 2, 3)
+	e.stopInOrder(3)
+	topic.waitForISR(1, 2)
+	topic.write(plain(numbers(100, 200)...))
+	e.stopInOrder(1, 2)
+	volume := e.copyDisk(last)
+
+	e.putDisk(first, snapshot)
+	e.putDisk(last, e.TempDir())
+	e.startInOrder(1, 3, 2)
+	eventually(e, "whether the partition waits for broker 2's volume", true, func() bool {
+		return strings.Contains(e.logOf(first), topic.name+"-0 is offline: the storage of its in-sync replicas [2]")
+	})
+	e.stopInOrder(2)
+	e.putDisk(last, volume)
+	e.startInOrder(2)
+	topic.holds(numbers(0, 200))
+}
+
 // With two replicas the minimum ISR is 1, so no list says that the other replica was in sync.
 func TestARestoredSnapshotGivesWayToTheOnlyOtherReplica(t *testing.T) {
 	e, topic := accidentCluster(t, 2)

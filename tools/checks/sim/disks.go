@@ -178,5 +178,9 @@ func (p *process) fence(index int, r member.Replica) {
 	if r.Condition == member.Torn && !slices.Contains(next.ISR, r.Broker) {
 		withdrawals[r.Broker] = &zkmeta.Withdrawal{Broker: r.Broker, LeaderEpoch: next.LeaderEpoch, PartitionEpoch: next.Version + 1, ISR: next.ISR}
 	}
-	p.writeState(controller.StateWrite{PartitionID: controller.PartitionID{TopicPartition: nameOf(index)}, State: next, Eligible: record.Eligible})
+	eligible, _ := r.ShortenedEligible()
+	if len(eligible.Replicas) == 0 {
+		eligible = zkmeta.Eligible{} // as the controller reads it
+	}
+	p.writeState(controller.StateWrite{PartitionID: controller.PartitionID{TopicPartition: nameOf(index)}, State: next, Eligible: eligible})
 }

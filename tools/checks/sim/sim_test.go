@@ -77,6 +77,17 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 	}
 }
 
+func TestSeedsThatOnceFailedWithAllClients(t *testing.T) {
+	for _, seed := range []uint64{
+		65534, // A replaced coordinator took a commit for a repetition of the last one.
+		90503, // An older copy of a disk stayed eligible, and was elected.
+	} {
+		if _, err := Run(seed, nil); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 // In these, a leader that has not heard of ZooKeeper's restore commits a record that the restored ISR lacks.
 func TestRecordsCommittedBesideARestoredZooKeeperSurvive(t *testing.T) {
 	for _, seed := range []uint64{2242, 30764} {
