@@ -18,6 +18,19 @@ type proposal struct {
 
 type alteration = kmsg.AlterPartitionRequestTopicPartition
 
+// errRefusedBefore is for a proposal that would now be in order, but was refused in this partition
+// epoch. It may be a delayed copy, whose leader has given it up and commits without the new member.
+// So the partition gets a new epoch instead, in which the leader can ask again.
+var errRefusedBefore = wire.Errorf(kerr.OperationNotAttempted, "This change of the ISR was refused before.")
+
+func (p *partition) wasRefused(a alteration) bool {
+	return slices.ContainsFunc(p.refused, func(old alteration) bool {
+		return slices.Equal(old.NewISR, a.NewISR) && slices.EqualFunc(old.NewEpochISR, a.NewEpochISR, func(x, y kmsg.AlterPartitionRequestTopicPartitionNewEpochISR) bool {
+			return x.BrokerID == y.BrokerID && x.BrokerEpoch == y.BrokerEpoch
+		})
+	})
+}
+
 func (c *cluster) alterPartitionResponse(req *kmsg.AlterPartitionRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.AlterPartitionResponse)
 	for _, asked := range req.Topics {
@@ -26,6 +39,9 @@ func (c *cluster) alterPartitionResponse(req *kmsg.AlterPartitionRequest) kmsg.R
 			p, change, err := c.validateAlteration(req, asked, a)
 			if err == nil && change != nil || errors.Is(err, kerr.IneligibleReplica) && req.Version < 2 {
 				err = kerr.OperationNotAttempted
+			}
+			if (errors.Is(err, kerr.IneligibleReplica) || errors.Is(err, kerr.OperationNotAttempted)) && !p.wasRefused(a) {
+				p.refused = append(p.refused, a)
 			}
 			result := kmsg.AlterPartitionResponseTopicPartition{Partition: a.Partition, ErrorCode: wire.Code(err)}
 			if err == nil {
@@ -71,6 +87,8 @@ func (c *cluster) validateAlteration(req *kmsg.AlterPartitionRequest, asked kmsg
 		return nil, nil, kerr.InvalidRequest
 	case slices.ContainsFunc(without(change.isr, s.ISR), func(id int32) bool { return !c.mayJoinISR(p, id, a) }):
 		return p, nil, kerr.IneligibleReplica
+	case p.wasRefused(a):
+		return p, nil, errRefusedBefore
 	}
 	return p, change, nil
 }

@@ -53,7 +53,8 @@ type partition struct {
 	presence Presence // of the state; Unreadable until it is read
 	state    zkmeta.PartitionState
 	eligible zkmeta.Eligible
-	deferred bool // its state is read, and created, when its turn in the backlog comes
+	refused  []alteration // by answers in the state's present version
+	deferred bool         // its state is read, and created, when its turn in the backlog comes
 
 	// These are requests to the next decision, which clears them.
 	proposal       *proposal
@@ -169,6 +170,9 @@ func (c *cluster) assign(p *partition, a Assignment) {
 
 // setState sets a partition's state and updates the indexes.
 func (c *cluster) setState(p *partition, presence Presence, s zkmeta.PartitionState, e zkmeta.Eligible) {
+	if s.Version != p.state.Version {
+		p.refused = nil
+	}
 	if presence != Present {
 		s = zkmeta.PartitionState{Leader: noLeader}
 	}

@@ -78,7 +78,7 @@ func (m *Machine) alterPartition(req *kmsg.AlterPartitionRequest) (call, error) 
 			case err == nil && change != nil && p.proposal == nil:
 				p.proposal = change
 				m.dirty.add(p)
-			case errors.Is(err, kerr.IneligibleReplica) && req.Version == 0:
+			case errors.Is(err, errRefusedBefore), errors.Is(err, kerr.IneligibleReplica) && req.Version == 0:
 				// A Kafka 2.8 leader that is refused proposes nothing more until it has a new epoch.
 				p.bumpEpoch = true
 				m.dirty.add(p)

@@ -79,6 +79,7 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 
 func TestSeedsThatOnceFailedWithAllClients(t *testing.T) {
 	for _, seed := range []uint64{
+		41074, // A delayed copy of a refused AlterPartition added a replica to the ISR.
 		65534, // A replaced coordinator took a commit for a repetition of the last one.
 		90503, // An older copy of a disk stayed eligible, and was elected.
 	} {
