@@ -89,7 +89,7 @@ func (z History) Eligible(ctx context.Context, topicID string, partition int32) 
 	}
 	keeper, err := getOwn[keeperJSON](ctx, z.s, eligiblePath)
 	var list eligibleJSON
-	if err == nil && keeper.ControllerEpoch == term.Epoch {
+	if err == nil && keeper.ControllerEpoch >= term.Epoch { // an election may have passed the lists on since
 		list, err = getOwn[eligibleJSON](ctx, z.s, eligibleListPath(topicID, partition))
 	}
 	if errors.Is(err, zkclient.ErrNoNode) || errors.Is(err, ErrMalformed) || errors.Is(err, ErrNewerFormat) {

@@ -72,3 +72,17 @@ func TestEveryOwnZnodeThatHoldsDataCarriesTheVersion(t *testing.T) {
 	}
 	equal(t, versioned, 7)
 }
+
+// A broker reads the term and then the lists' keeper, and an election in between raises both.
+func TestAnElectionDuringABrokersReadHidesNoEligibleReplica(t *testing.T) {
+	ctx := t.Context()
+	_, s := newCluster(t)
+	term := must(s.Controller.Elect(ctx, 1))
+	lists := must(s.Eligible.Keep(ctx, term))
+	wantErr(t, lists.Prepare(ctx, []string{"id"}), nil)
+	must(s.Multi(ctx, lists.Ops("id", 0, Eligible{Replicas: []int32{1}}, false)...))
+	for keeper, listed := range map[int32]int{term.Epoch - 1: 0, term.Epoch: 1, term.Epoch + 1: 1} {
+		must(s.Set(ctx, eligiblePath, encode(keeperJSON{ownFormat, keeper}), zkclient.AnyVersion))
+		equal(t, len(must(s.History.Eligible(ctx, "id", 0)).Replicas), listed)
+	}
+}

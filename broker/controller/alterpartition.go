@@ -23,12 +23,26 @@ type alteration = kmsg.AlterPartitionRequestTopicPartition
 // So the partition gets a new epoch instead, in which the leader can ask again.
 var errRefusedBefore = wire.Errorf(kerr.OperationNotAttempted, "This change of the ISR was refused before.")
 
+// member is a broker in a proposed ISR, with the epoch in which its leader saw it, or -1.
+type member struct {
+	id    int32
+	epoch int64
+}
+
+func membersOf(a alteration) (members []member) {
+	for _, id := range a.NewISR {
+		members = append(members, member{id, -1})
+	}
+	for _, m := range a.NewEpochISR {
+		members = append(members, member{m.BrokerID, m.BrokerEpoch})
+	}
+	return members
+}
+
+// wasRefused also knows a proposal in another version of the request, which may name no epochs.
 func (p *partition) wasRefused(a alteration) bool {
-	return slices.ContainsFunc(p.refused, func(old alteration) bool {
-		return slices.Equal(old.NewISR, a.NewISR) && slices.EqualFunc(old.NewEpochISR, a.NewEpochISR, func(x, y kmsg.AlterPartitionRequestTopicPartitionNewEpochISR) bool {
-			return x.BrokerID == y.BrokerID && x.BrokerEpoch == y.BrokerEpoch
-		})
-	})
+	same := func(x, y member) bool { return x.id == y.id && (x.epoch == y.epoch || x.epoch < 0 || y.epoch < 0) }
+	return slices.ContainsFunc(p.refused, func(old []member) bool { return slices.EqualFunc(old, membersOf(a), same) })
 }
 
 func (c *cluster) alterPartitionResponse(req *kmsg.AlterPartitionRequest) kmsg.Response {
@@ -41,7 +55,7 @@ func (c *cluster) alterPartitionResponse(req *kmsg.AlterPartitionRequest) kmsg.R
 				err = kerr.OperationNotAttempted
 			}
 			if (errors.Is(err, kerr.IneligibleReplica) || errors.Is(err, kerr.OperationNotAttempted)) && !p.wasRefused(a) {
-				p.refused = append(p.refused, a)
+				p.refused = append(p.refused, membersOf(a))
 			}
 			result := kmsg.AlterPartitionResponseTopicPartition{Partition: a.Partition, ErrorCode: wire.Code(err)}
 			if err == nil {
@@ -68,9 +82,9 @@ func (c *cluster) validateAlteration(req *kmsg.AlterPartitionRequest, asked kmsg
 		return nil, nil, kerr.UnknownTopicOrPartition
 	}
 	p := t.partitions[a.Partition]
-	change := &proposal{isr: a.NewISR, recovering: a.LeaderRecoveryState != 0}
-	for _, member := range a.NewEpochISR {
-		change.isr = append(change.isr, member.BrokerID)
+	change := &proposal{recovering: a.LeaderRecoveryState != 0}
+	for _, m := range membersOf(a) {
+		change.isr = append(change.isr, m.id)
 	}
 	switch s := p.state; {
 	case a.PartitionEpoch > s.Version || a.LeaderEpoch > s.LeaderEpoch:
@@ -99,10 +113,5 @@ func (c *cluster) mayJoinISR(p *partition, id int32, a alteration) bool {
 	if !slices.Contains(p.Replicas, id) || !c.isElectable(p, id) {
 		return false
 	}
-	for _, member := range a.NewEpochISR {
-		if member.BrokerID == id && member.BrokerEpoch != -1 && member.BrokerEpoch != c.brokers[id].Epoch {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(membersOf(a), func(m member) bool { return m.id == id && m.epoch != -1 && m.epoch != c.brokers[id].Epoch })
 }

@@ -53,8 +53,8 @@ type partition struct {
 	presence Presence // of the state; Unreadable until it is read
 	state    zkmeta.PartitionState
 	eligible zkmeta.Eligible
-	refused  []alteration // by answers in the state's present version
-	deferred bool         // its state is read, and created, when its turn in the backlog comes
+	refused  [][]member // the ISRs that this controller has refused in the state's present version
+	deferred bool       // its state is read, and created, when its turn in the backlog comes
 
 	// These are requests to the next decision, which clears them.
 	proposal       *proposal

@@ -116,6 +116,8 @@ func (s *stage) do(c script.Command) {
 		s.clients[c.Text("2")] = p
 	case "add":
 		s.step(Add{p, []common.TopicPartition{partition()}, 5, s.replyTo(name)})
+	case "leader-adds":
+		s.step(Add{p, []common.TopicPartition{partition()}, 0, s.replyTo(name)})
 	case "commit", "abort":
 		reply := s.replyTo(name)
 		s.step(End{Producer: p, Commit: c.Verb == "commit", Connection: uint64(c.Int("2", 5)), Reply: func(g Granted) { reply(g.Err) }})
@@ -291,6 +293,9 @@ func TestSecondVersion(t *testing.T) {
 			abort2 a
 			marked => log CompleteCommit+CompleteAbort; a is 1/2
 			commit2 a => a INVALID_TXN_STATE`,
+		"a leader that asks again costs no write": begun + `
+			leader-adds a 1 => log Ongoing; a ok
+			leader-adds a 1 => a ok`,
 		"leaders that wait together share a write": committing2 + `
 			add a 2
 			add a 1

@@ -90,8 +90,11 @@ func (e Add) try(m *Machine) bool {
 	next, began := m.status, m.began
 	if next.State != kmsg.TransactionStateOngoing {
 		next.State, next.StartTime, next.Handover, began = kmsg.TransactionStateOngoing, m.now.UnixMilli(), nil, e.Connection
+	} else if e.Connection == 0 && !slices.ContainsFunc(e.Partitions, func(tp common.TopicPartition) bool { return !m.includes(tp) }) {
+		// A leader may ask at every write. The producer's own repetition is logged: see End.confirm.
+		m.answer(e.Reply, nil)
+		return true
 	}
-	// Even with nothing new this writes, for the reason that End.confirm gives.
 	next.Partitions = union(next.Partitions, e.Partitions)
 	m.adding = m.transition(next, func(err error) { m.answer(e.Reply, err) })
 	m.adding.began = began

@@ -135,7 +135,7 @@ func (s *sim) transact(producer txn.Producer, second bool) {
 		return
 	}
 	s.toTransactions(once, func(sh *txnCoordinator, reply func(error)) {
-		sh.step(txn.Add{Producer: producer, Reply: reply, Partitions: []common.TopicPartition{nameOf(dataA), nameOf(dataB), nameOf(offsets)}})
+		sh.step(txn.Add{Producer: producer, Connection: 1, Reply: reply, Partitions: []common.TopicPartition{nameOf(dataA), nameOf(dataB), nameOf(offsets)}})
 	}, func(err error) {
 		if err != nil {
 			s.afterThinkTime(s.initProducer)
@@ -185,7 +185,7 @@ func (s *sim) endTransaction(t *transaction, tries int) {
 		how = lateOrRepeated
 	}
 	s.toTransactions(how, func(sh *txnCoordinator, reply func(error)) {
-		sh.step(txn.End{Producer: t.producer, Commit: t.commit, RaisesEpoch: t.second, Reply: func(g txn.Granted) {
+		sh.step(txn.End{Producer: t.producer, Commit: t.commit, Connection: 1, RaisesEpoch: t.second, Reply: func(g txn.Granted) {
 			if g.Err == nil {
 				next = g.Producer
 			}
