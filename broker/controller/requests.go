@@ -79,7 +79,7 @@ func (m *Machine) alterPartition(req *kmsg.AlterPartitionRequest) (call, error) 
 				p.proposal = change
 				m.dirty.add(p)
 			case errors.Is(err, errRefusedBefore), errors.Is(err, kerr.IneligibleReplica) && req.Version == 0:
-				// A Kafka 2.8 leader that is refused proposes nothing more until it has a new epoch.
+				// Either leader needs a new epoch: a Kafka 2.8 leader that is refused proposes nothing more without one.
 				p.bumpEpoch = true
 				m.dirty.add(p)
 			}
