@@ -92,18 +92,25 @@ func TestAnOldVolumeThatReturnsFirstCutsNothing(t *testing.T) {
 	topic.holds(numbers(0, 200))
 }
 
-// The broker that stops last is alone in the ISR, and its snapshot has the marker of a clean stop.
-func TestARestoredSnapshotOfTheLastInSyncReplicaCutsNothing(t *testing.T) {
+// writtenSinceSnapshot leaves 200 records on brokers 1 and 2. Broker 3, which is stopped, and the
+// snapshot of broker 1's disk have only the first 100.
+func writtenSinceSnapshot(t *testing.T) (*env, *topic, string) {
 	e, topic := accidentCluster(t, 3)
-	first := e.Broker(1)
 	topic.write(plain(numbers(0, 100)...))
 	e.stopInOrder(1)
-	snapshot := e.copyDisk(first)
+	snapshot := e.copyDisk(e.Broker(1))
 	e.startInOrder(1)
 	topic.waitForISR(1, 2, 3)
 	e.stopInOrder(3)
 	topic.waitForISR(1, 2)
 	topic.write(plain(numbers(100, 200)...))
+	return e, topic, snapshot
+}
+
+// The broker that stops last is alone in the ISR, and its snapshot has the marker of a clean stop.
+func TestARestoredSnapshotOfTheLastInSyncReplicaCutsNothing(t *testing.T) {
+	e, topic, snapshot := writtenSinceSnapshot(t)
+	first := e.Broker(1)
 	e.stopInOrder(2, 1)
 
 	e.putDisk(first, snapshot)
@@ -113,16 +120,8 @@ func TestARestoredSnapshotOfTheLastInSyncReplicaCutsNothing(t *testing.T) {
 
 // The broker that stops second to last is eligible, until it starts on its snapshot.
 func TestARestoredSnapshotOfAnEligibleReplicaIsNotElected(t *testing.T) {
-	e, topic := accidentCluster(t, 3)
+	e, topic, snapshot := writtenSinceSnapshot(t)
 	first, last := e.Broker(1), e.Broker(2)
-	topic.write(plain(numbers(0, 100)...))
-	e.stopInOrder(1)
-	snapshot := e.copyDisk(first)
-	e.startInOrder(1)
-	topic.waitForISR(1, 2, 3)
-	e.stopInOrder(3)
-	topic.waitForISR(1, 2)
-	topic.write(plain(numbers(100, 200)...))
 	e.stopInOrder(1, 2)
 	volume := e.copyDisk(last)
 
